@@ -13,6 +13,7 @@ import msgspec
 
 from gputracker.cluster.client import ApiError, refusal
 from gputracker.cluster.watching import SILENCE_SECONDS, WATCH_SECONDS, Watch
+from gputracker.resources.names import OPERATOR
 
 _NOTHING = "metadata.name=selects.nothing.invalid"
 _START_SECONDS = 10
@@ -57,7 +58,11 @@ class KopfWatch(Watch):
         settings.process.ultimate_exiting_timeout = None
         # Kopf takes its own finalizer off any object that it sees; the old operator left that one on Nodes.
         settings.persistence.finalizer = "gputracker.dev/unused"
-        tasks = await kopf.spawn_tasks(registry=registry, settings=settings, standalone=True, clusterwide=True)
+        # Without an identity Kopf looks up the user's name, and a pod's uid has none.
+        identity: Any = OPERATOR
+        tasks = await kopf.spawn_tasks(
+            registry=registry, settings=settings, identity=identity, standalone=True, clusterwide=True
+        )
         try:
             await asyncio.wait([self._fault, *tasks], return_when=asyncio.FIRST_COMPLETED)
         finally:
