@@ -17,7 +17,7 @@ _Item = TypeVar("_Item")
 
 # For each kind: its API, and whether it has a namespace.
 _KINDS = {
-    **dict.fromkeys(("Node", "Namespace"), ("v1", False)),
+    **dict.fromkeys(("Node", "Namespace", "PersistentVolume"), ("v1", False)),
     **dict.fromkeys(("Pod", "Event", "ServiceAccount", "ResourceQuota", "Service", "ConfigMap"), ("v1", True)),
     **dict.fromkeys(("Deployment", "ReplicaSet", "DaemonSet", "StatefulSet"), ("apps/v1", True)),
     **dict.fromkeys(("Role", "RoleBinding"), ("rbac.authorization.k8s.io/v1", True)),
@@ -25,6 +25,8 @@ _KINDS = {
     **dict.fromkeys(
         ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"), ("admissionregistration.k8s.io/v1", False)
     ),
+    "PersistentVolumeClaim": ("v1", True),
+    "Job": ("batch/v1", True),
     "PodDisruptionBudget": ("policy/v1", True),
     "Lease": ("coordination.k8s.io/v1", True),
     "CustomResourceDefinition": ("apiextensions.k8s.io/v1", False),

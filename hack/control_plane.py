@@ -10,15 +10,27 @@ import httpx
 
 from hack.cluster import Cluster
 from hack.processes import Process, free_port, wait_for
-from hack.tools import tool
+from hack.tools import KUBERNETES_VERSION, tool
 
 # Without the node lifecycle controller, which would mark every node unreachable.
 _CONTROLLERS = "garbagecollector,deployment,replicaset,resourcequota,disruption"
+_CONTROLLERS_FOR_KUBELETS = (
+    "serviceaccount,root-ca-cert-publisher,daemonset,statefulset,job,nodelifecycle,persistentvolume-binder"
+)
 
 
 class ControlPlane:
-    def __init__(self, directory: Path, *api_flags: str, api_environment: dict[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        *api_flags: str,
+        api_environment: dict[str, str] | None = None,
+        kubelets: bool = False,
+        version: str = KUBERNETES_VERSION,
+    ) -> None:
+        """With `kubelets`, real nodes will join: pods then get their tokens, and nodes their taints."""
         self.directory, self._api_flags, self._api_environment = directory, api_flags, api_environment
+        self._kubelets, self._version = kubelets, version
         self.token = secrets.token_hex(16)
         self.url, self.etcd_url = f"https://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
         self.ca_file = directory / "certs/apiserver.crt"
@@ -51,6 +63,11 @@ class ControlPlane:
         for name in reversed(list(self.processes)):
             self.stop(name)
 
+    def upgrade(self, version: str, *api_flags: str) -> None:
+        self.stop("kube-apiserver")
+        self._version, self._api_flags = version, api_flags
+        self.start_api_server()
+
     def start_api_server(self, seconds: float = 90) -> None:
         # The key that the server makes for its certificate signs service accounts' tokens too.
         key = self.directory / "certs/apiserver.key"
@@ -69,7 +86,9 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--allow-privileged",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            # No node has such an address, so the server never dials one that exists only in a guest or a test.
+            "--kubelet-preferred-address-types=ExternalDNS",
+            *([] if self._kubelets else ["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"]),
             *self._api_flags,
             environment=self._api_environment,
         )
@@ -83,7 +102,9 @@ class ControlPlane:
         self._start("kube-scheduler", *self._component_flags())
 
     def start_controllers(self) -> None:
-        self._start("kube-controller-manager", *self._component_flags(), f"--controllers={_CONTROLLERS}")
+        controllers = f"{_CONTROLLERS},{_CONTROLLERS_FOR_KUBELETS}" if self._kubelets else _CONTROLLERS
+        flags = (f"--controllers={controllers}", f"--root-ca-file={self.ca_file}")
+        self._start("kube-controller-manager", *self._component_flags(), *flags)
 
     def stop(self, name: str) -> None:
         self.processes.pop(name).stop()
@@ -121,4 +142,6 @@ class ControlPlane:
         return [f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false", *rate]
 
     def _start(self, program: str, *flags: str, environment: dict[str, str] | None = None) -> None:
-        self.processes[program] = Process([tool(program), *flags], self.directory / f"{program}.log", environment)
+        self.processes[program] = Process(
+            [tool(program, self._version), *flags], self.directory / f"{program}.log", environment
+        )

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import hashlib
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -13,7 +14,11 @@ from hack import REPOSITORY
 
 TOOLS_DIRECTORY = REPOSITORY / ".tools"
 
-_KUBERNETES = ("kubernetes-server 1.34.*", "kubernetes-client 1.34.*", "etcd")
+# `make test TEST_KUBERNETES=1.29 TEST_HELM=3` runs on other versions.
+KUBERNETES_VERSION = os.environ.get("TEST_KUBERNETES") or "1.34"
+HELM_VERSION = os.environ.get("TEST_HELM") or "4"
+
+_KUBERNETES = ("kubernetes-server {kubernetes}.*", "kubernetes-client {kubernetes}.*", "etcd")
 
 # Each set is installed on its own, when one of its programs is first asked for.
 PACKAGES_BY_PROGRAM = {
@@ -22,16 +27,18 @@ PACKAGES_BY_PROGRAM = {
     "kube-scheduler": _KUBERNETES,
     "kube-controller-manager": _KUBERNETES,
     "kubectl": _KUBERNETES,
-    "helm": ("kubernetes-helm 4.*",),
+    "kubelet": _KUBERNETES,
+    "helm": (f"kubernetes-helm {HELM_VERSION}.*",),
+    "openssl": ("openssl",),
     "prometheus": ("prometheus",),
     "actionlint": ("actionlint",),
     "kind": ("kubernetes-kind",),
 }
 
 
-def tool(program: str) -> Path:
+def tool(program: str, kubernetes: str = KUBERNETES_VERSION) -> Path:
     """The path of a program, which is fetched if it is not there yet."""
-    packages = PACKAGES_BY_PROGRAM[program]
+    packages = tuple(package.format(kubernetes=kubernetes) for package in PACKAGES_BY_PROGRAM[program])
     # Named after the package list, so that a changed version is fetched afresh.
     prefix = TOOLS_DIRECTORY / hashlib.sha256(repr(packages).encode()).hexdigest()[:12]
     installed = prefix / ".installed"
@@ -42,14 +49,19 @@ def tool(program: str) -> Path:
             if not installed.exists():
                 print(f"Fetching {', '.join(packages)} into .tools", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(packages, prefix))
+                install(packages, prefix)
                 installed.touch()
     return prefix / "bin" / program
 
 
-async def _install(packages: tuple[str, ...], prefix: Path) -> None:
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, prefix, show_progress=False)
+def install(packages: tuple[str, ...], prefix: Path, seen_as: Path | None = None) -> None:
+    """`seen_as` is where the programs will find themselves, if that is not `prefix`."""
+
+    async def fetch() -> None:
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, prefix, show_progress=False, alternative_target_prefix=seen_as)
+
+    asyncio.run(fetch())
 
 
 def link(programs: list[str]) -> None:

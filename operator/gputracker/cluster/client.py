@@ -11,7 +11,9 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from gputracker.cluster.credentials import Credentials
+from gputracker.cluster.credentials import Credentials, Headers
+from gputracker.cluster.proxies import is_loopback
+from gputracker.ledger.errors import UserError
 from gputracker.resources.base import Json
 
 _TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
@@ -35,14 +37,14 @@ class Client:
         self._load = load
         self.credentials = load()
         self._caller: str | None = None
-        self._authorization: str | None = None
-        self._authorized_until = 0.0
+        self._identity: Headers = []
+        self._identity_until = 0.0
         self._refused = False
         self._renewing = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         # Between neighbours, compression costs the API server more time than it saves.
-        near = self.credentials.in_cluster or URL(self.credentials.server).host in ("127.0.0.1", "localhost", "::1")
+        near = self.credentials.in_cluster or is_loopback(URL(self.credentials.server))
         headers = {"User-Agent": "gputracker", "Accept-Encoding": "identity" if near else "gzip"}
         self._session = aiohttp.ClientSession(
             headers=headers,
@@ -61,23 +63,36 @@ class Client:
         other._caller = f"Bearer {token}"
         return other
 
-    async def authorization(self) -> str | None:
-        if self._caller is None and time.monotonic() >= self._authorized_until:
+    async def identity(self) -> Headers:
+        """The headers that say who asks."""
+        if self._caller:
+            return [("Authorization", self._caller)]
+        if time.monotonic() >= self._identity_until:
             async with self._renewing:
-                if self._refused:
-                    self._refused = False
-                    with contextlib.suppress(
-                        Exception
-                    ):  # A file caught while it is rewritten: the next 401 tries again.
-                        self.credentials = await asyncio.to_thread(self._load)
-                if time.monotonic() >= self._authorized_until:
-                    self._authorization = await asyncio.to_thread(self.credentials.authorization)
-                    self._authorized_until = time.monotonic() + _TOKEN_SECONDS
-        return self._caller or self._authorization
+                if time.monotonic() >= self._identity_until:
+                    await asyncio.to_thread(self._renew)
+        return self._identity
+
+    def _renew(self) -> None:
+        try:
+            if self._refused or time.time() >= self.credentials.expires_at:
+                fresh = self._load()
+                if fresh.server != self.credentials.server:
+                    raise UserError(f"the kubeconfig now names another cluster, {fresh.server}")
+                self.credentials, self._refused = fresh, False
+            authorization = self.credentials.authorization()
+        except (UserError, OSError, ValueError) as error:
+            # A file may be caught while it is rewritten. The last token serves until it expires or is refused.
+            if self._refused or time.time() >= self.credentials.expires_at or not self._identity:
+                raise ApiError(401, str(error)) from None
+            return
+        self._identity = [("Authorization", authorization)] if authorization else []
+        self._identity += self.credentials.impersonation
+        self._identity_until = time.monotonic() + min(_TOKEN_SECONDS, max(1, self.credentials.expires_at - time.time()))
 
     def refused(self) -> None:
         """After a 401 the credentials are read afresh: they may have been rotated."""
-        self._refused, self._authorized_until = True, 0.0
+        self._refused, self._identity_until = True, 0.0
 
     @contextlib.asynccontextmanager
     async def respond(
@@ -89,7 +104,7 @@ class Client:
         content_type: str = "application/json",
         limits: aiohttp.ClientTimeout = _TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        authorization = await self.authorization()
+        identity = await self.identity()
         credentials = self.credentials
         try:
             async with self._session.request(
@@ -97,7 +112,7 @@ class Client:
                 URL(credentials.server + path, encoded=True),
                 params=params,
                 data=None if body is None else msgspec.json.encode(body),
-                headers={"Content-Type": content_type} | ({"Authorization": authorization} if authorization else {}),
+                headers=[("Content-Type", content_type), *identity],
                 ssl=credentials.anonymous_tls if self._caller else credentials.tls,
                 server_hostname=credentials.server_name,
                 proxy=credentials.proxy,
@@ -110,9 +125,7 @@ class Client:
                     raise refusal(response.status, await response.read(), response.headers.get("Retry-After", ""))
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(
-                0, f"cannot reach the cluster at {credentials.server}: {str(error) or 'timed out'}"
-            ) from None
+            raise unreachable(credentials.server, error) from None
 
     async def read(
         self,
@@ -138,6 +151,12 @@ class Client:
             return msgspec.json.decode(await self.read(method, path, params, body, content_type), type=dict)
         except msgspec.DecodeError:
             raise ApiError(0, f"{self.credentials.server} does not answer like a Kubernetes API server") from None
+
+
+def unreachable(server: str, error: Exception) -> ApiError:
+    # That error's own text has the proxy's address, with its password.
+    by_proxy = isinstance(error, aiohttp.ClientHttpProxyError) and f"the proxy answers HTTP {error.status}"
+    return ApiError(0, f"cannot reach the cluster at {server}: {by_proxy or str(error) or 'timed out'}")
 
 
 def refusal(status: int, body: bytes, retry_after: str = "") -> ApiError:

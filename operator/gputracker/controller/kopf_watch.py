@@ -11,7 +11,7 @@ from typing import Any
 import aiohttp
 import msgspec
 
-from gputracker.cluster.client import ApiError, refusal
+from gputracker.cluster.client import ApiError, refusal, unreachable
 from gputracker.cluster.watching import SILENCE_SECONDS, WATCH_SECONDS, Watch
 from gputracker.resources.names import OPERATOR
 
@@ -92,13 +92,12 @@ class KopfWatch(Watch):
             if self._kopf_version:
                 self._fail(ApiError(410, "the watch has expired"))
             request.url = request.url.update_query(fieldSelector=_NOTHING)
-        if authorization := await self.client.authorization():
-            request.headers["Authorization"] = authorization
         request.server_hostname = self.client.credentials.server_name
         try:
+            request.headers.extend(await self.client.identity())
             response = await send(request)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            self._fail(ApiError(0, f"cannot reach the cluster at {self.client.credentials.server}: {error}"))
+        except (ApiError, aiohttp.ClientError, TimeoutError) as error:
+            self._fail(error if isinstance(error, ApiError) else unreachable(self.client.credentials.server, error))
             raise
         if response.status == 401:
             self.client.refused()
