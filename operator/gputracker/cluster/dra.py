@@ -1,5 +1,6 @@
 """Reads ResourceSlices and ResourceClaims into their records."""
 
+from collections.abc import Mapping
 from sys import intern
 
 import msgspec
@@ -26,10 +27,11 @@ class _Taint(Wire):
 class _Device(Wire):
     name: str = ""
     attributes: dict[str, dict[str, object]] | None = None
-    capacity: dict[str, _Value] | None = None
+    # v1alpha3 has bare quantities.
+    capacity: dict[str, _Value | RawQuantity] | None = None
     consumes_counters: list[_Counters] | None = None
     taints: list[_Taint] | None = None
-    # v1beta1 has the same fields one level down.
+    # v1beta1 and v1alpha3 have the same fields one level down.
     basic: "_Device | None" = None
 
 
@@ -130,8 +132,9 @@ def _device(name: str, wire: _Device, driver: str) -> Device:
     )
 
 
-def _numbers(found: dict[str, _Value] | None, driver: str) -> dict[str, int]:
-    return {_plain(name, driver): amount(name, one.value) for name, one in (found or {}).items()}
+def _numbers(found: Mapping[str, _Value | RawQuantity] | None, driver: str) -> dict[str, int]:
+    quantities = ((name, one.value if isinstance(one, _Value) else one) for name, one in (found or {}).items())
+    return {_plain(name, driver): amount(name, quantity) for name, quantity in quantities}
 
 
 def _plain(name: str, driver: str) -> str:

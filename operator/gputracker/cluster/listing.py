@@ -65,11 +65,22 @@ async def list_objects(client: Client, path: str, field_selector: str = "") -> l
     return [msgspec.json.decode(raw) async for page in pages(client, path, field_selector) for raw in page.items or ()]
 
 
-async def list_into(client: Client, sink: Sink, progress: Callable[[int], None] = lambda read: None) -> str:
-    """Makes the sink equal to the cluster, deletions included. Returns the version to watch from."""
+async def list_into(client: Client, sink: Sink, progress: Callable[[int], None] = lambda read: None) -> tuple[str, str]:
+    """Makes the sink equal to the cluster, deletions included. Returns the path, and the version, to watch from."""
+    *newer, oldest = (kind.path() for kind in sink.kind.in_each_version())
+    for path in newer:
+        try:
+            return path, await _list_from(client, path, sink, progress)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+    return oldest, await _list_from(client, oldest, sink, progress)
+
+
+async def _list_from(client: Client, path: str, sink: Sink, progress: Callable[[int], None]) -> str:
     unseen: set[Key | None] = set(sink.keys())
     version = ""
-    async for page in pages(client, sink.kind.path(), sink.field_selector):
+    async for page in pages(client, path, sink.field_selector):
         version = page.metadata.resource_version
         for position, raw in enumerate(page.items or ()):
             if position % _TURN == 0:

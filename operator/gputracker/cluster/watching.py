@@ -46,7 +46,7 @@ class _Event(Wire):
 class Watch:
     def __init__(self, client: Client, sink: Sink, listener: Listener) -> None:
         self.client, self.sink, self.listener = client, sink, listener
-        self.version = ""
+        self.path, self.version = sink.kind.path(), ""
         # Only a watch that runs its course clears this: a good listing must not cancel the backoff of a bad watch.
         self.failures = 0
 
@@ -68,7 +68,7 @@ class Watch:
             "fieldSelector": self.sink.field_selector,
         }
         limits = aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENCE_SECONDS)
-        async with self.client.respond("GET", self.sink.kind.path(), params, limits=limits) as response:
+        async with self.client.respond("GET", self.path, params, limits=limits) as response:
             self.listener(None)
             while line := await response.content.readuntil(max_size=_LONGEST_EVENT_BYTES):
                 if not line.endswith(b"\n"):
@@ -79,7 +79,7 @@ class Watch:
         await asyncio.sleep(0.01)  # A proxy that ends every watch at once must not make this spin.
 
     async def relist(self) -> None:
-        self.version = await list_into(self.client, self.sink)
+        self.path, self.version = await list_into(self.client, self.sink)
         if not self.failures:  # After a fault, only an open watch shows that it is over.
             self.listener(None)
 
@@ -94,10 +94,10 @@ class Watch:
         self.version = identity.resource_version
 
     async def _recover(self, error: ApiError) -> None:
-        if error.status == 404 and self.sink.optional:
+        # Only a listing shows that a kind is gone: a watch may have lost no more than its API version, to an upgrade.
+        if error.status == 404 and self.sink.optional and not self.version:
             for key in list(self.sink.keys()):
                 self.sink.remove(key)
-            self.version = ""
             self.listener(None)
             await asyncio.sleep(_ABSENT_SECONDS)
             return

@@ -1,6 +1,6 @@
 """The kinds of Kubernetes object that gputracker reads or writes, and where the API serves them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 
@@ -11,6 +11,11 @@ class Kind:
     plural: str
     namespaced: bool = False
     version: str = "v1"
+    # What an older API server has in its place, the newest first.
+    older_versions: tuple[str, ...] = ()
+
+    def in_each_version(self) -> list["Kind"]:
+        return [self, *(replace(self, version=older) for older in self.older_versions)]
 
     @property
     def api_version(self) -> str:
@@ -38,8 +43,11 @@ POD = Kind("Pod", "", "pods", namespaced=True)
 NAMESPACE = Kind("Namespace", "", "namespaces")
 EVENT = Kind("Event", "", "events", namespaced=True)
 QUOTA = Kind("ResourceQuota", "", "resourcequotas", namespaced=True)
-SLICE = Kind("ResourceSlice", "resource.k8s.io", "resourceslices")
-CLAIM = Kind("ResourceClaim", "resource.k8s.io", "resourceclaims", namespaced=True)
+VOLUME_CLAIM = Kind("PersistentVolumeClaim", "", "persistentvolumeclaims", namespaced=True)
+# Of Kubernetes 1.33, 1.32 and 1.31. Before that, DRA had another design.
+_OLDER_DRA = ("v1beta2", "v1beta1", "v1alpha3")
+SLICE = Kind("ResourceSlice", "resource.k8s.io", "resourceslices", older_versions=_OLDER_DRA)
+CLAIM = Kind("ResourceClaim", "resource.k8s.io", "resourceclaims", namespaced=True, older_versions=_OLDER_DRA)
 CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io", "customresourcedefinitions")
 LEASE = Kind("Lease", "coordination.k8s.io", "leases", namespaced=True)
 NODE_CLAIM = Kind("NodeClaim", "karpenter.sh", "nodeclaims")
