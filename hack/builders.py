@@ -1,5 +1,6 @@
 """Nodes and pods, written so that a test reads as its scenario."""
 
+import time
 from typing import Any, Self
 
 GPU = "nvidia.com/gpu"
@@ -116,15 +117,19 @@ class PodBody(Json):
         self["metadata"].setdefault("labels", {}).update(labels)
         return self
 
-    def of(self, kind: str, name: str) -> Self:
+    def of(self, kind: str, name: str, api: str | None = None) -> Self:
         """The owner need not exist while no garbage collector runs."""
         if kind == "Deployment":
             kind, name = "ReplicaSet", f"{name}-7d4b9c8f6"
             self.labels({"pod-template-hash": "7d4b9c8f6"})
-        api = "batch/v1" if kind == "Job" else "apps/v1"
+        api = api or ("batch/v1" if kind == "Job" else "apps/v1")
         self["metadata"]["ownerReferences"] = [
             {"apiVersion": api, "kind": kind, "name": name, "uid": name, "controller": True}
         ]
+        return self
+
+    def started(self, unix_time: float) -> Self:
+        self["status"]["startTime"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(unix_time))
         return self
 
     def spec(self, **fields: object) -> Self:

@@ -20,7 +20,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_EMPTIED = ("Deployment", "ReplicaSet", "PodDisruptionBudget", "Pod", "ResourceQuota", "ResourceClaim", "Lease", "GPU")
+_EMPTIED = ("Deployment", "ReplicaSet", "StatefulSet", "PodDisruptionBudget", "Pod", "ResourceQuota", "ResourceClaim")
 
 
 def pytest_collection_modifyitems(items):
@@ -45,7 +45,11 @@ def plane(bare_plane):
 @pytest.fixture
 def cluster(plane):
     yield plane.cluster
-    paths = [path_of(kind, "", space) for kind in (*_EMPTIED, "Event") for space in ("default", "team-a", "team-b")]
+    paths = [
+        path_of(kind, "", space)
+        for kind in (*_EMPTIED, "Lease", "GPU", "Event")
+        for space in ("default", "team-a", "team-b")
+    ]
     for path in (*paths, *map(path_of, ("Node", "ResourceSlice", "GPUNode", "GPUTracker"))):
         plane.cluster.http.delete(path, params={"gracePeriodSeconds": 0})
 

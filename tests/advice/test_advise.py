@@ -71,7 +71,9 @@ def test_a_pod_without_a_controller_keeps_its_node():
 
 
 def test_cards_stranded_by_lack_of_cpu():
-    (found,) = advice("stranded", gpu_node("a"), node("b"), chat(), pod("hog").on("a").of("Job", "hog").asks("cpu", 55))
+    (found,) = advice(
+        "stranded", gpu_node("a"), node("b"), chat(), pod("hog").on("a").of("Deployment", "hog").asks("cpu", 55)
+    )
     assert (found.current, found.change.evict) == ({"stranded_gpus": 3}, (("default", "hog"),))
 
 

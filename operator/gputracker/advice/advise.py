@@ -1,17 +1,21 @@
 """All the advice for a ledger and its history."""
 
-from gputracker.advice.consolidate import emptiable_nodes, stranded_cards
+from gputracker.advice.consolidate import EMPTY, emptiable_node, emptiable_nodes, leaving, stranded_cards
 from gputracker.advice.distribute import hot_nodes
 from gputracker.advice.idle import idle_cards
-from gputracker.advice.moves import Plan
-from gputracker.advice.recommendation import Recommendation
+from gputracker.advice.moves import Plan, can_move
+from gputracker.advice.recommendation import Recommendation, Target
 from gputracker.advice.resize import resize
 from gputracker.advice.rooms import Rooms
 from gputracker.advice.workloads import workloads
 from gputracker.ledger.history import History
 from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.marks import DRAIN_ANNOTATION
+from gputracker.ledger.records import Pod
 
 _FOR_A_WORKLOAD = (idle_cards, resize)
+# A plan has proven its steps without the nodes that later steps empty. Here those are back, and add choices to try.
+_STEPS_FOR_ONE_NODE = 200_000
 
 
 def advise(ledger: Ledger, history: History, now: float) -> list[Recommendation]:
@@ -23,13 +27,37 @@ def advise(ledger: Ledger, history: History, now: float) -> list[Recommendation]
         for one in check(ledger, history, workload)
     ]
     plan = Plan(Rooms(ledger))
-    # Room that a waiting pod could use is not spare.
-    for pod in plan.rooms.waiting():
+    for pod in _arriving(plan.rooms):
         plan.place([pod])
     found += [*stranded_cards(plan, now), *hot_nodes(plan, history, now), *emptiable_nodes(plan, now)]
     return sorted(
         found, key=lambda one: (-(one.saving_per_hour or 0), -one.savings.get("gpu", 0), one.target.name, one.topic)
     )
+
+
+def node_to_empty(ledger: Ledger, recommendation_id: str) -> str | None:
+    """The node, if this is the id of advice to empty one."""
+    return next((name for name in ledger.accounts if Target("Node", name).id_of(EMPTY) == recommendation_id), None)
+
+
+def advise_on_emptying(ledger: Ledger, node: str, now: float) -> list[Recommendation]:
+    """One step of a plan, judged alone.
+
+    Once the scheduler has placed the pods of earlier steps, a new plan may prefer other nodes, though this one can
+    still be emptied.
+    """
+    plan = Plan(Rooms(ledger), _STEPS_FOR_ONE_NODE)
+    for pod in _arriving(plan.rooms):
+        if plan.place([pod], {node}) is None:
+            plan.place([pod])
+    found = emptiable_node(plan, plan.rooms.by_name[node], now) if node in plan.rooms.by_name else None
+    return [found] if found else []
+
+
+def _arriving(rooms: Rooms) -> list[Pod]:
+    """Room is not spare if a waiting pod could use it, or one that a drain is about to evict."""
+    drained = (room for room in rooms.all if room.node.cordoned and DRAIN_ANNOTATION in room.node.annotations)
+    return rooms.waiting() + [pod for room in drained for pod in leaving(room) if can_move(pod)]
 
 
 def chosen(

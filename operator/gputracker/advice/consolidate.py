@@ -2,7 +2,9 @@
 
 import statistics
 from collections.abc import Iterator
+from fractions import Fraction
 
+from gputracker.advice.disruption import obstacles, risk_of
 from gputracker.advice.moves import Plan, can_move
 from gputracker.advice.recommendation import Change, Recommendation, Target
 from gputracker.advice.rooms import Room, stays_on_node
@@ -11,33 +13,54 @@ from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.records import Pod
 
+EMPTY = "empty"
+
 
 def emptiable_nodes(plan: Plan, now: float) -> Iterator[Recommendation]:
-    """The emptiest first. All of them can be followed together."""
-    for room, account in sorted(_open_gpu_nodes(plan), key=lambda one: (one[1].allocated.gpus, len(one[0].pods))):
-        name, cards = room.node.name, len(account.cards)
-        pods = [pod for pod in room.pods if not stays_on_node(pod) and not pod.deleting]
-        if name in plan.filled or not all(map(can_move, pods)) or (placed := plan.empty(name, pods)) is None:
-            continue
-        cpu, gpus = room.node.allocatable.get("cpu", 0) / 1000, rounded(account.allocated.gpus)
-        used_cpu = sum(pod.requests.get("cpu", 0) for pod in pods) / 1000
-        state = f"Other nodes have room for its {counted(len(pods), 'pod')}" if pods else "It runs no pod of its own"
-        yield Recommendation(
-            "empty",
-            "consolidate",
-            "gpu",
-            Target("Node", name),
-            {"nodes": 1, "total_cpu": cpu, "used_cpu": used_cpu, "total_gpus": cards, "used_gpus": gpus},
-            {"nodes": 0, "total_cpu": 0, "used_cpu": used_cpu, "total_gpus": 0, "used_gpus": gpus},
-            f"{state}: drain it, and its {counted(cards, 'card')} can be given up.",
-            # The placement is proven, but for this moment alone.
-            "medium",
-            (now, now),
-            {"placement": placement(placed)},
-            {"nodes": 1, "cpu": cpu, "gpu": cards},
-            None if account.cost_per_hour is None else float(account.cost_per_hour),
-            Change(drain=True),
-        )
+    """Those that are safe to drain first, and then the emptiest. All of them can be followed together."""
+
+    def order(one: tuple[Room, NodeAccount]) -> tuple[bool, Fraction, int]:
+        return bool(obstacles(leaving(one[0]), one[0].node)), one[1].allocated.gpus, len(one[0].pods)
+
+    for room, _ in sorted(_open_gpu_nodes(plan), key=order):
+        if found := emptiable_node(plan, room, now):
+            yield found
+
+
+def leaving(room: Room) -> list[Pod]:
+    """The pods that a drain would have to find room for."""
+    return [pod for pod in room.pods if not stays_on_node(pod) and not pod.deleting]
+
+
+def emptiable_node(plan: Plan, room: Room, now: float) -> Recommendation | None:
+    name, account, pods = room.node.name, room.account, leaving(room)
+    if not (account and room.card and room.node.schedulable) or name in plan.filled or not all(map(can_move, pods)):
+        return None
+    if (placed := plan.empty(name, pods)) is None:
+        return None
+    cpu, cards, gpus = room.node.allocatable.get("cpu", 0) / 1000, len(account.cards), rounded(account.allocated.gpus)
+    used_cpu = sum(pod.requests.get("cpu", 0) for pod in pods) / 1000
+    state = f"Other nodes have room for its {counted(len(pods), 'pod')}" if pods else "It runs no pod of its own"
+    if against := obstacles(pods, room.node):
+        reason = f"{state}, so its {counted(cards, 'card')} could be given up. Do not drain it yet: {against[0]}."
+    else:
+        reason = f"{state}: drain it, and its {counted(cards, 'card')} can be given up."
+    return Recommendation(
+        EMPTY,
+        "consolidate",
+        "gpu",
+        Target("Node", name),
+        {"nodes": 1, "total_cpu": cpu, "used_cpu": used_cpu, "total_gpus": cards, "used_gpus": gpus},
+        {"nodes": 0, "total_cpu": 0, "used_cpu": used_cpu, "total_gpus": 0, "used_gpus": gpus},
+        reason,
+        # The placement is proven, but for this moment alone.
+        "medium",
+        (now, now),
+        {"placement": placement(placed)},
+        {"nodes": 1, "cpu": cpu, "gpu": cards},
+        None if account.cost_per_hour is None else float(account.cost_per_hour),
+        Change(pods=tuple(pods), drain=room.node),
+    )
 
 
 def stranded_cards(plan: Plan, now: float) -> Iterator[Recommendation]:
@@ -73,7 +96,7 @@ def stranded_cards(plan: Plan, now: float) -> Iterator[Recommendation]:
             {"short_of": short, "placement": placement(placed or [])},
             {"gpu": free},
             None if account.cost_per_hour is None else float(account.cost_per_hour) * free / len(account.cards),
-            Change(evict=tuple(pod.key for pod, _ in placed)) if placed else None,
+            Change(pods=tuple(pod for pod, _ in placed)) if placed else None,
         )
 
 
@@ -87,7 +110,7 @@ def _open_gpu_nodes(plan: Plan) -> list[tuple[Room, NodeAccount]]:
 
 def _making_room(room: Room, account: NodeAccount, wanted: dict[str, int]) -> list[Pod]:
     holders = {holding.pod.key for holding in account.holdings}
-    others = [pod for pod in room.pods if pod.key not in holders and can_move(pod)]
+    others = [pod for pod in room.pods if pod.key not in holders and can_move(pod) and not risk_of(pod)]
     chosen: list[Pod] = []
     for pod in sorted(others, key=lambda pod: [-pod.requests.get(name, 0) for name in wanted]):
         chosen.append(pod)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gputracker.advice.consolidate import placement
+from gputracker.advice.disruption import risk_of
 from gputracker.advice.moves import Plan, can_move
 from gputracker.advice.recommendation import Change, Recommendation, Target
 from gputracker.advice.rooms import Room
@@ -24,7 +25,10 @@ def hot_nodes(plan: Plan, history: History, now: float) -> Iterator[Recommendati
         pods = [
             pod
             for pod in room.pods
-            if can_move(pod) and pod.requests.get(resource) and (measured or pod.key not in holders)
+            if can_move(pod)
+            and not risk_of(pod)
+            and pod.requests.get(resource)
+            and (measured or pod.key not in holders)
         ]
         if len(room.pods) < 2 or not pods:
             continue
@@ -44,7 +48,7 @@ def hot_nodes(plan: Plan, history: History, now: float) -> Iterator[Recommendati
             "medium" if measured else "low",
             (now - 3600 * measured, now),
             {"measured": measured, "placement": placement(placed)},
-            change=Change(evict=(pod.key,)),
+            change=Change(pods=(pod,)),
         )
 
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from gputracker.advice.recommendation import Change, Recommendation
 from gputracker.advice.words import counted, duration_in_words
-from gputracker.advice.workloads import RESIZABLE, Workload, confidence, container_patch
+from gputracker.advice.workloads import Workload, confidence, container_patch
 from gputracker.ledger.account import Holding, NodeAccount
 from gputracker.ledger.history import History, Use
 from gputracker.ledger.ledger import Ledger
@@ -14,13 +14,13 @@ from gputracker.ledger.pools import rounded
 IDLE_LOAD = 0.05
 _HEADROOM = 1.2
 _LARGEST_SLICE = Fraction(4, 7)
-_STOPS = {"Deployment": {"replicas": 0}, "StatefulSet": {"replicas": 0}, "Job": {"suspend": True}}
+_SCALABLE = (("apps", "Deployment"), ("apps", "StatefulSet"))
 
 _Held = list[tuple[NodeAccount, Holding]]
 
 
 def idle_cards(ledger: Ledger, history: History, workload: Workload) -> Iterator[Recommendation]:
-    load = workload.use(workload.seen(history.gpu_load), history)
+    load = workload.use(history.gpu_load.get, history)
     if load is None:
         return
     accounts = [ledger.accounts.get(pod.node or "") for pod in workload.pods]
@@ -30,13 +30,13 @@ def idle_cards(ledger: Ledger, history: History, workload: Workload) -> Iterator
         return
     if load.amount < IDLE_LOAD:
         yield _idle(history, workload, held, load)
-    elif memory := workload.use(workload.seen(history.gpu_memory), history):
+    elif memory := workload.use(history.gpu_memory.get, history):
         yield from _slice(ledger, history, workload, held, load, memory)
 
 
 def _idle(history: History, workload: Workload, held: _Held, load: Use) -> Recommendation:
-    gpus, kind = rounded(sum((holding.request.gpus for _, holding in held), Fraction())), workload.target.kind
-    change = Change({"spec": _STOPS[kind]}) if kind in _STOPS else None
+    gpus = rounded(sum((holding.request.gpus for _, holding in held), Fraction()))
+    scalable = (workload.target.group, workload.target.kind) in _SCALABLE
     return Recommendation(
         "idle",
         "resize",
@@ -51,7 +51,7 @@ def _idle(history: History, workload: Workload, held: _Held, load: Use) -> Recom
         {"load_95th_percentile": round(load.amount, 3), "pods": [pod.name for pod in workload.pods[:20]]},
         {"gpu": gpus},
         _price(held),
-        Change(evict=(workload.pods[0].key,)) if kind == "Pod" else change,
+        Change({"spec": {"replicas": 0}}, pods=tuple(workload.pods)) if scalable else None,
     )
 
 
@@ -83,9 +83,10 @@ def _slice(
     asking = [
         (container.name, name) for container in holding.pod.containers for name in units if container.requests.get(name)
     ]
-    if resource and asking and workload.target.kind in RESIZABLE:
+    if resource and asking and workload.resizable:
         swapped = {asking[0][1]: None, resource: "1"}
-        change = Change(container_patch(asking[0][0], {"requests": swapped, "limits": swapped}), {asking[0][1]: 1})
+        patch = container_patch(asking[0][0], {"requests": swapped, "limits": swapped})
+        change = Change(patch, {asking[0][1]: 1}, tuple(workload.pods))
     yield Recommendation(
         "slice",
         "resize",

@@ -22,11 +22,13 @@ def can_move(pod: Pod) -> bool:
 class Plan:
     """Moves that hold together: no room is given away twice, and no node is both filled and emptied."""
 
-    def __init__(self, rooms: Rooms) -> None:
-        self.rooms = rooms
+    def __init__(self, rooms: Rooms, most_steps: int = _MOST_STEPS) -> None:
+        self.rooms, self._most_steps = rooms, most_steps
         self.emptied: set[str] = set()
         self.filled: set[str] = set()
         self._trial: dict[str, Room] = {}
+        # Every room as it was when the first node was to be emptied, without what earlier moves had taken.
+        self._before_emptying: dict[str, Room] = {}
         # For each shape: the nodes that may still have room, the best last; and how many each held at first.
         self._candidates: dict[Need, list[Room]] = {}
         self._slots: dict[Need, dict[str, int]] = {}
@@ -52,6 +54,8 @@ class Plan:
 
     def empty(self, node: str, pods: Sequence[Pod]) -> list[tuple[Pod, str]] | None:
         """As `place`, but only if no pod would be left waiting, whichever nodes the scheduler chooses."""
+        if not self._before_emptying:
+            self._before_emptying = self.rooms.by_name | {name: room.copy() for name, room in self._trial.items()}
         movers = self._movers + Counter(self.rooms.need(pod) for pod in pods)
         if not (self._always_enough(movers, node) or self._every_way_works(movers, node)):
             return None
@@ -91,7 +95,8 @@ class Plan:
 
     def _slots_of(self, need: Need) -> dict[str, int]:
         if need not in self._slots:
-            rooms = (room for room in self.rooms.open_to(need.pod.constraints) if room.node.name not in self.emptied)
+            names = (room.node.name for room in self.rooms.open_to(need.pod.constraints))
+            rooms = (self._before_emptying[name] for name in names if name not in self.emptied)
             self._slots[need] = {room.node.name: count for room in rooms if (count := room.holds(need))}
             self._total[need] = sum(self._slots[need].values())
         return self._slots[need]
@@ -108,7 +113,7 @@ class Plan:
     def _every_way_works(self, movers: Counter[Need], without: str) -> bool:
         if movers.total() > _MOST_TRIED_PODS:
             return False
-        known = self.rooms.by_name
+        known = self._before_emptying
         allowed = {need: self._slots_of(need).keys() - {without} for need in movers}
         steps = 0
 
@@ -117,7 +122,7 @@ class Plan:
             for need in +left:
                 choices = [name for name in allowed[need] if not changed.get(name, known[name]).lacks(need)]
                 steps += len(choices)
-                if not choices or steps > _MOST_STEPS:
+                if not choices or steps > self._most_steps:
                     return False
                 for name in choices if left.total() > 1 else ():
                     room = changed.get(name, known[name]).copy()

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from gputracker.ledger.records import PodKey
+from gputracker.advice.disruption import Obstacle, obstacles
+from gputracker.ledger.records import Node, Pod, PodKey
 
 HOURS_A_MONTH = 730
 _ID = re.compile(r"rec-(?:([a-z0-9-]{1,63})-)?([0-9a-f]{10})([0-9a-f]{4})")
@@ -21,6 +22,14 @@ class Target:
     kind: str
     name: str
     namespace: str | None = None
+    group: str = ""
+
+    def id_of(self, topic: str) -> str:
+        """It names its namespace, so that a caller's rights can be checked before anything is looked up."""
+        # Kubernetes' own kinds go by their name alone, others with their group.
+        kind = f"{self.kind}.{self.group}" if "." in self.group else self.kind
+        digest = _digest(f"{topic}/{kind}/{self.namespace}/{self.name}", 10)
+        return f"rec-{f'{self.namespace}-' if self.namespace else ''}{digest}{_digest(digest, 4)}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +39,13 @@ class Change:
     # A strategic merge patch of the target, and the requests that the container it names must still have.
     patch: dict[str, Any] | None = None
     expects: dict[str, int] = field(default_factory=dict)
-    evict: tuple[PodKey, ...] = ()
-    drain: bool = False
+    # The pods that it restarts or stops. Without a patch or a drain, they are evicted.
+    pods: tuple[Pod, ...] = ()
+    drain: Node | None = None
+
+    @property
+    def evict(self) -> tuple[PodKey, ...]:
+        return () if self.patch or self.drain else tuple(pod.key for pod in self.pods)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,20 +69,33 @@ class Recommendation:
 
     @property
     def id(self) -> str:
-        """It names its namespace, so that a caller's rights can be checked before anything is looked up."""
-        target = self.target
-        digest = _digest(f"{self.topic}/{target.kind}/{target.namespace}/{target.name}", 10)
-        return f"rec-{f'{target.namespace}-' if target.namespace else ''}{digest}{_digest(digest, 4)}"
+        return self.target.id_of(self.topic)
+
+    @property
+    def obstacles(self) -> tuple[Obstacle, ...]:
+        return obstacles(self.change.pods, self.change.drain) if self.change else ()
+
+    @property
+    def why_not_applicable(self) -> str | None:
+        if self.change is None:
+            return "It has no change to apply"
+        return str(found[0]) if (found := self.obstacles) else None
 
     def to_json(self, currency: str) -> dict[str, Any]:
         monthly = None if self.saving_per_hour is None else round(self.saving_per_hour * HOURS_A_MONTH, 2)
         symbol = _SYMBOLS.get(currency, f"{currency} ")
+        why_not = self.why_not_applicable
         start, end = (datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") for at in self.observed)
         return {
             "id": self.id,
             "resource_type": self.resource,
             "recommendation_type": self.type,
-            "target": {"type": self.target.kind.lower(), "name": self.target.name, "namespace": self.target.namespace},
+            "target": {
+                "type": self.target.kind.lower(),
+                "name": self.target.name,
+                "namespace": self.target.namespace,
+                "api_group": self.target.group,
+            },
             "current_value": self.current,
             "recommended_value": self.recommended,
             "potential_savings": self.savings
@@ -77,7 +104,8 @@ class Recommendation:
             "reason": self.reason,
             "observation_period": {"start_time": start, "end_time": end},
             "evidence": self.evidence,
-            "applicable": self.change is not None,
+            "applicable": why_not is None,
+            "why_not_applicable": why_not,
         }
 
 

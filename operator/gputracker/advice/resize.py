@@ -1,14 +1,15 @@
 """Containers that ask for far more CPU or memory than they use."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 
 from gputracker.advice.recommendation import Change, Recommendation
 from gputracker.advice.words import amount_in_words, duration_in_words
-from gputracker.advice.workloads import RESIZABLE, Workload, confidence, container_patch
+from gputracker.advice.workloads import Workload, confidence, container_patch
 from gputracker.ledger.history import History, Use
 from gputracker.ledger.ledger import Ledger
-from gputracker.ledger.records import Container
+from gputracker.ledger.records import Container, PodKey
 
 _HEADROOM = 1.3
 # Worth a rollout only if it frees this part of the request.
@@ -23,10 +24,13 @@ def resize(ledger: Ledger, history: History, workload: Workload) -> Iterator[Rec
     if any(pod.containers != containers for pod in workload.pods):
         return
     for resource, uses in (("cpu", history.cpu), ("memory", history.memory)):
-        seen = workload.seen(uses)
-        for container in containers if seen else ():
-            if use := workload.use((pod[container.name] for pod in seen if container.name in pod), history):
+        for container in containers if workload.pods[0].key in uses else ():
+            if use := workload.use(partial(_use_of, uses, container.name), history):
                 yield from _smaller(ledger, history, workload, container, resource, use)
+
+
+def _use_of(uses: Mapping[PodKey, Mapping[str, Use]], container: str, pod: PodKey) -> Use | None:
+    return uses.get(pod, {}).get(container)
 
 
 def _smaller(
@@ -56,7 +60,7 @@ def _smaller(
         {"container": container.name, "pods": len(workload.pods), "statistic": figure, "used": _shown(resource, used)},
         {resource: _shown(resource, saved)},
         _saving(ledger, workload, resource, request - wanted),
-        Change(patch, {resource: request}) if workload.target.kind in RESIZABLE else None,
+        Change(patch, {resource: request}, tuple(workload.pods)) if workload.resizable else None,
     )
 
 

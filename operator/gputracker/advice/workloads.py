@@ -2,9 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from gputracker.advice.recommendation import Confidence, Target
 from gputracker.ledger.history import History, Use
@@ -13,7 +12,9 @@ from gputracker.ledger.records import Pod, PodKey
 
 LEAST_SECONDS = 3600
 # Their pods come from a template that can be changed.
-RESIZABLE = ("Deployment", "StatefulSet", "DaemonSet")
+_RESIZABLE = ("Deployment", "StatefulSet", "DaemonSet")
+# Their pods get random names, which no later pod has.
+_RANDOMLY_NAMED = ("Deployment", "DaemonSet")
 # How each of them names its pods.
 _POD_NAMES = {
     "Deployment": r"(.+)-[a-z0-9]{6,10}-[a-z0-9]{5}",
@@ -21,26 +22,35 @@ _POD_NAMES = {
     "DaemonSet": r"(.+)-[a-z0-9]{5}",
 }
 
-_Value = TypeVar("_Value")
-
 
 @dataclass
 class Workload:
     target: Target
     pods: list[Pod] = field(default_factory=list)
-    # Pods that have ended, whose peaks count too.
+    # Pods that have ended. They are known by their names alone, so they may raise a peak and count for nothing else.
     earlier: list[PodKey] = field(default_factory=list)
 
-    def seen(self, history: Mapping[PodKey, _Value]) -> list[_Value]:
-        """Nothing unless every running pod has a history: the one without may be the busy one."""
-        if not all(pod.key in history for pod in self.pods):
-            return []
-        return [history[key] for key in (*(pod.key for pod in self.pods), *self.earlier) if key in history]
+    @property
+    def resizable(self) -> bool:
+        return self.target.group == "apps" and self.target.kind in _RESIZABLE
 
-    def use(self, uses: Iterable[Use], history: History) -> Use | None:
-        found = list(uses)
-        seconds = min(history.end - history.start, sum(use.observed_seconds for use in found) / len(self.pods))
-        return Use(max(use.amount for use in found), seconds) if seconds >= LEAST_SECONDS else None
+    def use(self, use_of: Callable[[PodKey], Use | None], history: History) -> Use | None:
+        """None unless every running pod has a history: the one without may be the busy one."""
+        running = [use for pod in self.pods if (use := use_of(pod.key))]
+        seconds = min(history.end - history.start, sum(use.observed_seconds for use in running) / len(self.pods))
+        if len(running) < len(self.pods) or seconds < LEAST_SECONDS:
+            return None
+        return Use(max(use.amount for use in (*running, *filter(None, map(use_of, self.earlier)))), seconds)
+
+
+def start_times(ledger: Ledger) -> dict[PodKey, float]:
+    """Of the pods whose name an earlier pod may have had."""
+    return {
+        key: pod.started
+        for pods in ledger.pods.values()
+        for key, pod in pods.items()
+        if pod.started is not None and not (pod.workload.group == "apps" and pod.workload.kind in _RANDOMLY_NAMED)
+    }
 
 
 def workloads(ledger: Ledger, history: History) -> list[Workload]:
@@ -52,13 +62,13 @@ def workloads(ledger: Ledger, history: History) -> list[Workload]:
         for pod in pods.values() if node else ():
             known.discard(pod.key)
             if not pod.deleting:
-                target = Target(pod.workload.kind, pod.workload.name, pod.namespace)
+                target = Target(pod.workload.kind, pod.workload.name, pod.namespace, pod.workload.group)
                 found.setdefault(target, Workload(target)).pods.append(pod)
     earlier: defaultdict[Target, list[PodKey]] = defaultdict(list)
     for namespace, name in sorted(known):
         for kind, pattern in _POD_NAMES.items():
             if named := re.fullmatch(pattern, name):
-                earlier[Target(kind, named[1], namespace)].append((namespace, name))
+                earlier[Target(kind, named[1], namespace, "apps")].append((namespace, name))
     for target, workload in found.items():
         workload.pods.sort(key=lambda pod: pod.name)
         workload.earlier = earlier.get(target, [])

@@ -96,7 +96,9 @@ async def serving_api(service: Service, listener: Listener) -> AsyncIterator[Non
     try:
         config.load()
         family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
-        bound = socket.create_server((listener.host, listener.port), family=family, backlog=1024)
+        bound = socket.create_server(
+            (listener.host, listener.port), family=family, backlog=1024, dualstack_ipv6=listener.host == "::"
+        )
         bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except OSError as error:
         raise UserError(f"cannot serve the API on {listener.host}:{listener.port}: {error}") from None

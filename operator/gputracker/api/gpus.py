@@ -8,6 +8,7 @@ import msgspec
 from fastapi import APIRouter, Body, Response
 from pydantic import ValidationError
 
+from gputracker.api.dry_run import NOTHING_CHANGED, DryRun, as_parameters, is_dry_run_key
 from gputracker.api.errors import invalid, not_found
 from gputracker.api.parameters import Name, Namespace
 from gputracker.api.replies import json_reply
@@ -58,15 +59,19 @@ async def get_gpu(caller: Who, name: Name, namespace: Namespace = "default") -> 
 
 
 @router.post("")
-async def create_gpu(caller: Who, body: GPUBody, namespace: Namespace | None = None) -> Response:
+async def create_gpu(caller: Who, body: GPUBody, dry_run: DryRun, namespace: Namespace | None = None) -> Response:
     """Registers a GPU, with the status that the body carries."""
     body, namespace = _checked(body, namespace, None)
-    created = await caller.client.call("POST", kinds.GPU.path(namespace), body=body)
+    created = await caller.client.call("POST", kinds.GPU.path(namespace), as_parameters(dry_run), body)
+    if dry_run:
+        return _previewed("created", created)
     return await _done(caller, "created", namespace, created["metadata"]["name"], body.get("status"))
 
 
 @router.put("/{name}")
-async def update_gpu(caller: Who, name: Name, body: GPUBody, namespace: Namespace | None = None) -> Response:
+async def update_gpu(
+    caller: Who, name: Name, body: GPUBody, dry_run: DryRun, namespace: Namespace | None = None
+) -> Response:
     """Replaces a GPU. With a resourceVersion that is no longer the object's, the answer is 409."""
     body, namespace = _checked(body, namespace, name)
     await caller.require("update", kinds.GPU, namespace, name)
@@ -74,15 +79,19 @@ async def update_gpu(caller: Who, name: Name, body: GPUBody, namespace: Namespac
         body["metadata"]["resourceVersion"] = (await caller.client.call("GET", _path(namespace, name)))["metadata"][
             "resourceVersion"
         ]
-    await caller.client.read("PUT", _path(namespace, name), body=body)
+    updated = await caller.client.call("PUT", _path(namespace, name), as_parameters(dry_run), body)
+    if dry_run:
+        return _previewed("updated", updated)
     return await _done(caller, "updated", namespace, name, body.get("status"))
 
 
 @router.delete("/{name}")
-async def delete_gpu(caller: Who, name: Name, namespace: Namespace = "default") -> Response:
+async def delete_gpu(caller: Who, name: Name, dry_run: DryRun, namespace: Namespace = "default") -> Response:
     """Deletes a GPU. One that the operator made is made again."""
     await caller.require("delete", kinds.GPU, namespace, name)
-    await caller.client.read("DELETE", _path(namespace, name))
+    await caller.client.read("DELETE", _path(namespace, name), as_parameters(dry_run))
+    if dry_run:
+        return _previewed("deleted", {"metadata": {"name": name, "namespace": namespace}})
     return await _done(caller, "deleted", namespace, name, None)
 
 
@@ -94,6 +103,7 @@ def _path(namespace: str, name: str, subresource: str = "") -> str:
 
 def _checked(body: Json, namespace: str | None, name: str | None) -> tuple[Json, str]:
     """The status is checked here too, so that a bad one does not leave half an object."""
+    body = {field: value for field, value in body.items() if not is_dry_run_key(field)}
     try:
         GPU.model_validate_json(msgspec.json.encode(body), strict=True)
     except ValidationError as error:
@@ -118,6 +128,12 @@ def _checked(body: Json, namespace: str | None, name: str | None) -> tuple[Json,
         raise invalid("metadata.namespace", "is no namespace's name")
     envelope = {"apiVersion": kinds.GPU.api_version, "kind": kinds.GPU.name}
     return envelope | body | {"metadata": meta | ({"name": name} if name else {})}, namespace
+
+
+def _previewed(verb: str, gpu: Json) -> Response:
+    gpu["metadata"].pop("managedFields", None)
+    reply = {"success": True, "cluster": CLUSTER, "name": gpu["metadata"]["name"], "status": "dry_run"}
+    return json_reply(reply | {"message": f"{NOTHING_CHANGED}. The GPU would be {verb}", "resource": gpu})
 
 
 async def _done(caller: Caller, verb: str, namespace: str, name: str, status: Json | None) -> Response:

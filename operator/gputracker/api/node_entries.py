@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from gputracker.api.drain_state import drain_of
 from gputracker.api.inventory import updated_at
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.pools import rounded
@@ -26,7 +25,7 @@ def status_of(node: Node) -> str:
     return "cordoned" if node.cordoned else "ready" if node.ready else "not_ready"
 
 
-def node_entry(node: Node, account: NodeAccount | None, pods: Collection[Pod] | None) -> Json:
+def node_entry(node: Node, account: NodeAccount | None, pods: Collection[Pod] | None, drain: Json | None) -> Json:
     """`pods` None: the caller may not see them all, and so not what they add up to."""
 
     def resource(name: str, unit: int) -> Json:
@@ -39,7 +38,6 @@ def node_entry(node: Node, account: NodeAccount | None, pods: Collection[Pod] | 
             "available": None if held is None else number(max(0, allocatable - held), unit),
         }
 
-    drain = drain_of(node)
     return {
         "id": node.name,
         "name": node.name,

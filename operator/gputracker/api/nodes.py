@@ -6,13 +6,16 @@ from typing import Annotated, Literal
 import msgspec
 from fastapi import APIRouter, Query, Response
 
-from gputracker.api.drain import pods_to_drain, start_drain, stop_drain
+from gputracker.api.drain import preview_drain, refusal_of, start_drain, stop_drain
+from gputracker.api.drain_state import drain_of
+from gputracker.api.dry_run import NOTHING_CHANGED, DryRun, as_parameters
 from gputracker.api.errors import not_found
 from gputracker.api.node_entries import node_details, node_entry, role_of, status_of
 from gputracker.api.parameters import Name, TidyOrNone
 from gputracker.api.replies import json_reply
 from gputracker.api.service import Caller, Service, Who
-from gputracker.cluster.nodes import DRAIN_ANNOTATION, read_node
+from gputracker.cluster.nodes import read_node
+from gputracker.ledger.marks import DRAIN_ANNOTATION
 from gputracker.resources import kinds
 
 _NODE_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?")
@@ -51,7 +54,8 @@ def _entry(service: Service, name: str, *, with_pods: bool) -> msgspec.Raw:
     kept = service.node_entries.get(name, {}).get(with_pods)
     if kept is None or kept[0] is not account or DRAIN_ANNOTATION in state.nodes[name].annotations:
         pods = state.pods.by_node.get(name, {}).values() if with_pods else None
-        kept = account, msgspec.Raw(msgspec.json.encode(node_entry(state.nodes[name], account, pods)))
+        progress = drain_of(state.nodes[name], pods or (), service.unrecorded_drains.get(name))
+        kept = account, msgspec.Raw(msgspec.json.encode(node_entry(state.nodes[name], account, pods, progress)))
         service.node_entries.setdefault(name, {})[with_pods] = kept
     entry: msgspec.Raw = kept[1]
     return entry
@@ -67,37 +71,46 @@ async def get_node(caller: Who, node_id: Name) -> Response:
         raise not_found("node", node_id)
     visible, account = await caller.pod_namespaces(lambda: (pod.namespace for pod in pods)), books.accounts.get(node_id)
     shown = [pod for pod in pods if visible is None or pod.namespace in visible]
-    return json_reply(node_entry(node, account, pods if visible is None else None) | node_details(node, account, shown))
+    progress = drain_of(node, shown, caller.service.unrecorded_drains.get(node_id))
+    entry = node_entry(node, account, pods if visible is None else None, progress)
+    return json_reply(entry | node_details(node, account, shown))
 
 
 @router.post("/{node_id}/cordon")
-async def cordon(caller: Who, node_id: Name) -> Response:
+async def cordon(caller: Who, node_id: Name, dry_run: DryRun) -> Response:
     """Keeps new pods off the node."""
-    return await _set(caller, node_id, {"spec": {"unschedulable": True}}, "Node has been cordoned successfully")
+    return await _set(caller, node_id, {"spec": {"unschedulable": True}}, "cordoned", dry_run=dry_run)
 
 
 @router.post("/{node_id}/uncordon")
-async def uncordon(caller: Who, node_id: Name) -> Response:
+async def uncordon(caller: Who, node_id: Name, dry_run: DryRun) -> Response:
     """Lets pods on the node again, and stops its drain."""
     patch = {"spec": {"unschedulable": None}, "metadata": {"annotations": {DRAIN_ANNOTATION: None}}}
-    response = await _set(caller, node_id, patch, "Node has been uncordoned successfully")
-    stop_drain(caller, node_id)
+    response = await _set(caller, node_id, patch, "uncordoned", dry_run=dry_run)
+    if not dry_run:
+        stop_drain(caller, node_id)
     return response
 
 
 @router.post("/{node_id}/drain")
 async def drain(
-    caller: Who, node_id: Name, grace_period: Annotated[int, Query(ge=0, le=86400)] = 30, force: bool = False
+    caller: Who,
+    node_id: Name,
+    dry_run: DryRun,
+    grace_period: Annotated[int, Query(ge=0, le=86400)] = 30,
+    force: bool = False,
 ) -> Response:
     """Cordons the node and evicts its pods. It answers at once; the node's `drain` has the progress."""
     await _check(caller, node_id)
-    nodes = caller.service.books.state.nodes
-    before = nodes.get(node_id)
-    await start_drain(caller, node_id, await pods_to_drain(caller, node_id, force=force), grace_period)
-    await caller.until(lambda: nodes.get(node_id) is not before)
-    return json_reply(
-        {"id": node_id, "name": node_id, "status": "draining", "message": "Node drain operation has started"}
-    )
+    planned = await preview_drain(caller, node_id, force=force)
+    if dry_run:
+        refusal = refusal_of(planned)
+        message = f"{NOTHING_CHANGED}. The drain would {f'not start: {refusal}' if refusal else 'start'}"
+        said = {"status": "dry_run", "message": message, "would_start": refusal is None}
+    else:
+        await start_drain(caller, node_id, planned, grace_period, force=force)
+        said = {"status": "draining", "message": "Node drain operation has started"}
+    return json_reply({"id": node_id, "name": node_id, **said, **planned.to_json()})
 
 
 async def _check(caller: Caller, name: str) -> None:
@@ -106,8 +119,12 @@ async def _check(caller: Caller, name: str) -> None:
         raise not_found("node", name)
 
 
-async def _set(caller: Caller, name: str, patch: object, message: str) -> Response:
+async def _set(caller: Caller, name: str, patch: object, verb: str, *, dry_run: bool) -> Response:
     await _check(caller, name)
-    node = read_node(await caller.client.read("PATCH", kinds.NODE.path(name=name), body=patch))
-    await caller.until(lambda: caller.service.books.state.nodes.get(name, node).cordoned == node.cordoned)
-    return json_reply({"id": name, "name": name, "status": status_of(node), "message": message})
+    node = read_node(await caller.client.read("PATCH", kinds.NODE.path(name=name), as_parameters(dry_run), patch))
+    if dry_run:
+        said = {"status": "dry_run", "message": f"{NOTHING_CHANGED}. The node would be {verb}"}
+    else:
+        await caller.until(lambda: caller.service.books.state.nodes.get(name, node).cordoned == node.cordoned)
+        said = {"status": status_of(node), "message": f"Node has been {verb} successfully"}
+    return json_reply({"id": name, "name": name, **said})

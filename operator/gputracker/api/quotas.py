@@ -7,12 +7,14 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from gputracker.advice.quotas import Quota
+from gputracker.api.dry_run import NOTHING_CHANGED, DryRun, as_parameters
 from gputracker.api.errors import RestError, invalid
 from gputracker.api.node_entries import GB, number
 from gputracker.api.parameters import Namespace, Tidy, TidyOrNone
 from gputracker.api.replies import json_reply
 from gputracker.api.service import Caller, Who
 from gputracker.cluster.listing import list_objects
+from gputracker.cluster.quantities import amounts
 from gputracker.cluster.quotas import read_quota
 from gputracker.ledger import vendors
 from gputracker.ledger.settings import Settings
@@ -75,7 +77,7 @@ async def list_quotas(
 
 
 @router.put("/{namespace}")
-async def update_quotas(caller: Who, namespace: Namespace, body: NewLimits) -> Response:
+async def update_quotas(caller: Who, namespace: Namespace, body: NewLimits, dry_run: DryRun) -> Response:
     """Sets these limits, and leaves all others as they are."""
     quotas, settings = await read_quotas(caller, namespace), caller.service.books.state.settings
     wanted = {new.resource_type: new.limit for new in body.quotas}
@@ -84,26 +86,64 @@ async def update_quotas(caller: Who, namespace: Namespace, body: NewLimits) -> R
     changes: defaultdict[str, Json] = defaultdict(dict)
     for kind, limit in wanted.items():
         if kind != "network":
-            for name, key in _places(quotas, kind, limit, settings):
+            for name, key in _places(quotas, kind, settings):
                 changes[name][key] = _quantity(kind, limit)
-    existing = {quota.name for quota in quotas}
-    for dry_run in ({"dryRun": "All"}, {}):  # So that a refusal does not leave half of the change.
-        for name, hard in changes.items():
-            method, path = (
-                ("PATCH", kinds.QUOTA.path(namespace, name))
-                if name in existing
-                else ("POST", kinds.QUOTA.path(namespace))
-            )
-            await caller.client.read(method, path, dry_run, {"metadata": {"name": name}, "spec": {"hard": hard}})
+    # Tried first, so that a refusal leaves no half of the change, and only who may make it learns what is in use.
+    tried = await _write(caller, namespace, quotas, changes, dry_run=True)
     if not changes:
         await caller.require("patch", kinds.QUOTA, namespace)
         await caller.require_namespace(namespace)
-    quotas = await read_quotas(caller, namespace)
-    updated = [_NETWORK if kind == "network" else binding(quotas, kind, settings) for kind in wanted]
-    said = ["Resource quotas updated successfully"] * bool(changes) + [f"{_NO_NETWORK}, so none was set"] * (
-        "network" in wanted
-    )
-    return json_reply({"namespace": namespace, "updated_quotas": updated, "message": ". ".join(said)})
+    notes = [
+        note for kind, limit in wanted.items() if (note := await _check_use(caller, namespace, quotas, kind, limit))
+    ]
+    if not dry_run:
+        await _write(caller, namespace, quotas, changes, dry_run=False)
+    after = [quota for quota in quotas if quota.name not in changes] + tried
+    updated = [_NETWORK if kind == "network" else binding(after, kind, settings) for kind in wanted]
+    if dry_run or changes:
+        notes.insert(0, NOTHING_CHANGED if dry_run else "Resource quotas updated successfully")
+    reply = {"namespace": namespace, "updated_quotas": updated, "message": ". ".join(notes)}
+    return json_reply(reply | {"status": "dry_run"} if dry_run else reply)
+
+
+async def _write(
+    caller: Caller, namespace: str, quotas: list[Quota], changes: dict[str, Json], *, dry_run: bool
+) -> list[Quota]:
+    existing, written = {quota.name for quota in quotas}, []
+    for name, hard in changes.items():
+        method, path = (
+            ("PATCH", kinds.QUOTA.path(namespace, name)) if name in existing else ("POST", kinds.QUOTA.path(namespace))
+        )
+        body = {"metadata": {"name": name}, "spec": {"hard": hard}}
+        written.append(read_quota(await caller.client.call(method, path, as_parameters(dry_run), body)))
+    return written
+
+
+async def _check_use(caller: Caller, namespace: str, quotas: list[Quota], kind: str, limit: float) -> str | None:
+    """Refuses a limit below what is in use. Returns what else the caller should know."""
+    if kind == "network":
+        return f"{_NO_NETWORK}, so none was set"
+    places = _places(quotas, kind, caller.service.books.state.settings)
+    counted = [quota.used[key] for quota in quotas for name, key in places if name == quota.name and key in quota.used]
+    # The quota controller counts only what a quota limits already.
+    amount = max(counted) if counted else await _in_use(caller, namespace, places[0][1].removeprefix("requests."))
+    if amount is None:
+        return f"What is in use of {kind} is not known, as your token may not list persistentvolumeclaims"
+    if limit < (used := amount / _TYPES[kind][1]):
+        message = f"{number(used)} {_TYPES[kind][0]} of {kind} are in use, more than the new limit of {number(limit)}"
+        raise RestError(403, message, "QUOTA_EXCEEDED", resource_type=kind, used=number(used), limit=number(limit))
+    return None
+
+
+async def _in_use(caller: Caller, namespace: str, resource: str) -> int | None:
+    """As a quota counts it: every pod that has not finished, with a node or without, and every volume claim."""
+    if resource != "storage":
+        pods = caller.books.state.pods.records.values()
+        return sum(pod.requests.get(resource, 0) for pod in pods if pod.namespace == namespace)
+    if not await caller.can("list", kinds.VOLUME_CLAIM, namespace):
+        return None
+    claims = await list_objects(caller.client, kinds.VOLUME_CLAIM.path(namespace))
+    return sum(amounts(claim["spec"]["resources"].get("requests")).get(resource, 0) for claim in claims)
 
 
 async def read_quotas(caller: Caller, namespace: str) -> list[Quota]:
@@ -150,13 +190,9 @@ def _limits(quotas: list[Quota], kind: str, settings: Settings) -> list[tuple[Qu
     return [(quota, key) for quota, key in others if key == others[0][1]]
 
 
-def _places(quotas: list[Quota], kind: str, limit: float, settings: Settings) -> list[tuple[str, str]]:
+def _places(quotas: list[Quota], kind: str, settings: Settings) -> list[tuple[str, str]]:
     """Every quota that limits this type must change, or the lowest would go on binding."""
     found = _limits(quotas, kind, settings)
-    used = max((quota.used.get(key, 0) for quota, key in found), default=0) / _TYPES[kind][1]
-    if limit < used:
-        message = f"{number(used)} {_TYPES[kind][0]} of {kind} are in use, more than the new limit of {number(limit)}"
-        raise RestError(403, message, "QUOTA_EXCEEDED", resource_type=kind, used=number(used), limit=number(limit))
     home = min((quota.name for quota in quotas), default=OPERATOR)
     return [(quota.name, key) for quota, key in found] or [(home, _TYPES[kind][2][0])]
 

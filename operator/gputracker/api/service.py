@@ -1,7 +1,9 @@
 """What every route works with: the ledger, Prometheus, and the caller with the caller's rights."""
 
 import asyncio
+import base64
 import hashlib
+import math
 import re
 import time
 from collections import OrderedDict
@@ -9,9 +11,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
+from gputracker.api.drain_state import DrainState
 from gputracker.api.errors import RestError, not_found
 from gputracker.api.gate import NO_TOKEN
 from gputracker.api.replies import Recent
@@ -41,6 +45,8 @@ class Service:
     # By a token's digest and a right: until when the verdict stands, and the verdict.
     verdicts: OrderedDict[tuple[bytes, Right], tuple[float, bool]] = field(default_factory=OrderedDict)
     drains: dict[str, asyncio.Task[None]] = field(default_factory=dict)
+    # By node: the drains that failed when their token could no longer write that to the Node.
+    unrecorded_drains: dict[str, DrainState] = field(default_factory=dict)
     # By node: its entry in a list, encoded, with and without what pods have of it.
     node_entries: dict[str, dict[bool, Any]] = field(default_factory=dict)
     node_lists: dict[object, list[str]] = field(default_factory=dict)
@@ -70,6 +76,15 @@ class Caller:
     @property
     def anonymous(self) -> bool:
         return self._token is None
+
+    @property
+    def token_expires_at(self) -> float:
+        """As a JWT says of itself, unverified; infinite for any other token."""
+        try:
+            claims = base64.urlsafe_b64decode((self._token or "").split(".")[1] + "==")
+            return float(msgspec.json.decode(claims)["exp"])
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+            return math.inf
 
     @property
     def client(self) -> Client:

@@ -10,6 +10,7 @@ from gputracker.advice.advise import advise, chosen
 from gputracker.advice.fit import fit
 from gputracker.advice.pending import pending
 from gputracker.advice.report import report
+from gputracker.advice.workloads import start_times
 from gputracker.cli.render import Result
 from gputracker.cli.sources import Source, Telemetry
 from gputracker.cluster.manifests import pod_from
@@ -90,9 +91,9 @@ def advise_result(
     source: Source, telemetry: Telemetry, namespace: str | None, resource: str | None, kind: str | None
 ) -> Result:
     ledger, now = source.ledger, time.time()
-    history = (
-        telemetry.ask(lambda prometheus: read_history(prometheus, ledger.nodes, now)) if telemetry.url else History()
-    )
+    history = History()
+    if telemetry.url:
+        history = telemetry.ask(lambda prometheus: read_history(prometheus, ledger.nodes, now, start_times(ledger)))
     found = [
         one.to_json(ledger.settings.currency) for one in chosen(advise(ledger, history, now), namespace, resource, kind)
     ]

@@ -6,10 +6,11 @@ import msgspec
 
 from gputracker.cluster.quantities import RawQuantity, amounts
 from gputracker.cluster.wire import Metadata, Wire, interned, shared, shared_map
+from gputracker.ledger.marks import DRAIN_ANNOTATION, MARKS
 from gputracker.ledger.records import Node, NodeCondition, SystemInfo, Taint
 from gputracker.ledger.vendors.keys import NODE_ANNOTATIONS
 
-DRAIN_ANNOTATION = "gputracker.dev/drain"
+_ANNOTATIONS = (*sorted(NODE_ANNOTATIONS | MARKS), DRAIN_ANNOTATION)
 
 
 class _Taint(Wire):
@@ -75,7 +76,7 @@ def read_node(raw: bytes | msgspec.Raw) -> Node:
         created=meta.creation_timestamp,
         deleting=meta.deletion_timestamp is not None,
         labels=labels,
-        annotations={key: annotations[key] for key in (*NODE_ANNOTATIONS, DRAIN_ANNOTATION) if key in annotations},
+        annotations={key: annotations[key] for key in _ANNOTATIONS if key in annotations},
         capacity=shared_map(amounts(status.capacity)),
         # The API server fills in a missing allocatable in the same way.
         allocatable=shared_map(amounts(status.capacity if status.allocatable is None else status.allocatable)),

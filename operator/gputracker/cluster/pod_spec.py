@@ -42,7 +42,13 @@ class _Toleration(Wire):
     effect: str | None = None
 
 
+class _EmptyDir(Wire):
+    medium: str | None = None
+
+
 class _Volume(Wire):
+    empty_dir: _EmptyDir | None = None
+    host_path: Wire | None = None
     persistent_volume_claim: Wire | None = None
     ephemeral: Wire | None = None
 
@@ -102,6 +108,10 @@ class PodSpec(Wire):
     scheduling_gates: list[ClaimReference] | None = None
     resource_claims: list[ClaimReference] | None = None
     volumes: list[_Volume] | None = None
+    restart_policy: str | None = None
+    # Kubernetes' own gangs, under the field's name in 1.35 and in later releases.
+    workload_ref: Wire | None = None
+    scheduling_group: Wire | None = None
 
 
 @dataclass(frozen=True, slots=True)

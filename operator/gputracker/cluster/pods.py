@@ -10,9 +10,10 @@ import msgspec
 from gputracker.cluster.pod_spec import ClaimReference, PodSpec, demand_of
 from gputracker.cluster.quantities import quantity
 from gputracker.cluster.wire import Metadata, Wire, shared, shared_map
-from gputracker.cluster.workloads import models_of, workload_of
+from gputracker.cluster.workloads import models_of, traits_of, workload_of
 from gputracker.ledger.records import Pod, PodKey
 from gputracker.ledger.vendors.keys import POD_ANNOTATIONS, QUANTITY_ANNOTATIONS
+from gputracker.resources.base import seconds
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _NOTHING = shared_map({})  # type: ignore[var-annotated]
@@ -26,6 +27,7 @@ class _Condition(Wire):
 class _Status(Wire):
     phase: str | None = None
     qos_class: str | None = None
+    start_time: str | None = None
     conditions: list[_Condition] | None = None
     resource_claim_statuses: list[ClaimReference] | None = None
 
@@ -78,6 +80,8 @@ def read_pod(raw: bytes | msgspec.Raw) -> tuple[PodKey, Pod | None]:
         models=models,
         constraints=demand.constraints,
         scheduler_message=next((shared(one.message) for one in waiting if one.type == "PodScheduled"), None),
+        traits=traits_of(meta, spec),
+        started=seconds(started) if (started := status.start_time or meta.creation_timestamp) else None,
     )
 
 

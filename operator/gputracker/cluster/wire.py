@@ -15,6 +15,7 @@ class Wire(msgspec.Struct, rename="camel", gc=False, kw_only=True):
 
 
 class Owner(Wire):
+    api_version: str = ""
     kind: str = ""
     name: str = ""
     controller: bool | None = None

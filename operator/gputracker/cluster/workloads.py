@@ -1,24 +1,36 @@
-"""Tells from a pod alone which workload it belongs to and which models it serves."""
+"""Tells from a pod alone which workload it belongs to, how it takes a restart and which models it serves."""
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 
-from gputracker.cluster.pod_spec import WireContainer
+from gputracker.cluster.pod_spec import PodSpec, WireContainer
 from gputracker.cluster.wire import Metadata, shared
-from gputracker.ledger.records import Workload
+from gputracker.ledger.marks import GANG_KEYS, SAFE_TO_EVICT, is_marked
+from gputracker.ledger.records import Traits, Workload
 
 MODELS_ANNOTATION = "gputracker.dev/models"
 
 # Labels by which a controller names the object above a pod's direct owner.
-_TOP_OWNERS = {"jobset.sigs.k8s.io/jobset-name": "JobSet", "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet"}
-_TEMPLATE_HASHES = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+_TOP_OWNERS = {
+    "jobset.sigs.k8s.io/jobset-name": ("JobSet", "jobset.x-k8s.io"),
+    "leaderworkerset.sigs.k8s.io/name": ("LeaderWorkerSet", "leaderworkerset.x-k8s.io"),
+}
+_TEMPLATE_HASHES = {
+    "pod-template-hash": ("Deployment", "apps"),
+    "rollouts-pod-template-hash": ("Rollout", "argoproj.io"),
+}
 # A Deployment's hash is spelled without vowels; a CronJob adds the minute since 1970 of the run.
 _GENERATED = {
-    "ReplicaSet": (re.compile(r"(.+)-[bcdf4-9]{8,10}"), "Deployment"),
-    "Job": (re.compile(r"(.+)-[23][0-9]{7}"), "CronJob"),
+    ("ReplicaSet", "apps"): (re.compile(r"(.+)-[bcdf4-9]{8,10}"), "Deployment"),
+    ("Job", "batch"): (re.compile(r"(.+)-[23][0-9]{7}"), "CronJob"),
 }
+# For a dump that was cut down by hand, and has no apiVersion in its owners.
+_USUAL_GROUPS = {"Job": "batch", **dict.fromkeys(("ReplicaSet", "StatefulSet", "DaemonSet"), "apps")}
 _VLLM_MODEL = re.compile(r"--served-model-name[ =]+([^\s-]\S*)|--model[ =]+([^\s-]\S*)|\bserve +([^\s-]\S*)")
 _MOST_MODELS = 20
+# There are few different ones, and pods share them.
+_traits = cache(Traits)
 
 
 def workload_of(meta: Metadata) -> Workload:
@@ -26,19 +38,37 @@ def workload_of(meta: Metadata) -> Workload:
     owner = next((one for one in owners if one.controller), owners[0] if owners else None)
     if owner is None:
         return Workload("Pod", meta.name)
-    return shared(Workload(*_top(owner.kind, owner.name, meta.labels or {})))
+    group = owner.api_version.rpartition("/")[0] if owner.api_version else _USUAL_GROUPS.get(owner.kind, "")
+    return shared(_top(owner.kind, owner.name, group, meta.labels or {}))
 
 
-def _top(kind: str, name: str, labels: Mapping[str, str]) -> tuple[str, str]:
-    for label, top in _TOP_OWNERS.items():
+def _top(kind: str, name: str, group: str, labels: Mapping[str, str]) -> Workload:
+    for label, (top, top_group) in _TOP_OWNERS.items():
         if label in labels:
-            return top, labels[label]
-    for label, top in _TEMPLATE_HASHES.items():
-        if kind == "ReplicaSet" and label in labels and name.endswith(f"-{labels[label]}"):
-            return top, name[: -len(labels[label]) - 1]
-    if kind in _GENERATED and (found := _GENERATED[kind][0].fullmatch(name)):
-        return _GENERATED[kind][1], found[1]
-    return kind, name
+            return Workload(top, labels[label], top_group)
+    for label, (top, top_group) in _TEMPLATE_HASHES.items():
+        if (kind, group) == ("ReplicaSet", "apps") and label in labels and name.endswith(f"-{labels[label]}"):
+            return Workload(top, name[: -len(labels[label]) - 1], top_group)
+    if (generated := _GENERATED.get((kind, group))) and (found := generated[0].fullmatch(name)):
+        return Workload(generated[1], found[1], group)
+    return Workload(kind, name, group)
+
+
+def traits_of(meta: Metadata, spec: PodSpec) -> Traits:
+    annotations = meta.annotations or {}
+    grouped = not (GANG_KEYS.isdisjoint(meta.labels or ()) and GANG_KEYS.isdisjoint(annotations))
+    return _traits(
+        controlled=any(owner.controller for owner in meta.owner_references or ()),
+        marked=is_marked(annotations),
+        declared_safe=SAFE_TO_EVICT in annotations and not is_marked(annotations),
+        in_gang=grouped or bool(spec.workload_ref or spec.scheduling_group),
+        runs_to_completion=spec.restart_policy in ("Never", "OnFailure"),
+        # An emptyDir in memory is nearly always /dev/shm.
+        local_data=any(
+            volume.host_path or volume.ephemeral or (volume.empty_dir and not volume.empty_dir.medium)
+            for volume in spec.volumes or ()
+        ),
+    )
 
 
 def models_of(meta: Metadata, containers: Sequence[WireContainer]) -> tuple[str, ...]:

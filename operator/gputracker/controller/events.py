@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from gputracker.cluster.client import ApiError, Client
 from gputracker.resources import kinds
-from gputracker.resources.base import Json, timestamp
-from gputracker.resources.names import OPERATOR
+from gputracker.resources.base import Json
+from gputracker.resources.event import event_about
 
 _MOST_WAITING = 500
 _PER_SECOND = 10
@@ -57,29 +57,12 @@ class Events:
         if (seen := (metadata["uid"], reason, message)) in self._recent:
             return
         self._recent[seen] = now + _REPEAT_SECONDS
-        about = {name: metadata[name] for name in ("name", "namespace", "uid") if name in metadata}
         log.log(
             logging.WARNING if warning else logging.INFO,
             message,
-            extra={"kind": kind.name, "object": about["name"], "reason": reason},
+            extra={"kind": kind.name, "object": metadata["name"], "reason": reason},
         )
-        self._waiting.append(
-            {
-                # An Event about an object that has no namespace must be in `default`.
-                "metadata": {
-                    "generateName": f"{about['name'][:40].rstrip('.-')}-",
-                    "namespace": about.get("namespace", "default"),
-                },
-                "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **about},
-                "type": "Warning" if warning else "Normal",
-                "reason": reason,
-                "message": message[:1024],
-                "source": {"component": OPERATOR},
-                "firstTimestamp": timestamp(now),
-                "lastTimestamp": timestamp(now),
-                "count": 1,
-            }
-        )
+        self._waiting.append(event_about(kind, metadata, reason, message, now, warning=warning))
         self._wake.set()
 
     async def run(self) -> None:

@@ -39,7 +39,9 @@ class GPUSync:
             )
         else:
             index = account.registered[edit.key]
-            status = gpu_status(account, index, self._reading(account, index), edit.status, time.time())
+            # Whoever may create a GPU in their own namespace must not learn of other namespaces' pods by it.
+            tenant = None if gpu.namespace == self.namespace else gpu.namespace
+            status = gpu_status(account, index, self._reading(account, index), edit.status, time.time(), tenant)
         await edit.set_status(status)
 
     async def _own(self, edit: Edit, prefix: str, index: int) -> None:

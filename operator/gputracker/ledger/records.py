@@ -47,7 +47,7 @@ class Node:
     created: str | None = None
     deleting: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
-    # Only those that `ledger.vendors.keys` names.
+    # Only those that `ledger.vendors.keys` and `ledger.marks` name.
     annotations: Mapping[str, str] = field(default_factory=dict)
     capacity: Resources = field(default_factory=dict)
     allocatable: Resources = field(default_factory=dict)
@@ -105,9 +105,23 @@ class Workload:
 
     kind: str
     name: str
+    # The API group, which tells Volcano's Job from Kubernetes' own.
+    group: str = ""
 
     def __str__(self) -> str:
         return f"{self.kind}/{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """What decides whether a pod is safe to restart."""
+
+    controlled: bool = False
+    marked: bool = False
+    declared_safe: bool = False
+    in_gang: bool = False
+    runs_to_completion: bool = False
+    local_data: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +161,9 @@ class Pod:
     constraints: Constraints = Constraints()
     # What the scheduler last said of a pod that it could not place.
     scheduler_message: str | None = None
+    traits: Traits = Traits()
+    # Unix time. History from before it is that of another pod with the same name.
+    started: float | None = None
 
     @property
     def key(self) -> PodKey:

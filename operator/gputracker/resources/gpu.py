@@ -88,7 +88,7 @@ class GPUStatus(Part):
     allocated: Number | None = None
     """The part of the card that is held."""
     holders: list[Holder] | None = None
-    """The pods that hold it."""
+    """The pods that hold it. Outside the operator's namespace, only those of the GPU's own namespace."""
     conditions: Conditions | None = None
     """Ready; Overheated where there are readings."""
     last_updated: Time | None = None

@@ -73,7 +73,15 @@ def gpu_spec(account: NodeAccount, index: int, reading: CardReading | None) -> J
     return {name: value for name, value in spec.to_json().items() if value != {}}
 
 
-def gpu_status(account: NodeAccount, index: int, reading: CardReading | None, before: Json, now: float) -> Json:
+def gpu_status(
+    account: NodeAccount,
+    index: int,
+    reading: CardReading | None,
+    before: Json,
+    now: float,
+    only_namespace: str | None = None,
+) -> Json:
+    """With `only_namespace`, the holders from other namespaces are counted but not named."""
     holders = account.holders(index)
     phase, ready = _readiness(account, index, reading, held=bool(holders))
     status = GPUStatus(
@@ -90,6 +98,7 @@ def gpu_status(account: NodeAccount, index: int, reading: CardReading | None, be
                 attribution="Exact" if holding.exact else "Inferred",
             )
             for holding, share in holders
+            if only_namespace in (None, holding.pod.namespace)
         ]
         or None,
         conditions=conditions([ready, *_overheated(reading)], before, None, now),

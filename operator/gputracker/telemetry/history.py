@@ -14,23 +14,20 @@ from gputracker.telemetry.prometheus import Labels, Prometheus
 
 ADVICE_SECONDS = 7 * 86400
 _STEP_SECONDS = 900
+# A few lengths serve all pods, so that the number of queries does not grow with them.
+_OWN_WINDOWS = (3600, 6 * 3600, 86400, 3 * 86400, 6 * 86400)
 _REPORT_WINDOWS = 48
 
 
-async def read_history(prometheus: Prometheus, nodes: Mapping[str, Node], now: float) -> History:
-    step, whole = f"{_STEP_SECONDS}s", f"{ADVICE_SECONDS}s"
+async def read_history(
+    prometheus: Prometheus, nodes: Mapping[str, Node], now: float, started: Mapping[PodKey, float] | None = None
+) -> History:
+    """`started` has the pods whose name an earlier pod may have had, each with its start."""
+    step = f"{_STEP_SECONDS}s"
 
     async def uses(query: str, summary: str) -> list[tuple[Labels, Use]]:
-        steps = f"({for_all(query)})[{whole}:{step}]"
-        # Steps end on the quarter hour: what has happened since must count too.
-        questions = (summary.format(steps), f"count_over_time({steps})", for_all(query))
-        amounts, counts, latest = await all_of(prometheus.instant(one, now, long=True) for one in questions)
-        seen, newest = ({frozenset(labels.items()): value for labels, value in rows} for rows in (counts, latest))
-        keyed = ((labels, frozenset(labels.items()), amount) for labels, amount in amounts)
-        return [
-            (labels, Use(max(amount, newest.get(key, 0)), seen.get(key, 0) * _STEP_SECONDS))
-            for labels, key, amount in keyed
-        ]
+        rows = await _uses(prometheus, for_all(query), summary, ADVICE_SECONDS, now)
+        return await _own_parts(prometheus, for_all(query), summary, rows, started or {}, now)
 
     def of_cards(ours: str, theirs: str) -> str:
         held = f"max by (node,index) (max_over_time(gputracker_card_{ours}[{step}])) * on (node,index) group_right ()"
@@ -62,6 +59,51 @@ async def read_history(prometheus: Prometheus, nodes: Mapping[str, Node], now: f
         _by_pod(gpu_memory),
         node_load,
     )
+
+
+async def _uses(prometheus: Prometheus, query: str, summary: str, seconds: int, now: float) -> list[tuple[Labels, Use]]:
+    steps = f"({query})[{seconds}s:{_STEP_SECONDS}s]"
+    # Steps end on the quarter hour: what has happened since must count too.
+    questions = (summary.format(steps), f"count_over_time({steps})", query)
+    amounts, counts, latest = await all_of(prometheus.instant(one, now, long=True) for one in questions)
+    seen, newest = ({frozenset(labels.items()): value for labels, value in rows} for rows in (counts, latest))
+    keyed = ((labels, frozenset(labels.items()), amount) for labels, amount in amounts)
+    return [
+        (labels, Use(max(amount, newest.get(key, 0)), seen.get(key, 0) * _STEP_SECONDS))
+        for labels, key, amount in keyed
+    ]
+
+
+async def _own_parts(
+    prometheus: Prometheus,
+    query: str,
+    summary: str,
+    rows: list[tuple[Labels, Use]],
+    started: Mapping[PodKey, float],
+    now: float,
+) -> list[tuple[Labels, Use]]:
+    """Series carry a pod's name and not its UID, so only its start tells its history from a namesake's.
+
+    Where a history begins before its pod did, the pod counts as observed for a window within its own life.
+    """
+    if not any(started.get(holder_in(labels), 0) > now - ADVICE_SECONDS for labels, _ in rows):
+        return rows
+    first_seen = f"min_over_time(timestamp(({query}) + 0)[{ADVICE_SECONDS}s:{_STEP_SECONDS}s])"
+    windows = {
+        pod: max((window for window in _OWN_WINDOWS if window <= now - started[pod]), default=0)
+        for labels, first in await prometheus.instant(first_seen, now, long=True)
+        if first < started.get(pod := holder_in(labels), 0)
+    }
+    whole = {frozenset(labels.items()): use.amount for labels, use in rows}
+    own = [row for row in rows if holder_in(row[0]) not in windows]
+    for window in sorted(set(windows.values()) - {0}):
+        own += [
+            # The namesake's peak still counts, as that of any earlier pod does.
+            (labels, Use(max(use.amount, whole.get(frozenset(labels.items()), 0)), use.observed_seconds))
+            for labels, use in await _uses(prometheus, query, summary, window, now)
+            if windows.get(holder_in(labels)) == window
+        ]
+    return own
 
 
 async def _node_load(prometheus: Prometheus, find: NodeFinder, now: float) -> dict[str, dict[str, float]]:

@@ -1,0 +1,70 @@
+"""The one rule for what may be restarted unasked. Advice and drains both obey it."""
+
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gputracker.ledger.marks import is_marked
+from gputracker.ledger.records import Node, Pod
+
+# By API group and kind: the controllers that are known to make a pod again, with no work lost.
+_SERVICES = {
+    *(("apps", kind) for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")),
+    ("", "ReplicationController"),
+    ("argoproj.io", "Rollout"),
+}
+
+
+class Risk(enum.StrEnum):
+    MARKED = "Marked"
+    GANG = "Gang"
+    NO_CONTROLLER = "NoController"
+    BATCH = "UnfinishedWork"
+    LOCAL_DATA = "LocalData"
+    UNKNOWN_CONTROLLER = "UnknownController"
+
+
+RISK_IN_WORDS = {
+    Risk.MARKED: "is marked as not to be disturbed",
+    Risk.GANG: "is one of a group of pods that run together",
+    Risk.NO_CONTROLLER: "has no controller to make it again",
+    Risk.BATCH: "is batch work that has not finished",
+    Risk.LOCAL_DATA: "has data on its node",
+    Risk.UNKNOWN_CONTROLLER: "has a controller that is not known to restart it safely",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Obstacle:
+    """A pod or a node that a change would put at risk."""
+
+    risk: Risk
+    name: str
+    # None for a node.
+    namespace: str | None = None
+
+    def __str__(self) -> str:
+        who = f"Pod {self.namespace}/{self.name}" if self.namespace else f"Node {self.name}"
+        return f"{who} {RISK_IN_WORDS[self.risk]}"
+
+
+def risk_of(pod: Pod) -> Risk | None:
+    """None only if the pod is known to be safe to restart."""
+    traits, controller = pod.traits, (pod.workload.group, pod.workload.kind)
+    if traits.marked:
+        return Risk.MARKED
+    if traits.in_gang:
+        return Risk.GANG
+    if not traits.controlled:
+        return Risk.NO_CONTROLLER
+    if traits.runs_to_completion or pod.workload.group == "batch":
+        return Risk.BATCH
+    if traits.local_data:
+        return Risk.LOCAL_DATA
+    return None if controller in _SERVICES or traits.declared_safe else Risk.UNKNOWN_CONTROLLER
+
+
+def obstacles(pods: Iterable[Pod], node: Node | None = None) -> tuple[Obstacle, ...]:
+    """What stands against restarting these pods, and against emptying the node if one is given."""
+    of_node = [Obstacle(Risk.MARKED, node.name)] if node and is_marked(node.annotations) else []
+    return (*of_node, *(Obstacle(risk, pod.name, pod.namespace) for pod in pods if (risk := risk_of(pod))))

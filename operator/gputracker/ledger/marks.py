@@ -1,0 +1,40 @@
+"""The labels and annotations which say that a pod or a node must not be disturbed."""
+
+from collections.abc import Mapping
+
+DRAIN_ANNOTATION = "gputracker.dev/drain"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+# Each annotation, with the one value under which it is no mark. Karpenter's may be a duration, which counts as a mark.
+_UNMARKED = {
+    SAFE_TO_EVICT: "true",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled": "false",
+    "karpenter.sh/do-not-disrupt": "false",
+    "karpenter.sh/do-not-evict": "false",
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction": "false",
+}
+MARKS = frozenset(_UNMARKED)
+
+# A label or an annotation of one of these names puts a pod in a group whose members run together.
+GANG_KEYS = frozenset(
+    {
+        "scheduling.k8s.io/group-name",  # Volcano
+        "scheduling.volcano.sh/group-name",
+        "scheduling.x-k8s.io/pod-group",  # The scheduler's coscheduling plugin
+        "pod-group.scheduling.sigs.k8s.io",
+        "pod-group.scheduling.sigs.k8s.io/name",
+        "kueue.x-k8s.io/pod-group-name",
+        "pod-group-name",  # KAI
+        "gang.scheduling.koordinator.sh/name",
+        "yunikorn.apache.org/task-group-name",
+        "grove.io/podgang",
+        "jobset.sigs.k8s.io/jobset-name",
+        "leaderworkerset.sigs.k8s.io/name",
+        "training.kubeflow.org/job-name",
+        "ray.io/cluster",
+    }
+)
+
+
+def is_marked(annotations: Mapping[str, str]) -> bool:
+    return any(annotations[name].strip().lower() != _UNMARKED[name] for name in MARKS.intersection(annotations))
