@@ -27,6 +27,17 @@ def agent(directory, *flags, environment=None):
         process.stop()
 
 
+def host_with(directory, *devices):
+    """A host's root with these PCI devices, each a vendor and a class, and with this machine's /proc."""
+    root = directory / "host"
+    for slot, (vendor, kind) in enumerate(devices):
+        (device := root / f"sys/bus/pci/devices/0000:0{slot}:00.0").mkdir(parents=True)
+        (device / "vendor").write_text(f"{vendor}\n")
+        (device / "class").write_text(f"{kind}\n")
+    (root / "proc").symlink_to("/proc")
+    return root
+
+
 def scraped(process):
     """A function from a series' name and some labels to its values."""
     text = httpx.get(f"http://127.0.0.1:{process.port}/metrics", trust_env=False, timeout=30).text

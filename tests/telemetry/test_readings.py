@@ -12,7 +12,7 @@ from hack.builders import custom, gpu_node, pod
 from hack.exporter import Exporter, dcgm_card, dcgm_samples
 from tests.agent.running import STAND_IN, agent, kubelet_socket
 from tests.chart.rendering import rendered
-from tests.ledgers import condition
+from tests.ledgers import condition, message
 from tests.watching import TRACKER, eventually, reasons, status, writes
 
 
@@ -55,8 +55,35 @@ def test_readings_follow_the_exporter_and_go_with_it(plane, cluster, start, prom
     assert status(cluster, "GPUNode", "a")["allocationDetails"][0]["shares"] == {"1": "1"}
 
 
+def test_a_prometheus_without_series_of_our_cards_is_no_telemetry(plane, cluster, start, prometheus, exporter, cli):
+    def said():
+        shown = status(cluster, "GPUTracker", TRACKER)
+        return *condition(shown, "Telemetry"), message(shown, "Telemetry")
+
+    cluster.create(gpu_node("a", 1))
+    exporter.samples = [("node_cpu_info", {"node": "a", "model_name": "EPYC"}, 1)]
+    eventually(lambda: len(prometheus.query("node_cpu_info")), 1)
+    operator = start(f"--prometheus-url={prometheus.url}")
+    assert (*said()[:2], operator.metric("gputracker_telemetry_up")) == ("False", "NoSeries", 0)
+    assert all(word in said()[2] for word in ("serviceMonitor.labels", "`release`"))
+    assert "serviceMonitor.labels" in cli("who", "--prometheus-url", prometheus.url, KUBECONFIG=plane.kubeconfig).out
+    exporter.samples = list(dcgm_samples(dcgm_card("of-another-cluster", 0), GPU_UTIL=0))
+    eventually(lambda: "none names a node of this cluster" in said()[2], True)
+    exporter.samples = card(0, 0)
+    eventually(lambda: said()[:2], ("True", "ReadingsCurrent"))
+
+
+def test_a_cluster_without_cards_needs_only_the_operator_scraped(cluster, start, prometheus):
+    operator = start(f"--prometheus-url={prometheus.url}")
+    assert telemetry(cluster) == "False"
+    prometheus.scrape("operator", operator.probes.base_url.port)
+    eventually(lambda: telemetry(cluster), "True")
+
+
 def test_allocation_carries_on_while_prometheus_hangs_or_is_gone(cluster, start, prometheus, exporter, settled):
     cluster.create(gpu_node("a", 1))
+    exporter.samples = card(0, 0)
+    eventually(lambda: len(prometheus.query("DCGM_FI_DEV_GPU_UTIL")), 1)
     operator = start(f"--prometheus-url={prometheus.url}")
     assert telemetry(cluster) == "True"
     os.kill(prometheus.pid, signal.SIGSTOP)
@@ -100,6 +127,7 @@ def test_the_agents_series_reach_the_gpunode(cluster, start, prometheus, tmp_pat
     shown, spec = status(cluster, "GPUNode", "a"), cluster.get("GPU", "a-gpu-0")["spec"]
     assert (shown["unhealthyGPUs"], shown["managedGPUDeviceIDs"]) == (1, ["GPU-0", "GPU-1", "GPU-3"])
     assert shown["hypervisorStatus"]["hypervisorState"] == "Degraded"
+    assert shown["hypervisorStatus"]["message"].startswith("nvidia: ")
     assert (spec["powerLimit"]["max"], spec["temperature"], spec["cudaVersion"]) == (
         165,
         {"current": 61, "max": 92},

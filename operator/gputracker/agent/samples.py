@@ -48,7 +48,7 @@ class Sample(NamedTuple):
 
 
 class SourceError(Exception):
-    """`reason` is absent, denied, timeout or error; `absent` is normal for what a node does not have."""
+    """`reason` is absent, unreadable, denied, timeout or error; `absent` is normal for what a node does not have."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)

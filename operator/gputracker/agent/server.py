@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from gputracker.agent.amdgpu import amd_cards
 from gputracker.agent.collector import AgentCollector
 from gputracker.agent.host import Source, disk_sources, host_sources
+from gputracker.agent.nvidia_host import NvidiaHost
 from gputracker.agent.nvml import IXML_LIBRARY, Nvml
 from gputracker.agent.pod_resources import held_devices
 from gputracker.ledger.errors import UserError
@@ -20,19 +21,27 @@ _KUBELET_SOCKET = "var/lib/kubelet/pod-resources/kubelet.sock"
 log = logging.getLogger(__name__)
 
 
-def serve(host: str, port: int, node: str, root: Path, socket: Path | None, seconds: float) -> None:
+def serve(
+    host: str, port: int, node: str, root: Path, socket: Path | None, seconds: float, *, exit_for_driver: bool = False
+) -> None:
     """Until SIGTERM or Ctrl-C."""
     if not (root / "proc/stat").exists():
         raise UserError(f"--host-root {root} has no proc/stat: mount the host's root there, with its submounts")
+    stop = threading.Event()
+
+    def driver_came() -> None:
+        if exit_for_driver:
+            log.warning("exiting, so that the next container is given the driver that the host now has")
+            stop.set()
+
     fixed: dict[str, Source] = {
-        "nvidia": Nvml("nvidia", None, seconds),
+        "nvidia": NvidiaHost(Nvml("nvidia", None, seconds), root, driver_came),
         "iluvatar": Nvml("iluvatar", IXML_LIBRARY, seconds),
         "pod_resources": partial(held_devices, socket or root / _KUBELET_SOCKET, seconds),
         **host_sources(root),
     }
     registry = CollectorRegistry(auto_describe=False)
     registry.register(AgentCollector(node, lambda: fixed | amd_cards(root / "sys") | disk_sources(root), seconds))
-    stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     try:

@@ -1,6 +1,8 @@
 """The commands that run in a cluster, and the one that prints its CRDs."""
 
 import enum
+import os
+import socket
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,7 @@ from gputracker.cli import options as o
 from gputracker.cli.options import LogLevel, flag
 
 _PORT = {"min": 0, "max": 65535}
+_EVERY_ADDRESS = "::"
 
 
 class Provisioner(enum.StrEnum):
@@ -28,7 +31,9 @@ def run(
         Provisioner | None, flag("provisioner", "Gets machines for GPUNodes.", case_sensitive=False)
     ] = None,
     api_port: Annotated[int | None, flag("api-port", "Serve the REST API and the web page.", **_PORT)] = None,
-    api_host: Annotated[str, flag("api-host", "Off loopback it needs TLS, or --api-insecure.")] = "127.0.0.1",
+    api_host: Annotated[
+        str, flag("api-host", "`::` is every address. Off loopback it needs TLS, or --api-insecure.")
+    ] = "127.0.0.1",
     api_tls_cert: Annotated[Path | None, flag("api-tls-cert", "The API's certificate.")] = None,
     api_tls_key: Annotated[Path | None, flag("api-tls-key", "Its private key.")] = None,
     api_insecure: Annotated[bool, flag("api-insecure", "Take tokens in clear text off loopback.")] = False,
@@ -50,10 +55,13 @@ def run(
         running.check_exposure(api_host, api_tls_cert, api_tls_key, insecure=api_insecure)
     logs.log_as_json(level)
     client, books = running.connect(kubeconfig, context, config)
+    if not metrics_host:
+        metrics_host = _EVERY_ADDRESS if "KUBERNETES_SERVICE_HOST" in os.environ else "127.0.0.1"
     options = running.Options(
         namespace=(namespace or client.credentials.namespace).strip(),
         node_selector=node_selector.strip(),
-        metrics_host=metrics_host or ("" if client.credentials.in_cluster else "127.0.0.1"),
+        # To asyncio, `::` means IPv6 alone, and no address means all of them.
+        metrics_host="" if metrics_host == _EVERY_ADDRESS else metrics_host,
         metrics_port=metrics_port,
         leader_elect=leader_elect,
         legacy_tracker=legacy_tracker,
@@ -61,19 +69,23 @@ def run(
         provision=provisioner is not None,
         reading_writes_per_second=reading_writes,
     )
+    api_host = _available(api_host)
     api = None if api_port is None else running.Api(api_host, api_port, api_tls_cert, api_tls_key, api_anonymous_read)
     running.run_operator(client, books, running.Prometheus(url, token, ca) if url else None, options, api)
 
 
 def agent(
     port: Annotated[int, flag("port", "For /metrics.", **_PORT)] = 23980,
-    host: Annotated[str, flag("host", "The address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, flag("host", "The address to listen on; `::` is every one.")] = "127.0.0.1",
     node_name: Annotated[str | None, flag("node-name", "The Node's name. Default: the host's.")] = None,
     host_root: Annotated[Path, flag("host-root", "Where the host's root is mounted.")] = Path("/"),
-    socket: Annotated[
+    pod_resources: Annotated[
         Path | None, flag("pod-resources-socket", "Default: the kubelet's, under the host's root.")
     ] = None,
     read_timeout: Annotated[float, flag("read-timeout", "Seconds that a scrape waits for readings.", min=0.5)] = 5,
+    exit_for_driver: Annotated[
+        bool, flag("exit-for-driver", "In a container: exit when a driver has come that only a new one can read.")
+    ] = False,
     level: o.Level = LogLevel.INFO,
 ) -> None:
     """The exporter for one node: its cards, its host, and who holds which card."""
@@ -83,7 +95,8 @@ def agent(
     from gputracker.cli import logs
 
     logs.log_as_json(level)
-    serve(host, port, node_name or platform.node().lower(), host_root, socket, read_timeout)
+    node = node_name or platform.node().lower()
+    serve(_available(host), port, node, host_root, pod_resources, read_timeout, exit_for_driver=exit_for_driver)
 
 
 def crds() -> None:
@@ -95,6 +108,11 @@ def crds() -> None:
     from gputracker.resources.crds import custom_resource_definitions
 
     print(yaml.safe_dump_all(json.loads(json.dumps(custom_resource_definitions())), sort_keys=False, width=110), end="")
+
+
+def _available(host: str) -> str:
+    """On a kernel without IPv6, every address is every IPv4 address."""
+    return "0.0.0.0" if host == _EVERY_ADDRESS and not socket.has_dualstack_ipv6() else host
 
 
 COMMANDS = (run, agent, crds)

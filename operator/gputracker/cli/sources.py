@@ -22,6 +22,7 @@ from gputracker.ledger.selectors import SelectorError, matches, parse_selector
 from gputracker.resources import kinds
 from gputracker.telemetry.current import current_readings
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
+from gputracker.telemetry.silence import why_silent
 
 _Value = TypeVar("_Value")
 _PROGRESS_AFTER_SECONDS = 1
@@ -91,9 +92,15 @@ def load(
                 _live(Client(lambda: load_credentials(kubeconfig, context)), state, progress)
             )
     notes = _notes(loaded)
+
+    async def read(prometheus: Prometheus) -> None:
+        state.readings = await current_readings(prometheus, state.nodes, time.time())
+        if why := await why_silent(prometheus, state.readings, time.time(), cards_expected=True):
+            notes.append(f"No readings: {why}.")
+
     try:
         if telemetry and telemetry.url:
-            state.readings = telemetry.ask(lambda prometheus: current_readings(prometheus, state.nodes, time.time()))
+            telemetry.ask(read)
     except PrometheusError as error:
         notes.append(f"No readings: {error}.")
     return Source(state.ledger(time.time(), holdings_known=loaded.holdings_known), loaded, notes, namespace)

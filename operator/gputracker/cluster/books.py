@@ -18,6 +18,8 @@ class Books:
     problems: dict[str, str] = field(default_factory=dict)
     # Why there are no readings; None while there are.
     telemetry_problem: str | None = None
+    # Whether Prometheus answered when it was last asked, with readings or without.
+    prometheus_answers: bool = True
     # Whether the writer is falling behind, so that other work in the process should make way.
     congested: Callable[[], bool] = lambda: False
 

@@ -17,6 +17,7 @@ from gputracker.resources.names import gpu_name
 from gputracker.resources.node_status import HEARTBEAT_SECONDS
 from gputracker.telemetry.current import current_readings
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
+from gputracker.telemetry.silence import why_silent
 
 POLL_SECONDS = 10
 # A poll that fails once does not yet drop the readings.
@@ -60,11 +61,14 @@ class ReadingsFeed:
         books = self._books
         readings: Mapping[str, NodeReading]
         try:
-            readings, problem = (await current_readings(self._prometheus, dict(books.state.nodes), time.time()), None)
-            self._read_at = time.monotonic()
+            readings = await current_readings(self._prometheus, dict(books.state.nodes), time.time())
+            # Before the first accounts are drawn up, it is not known that there are no cards.
+            expected = not books.complete or any(account.cards for account in books.accounts.values())
+            problem = await why_silent(self._prometheus, readings, time.time(), cards_expected=expected)
+            self._read_at, books.prometheus_answers = time.monotonic(), True
         except PrometheusError as error:
             readings = books.state.readings if time.monotonic() - self._read_at < STALE_SECONDS else {}
-            problem = str(error)
+            problem, books.prometheus_answers = str(error), False
         if bool(problem) != bool(books.telemetry_problem):
             log.warning("no readings" if problem else "readings are back", extra={"error": problem})
         if problem != books.telemetry_problem:
@@ -132,7 +136,7 @@ def _facts(reading: NodeReading) -> tuple[object, ...]:
         )
         for index, c in reading.cards.items()
     }
-    return cards, reading.agent and (reading.agent.state, reading.agent.version)
+    return cards, reading.agent and (reading.agent.state, reading.agent.version, reading.agent.problem)
 
 
 def _in_trouble(reading: NodeReading) -> set[int]:

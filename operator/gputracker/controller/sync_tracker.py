@@ -53,8 +53,9 @@ class TrackerSync:
             findings.append(Finding("KindsServed", False, "CRDUnavailable", " ".join(unusable)))
         if self.with_telemetry:
             problem = self.reconciler.books.telemetry_problem
+            reason = "NoSeries" if self.reconciler.books.prometheus_answers else "PrometheusUnavailable"
             findings.append(
-                Finding("Telemetry", False, "PrometheusUnavailable", f"There are no readings: {problem}.")
+                Finding("Telemetry", False, reason, f"There are no readings: {problem}.")
                 if problem
                 else Finding("Telemetry", True, "ReadingsCurrent", "Prometheus answers.")
             )

@@ -62,6 +62,8 @@ class AgentState:
     version: str | None = None
     # Unix time.
     heartbeat: float | None = None
+    # What it cannot read, in its own words.
+    problem: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

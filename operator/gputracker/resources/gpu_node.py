@@ -64,6 +64,8 @@ class Allocation(Part):
 class Hypervisor(Part):
     hypervisor_state: str | None = None
     """Running, or Degraded when the agent cannot read a source that the node has."""
+    message: str | None = None
+    """While it is Degraded: a source that it cannot read, and why."""
     hypervisor_version: str | None = None
     """The agent's version."""
     last_heartbeat_time: Time | None = None

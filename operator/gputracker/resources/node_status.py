@@ -182,4 +182,9 @@ def _hypervisor(reading: NodeReading | None, before: Json) -> Hypervisor | None:
     heartbeat = before.get("lastHeartbeatTime")
     if agent.heartbeat and not (heartbeat and abs(agent.heartbeat - seconds(heartbeat)) < HEARTBEAT_SECONDS):
         heartbeat = timestamp(agent.heartbeat)
-    return Hypervisor(hypervisor_state=agent.state, hypervisor_version=agent.version, last_heartbeat_time=heartbeat)
+    return Hypervisor(
+        hypervisor_state=agent.state,
+        message=agent.problem,
+        hypervisor_version=agent.version,
+        last_heartbeat_time=heartbeat,
+    )

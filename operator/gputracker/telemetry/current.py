@@ -31,7 +31,7 @@ _IDENTITY_LABELS = {
 _PROBLEMS = 'gputracker_agent_source_problem{reason!="absent"}'
 _HOST = {
     "agent": f"max by ({NODE},version) (timestamp(gputracker_agent_info) > time() - 90)",
-    "problems": f"max by ({NODE}) ({fresh(_PROBLEMS)})",
+    "problems": f"max by ({NODE},source,message) ({fresh(_PROBLEMS)})",
     "cpu_model": f"max by ({NODE},cpu_model,model_name) ({fresh('gputracker_host_info')} or {fresh('node_cpu_info')})",
     "memory_bytes": f"max by ({NODE}) ({fresh('gputracker_host_memory_total_bytes')})",
     "disk_bytes": f"max by ({NODE}) ({fresh('gputracker_host_disk_total_bytes')})",
@@ -68,7 +68,9 @@ async def current_readings(prometheus: Prometheus, nodes: Mapping[str, Node], no
             _note(cards[node][index], field, labels, value)
 
     async def read_hosts(field: str, query: str) -> None:
-        for labels, value in await prometheus.instant(query, now):
+        # Of several problems the last is kept, which is the cards' if they have one.
+        rows = await prometheus.instant(query, now)
+        for labels, value in sorted(rows, key=lambda row: (row[0].get("source") == "nvidia", row[0].get("source", ""))):
             if node := find(labels):
                 hosts[node][field] = labels, value
 
@@ -99,7 +101,9 @@ def _node_reading(cards: Mapping[int, _Fields], host: dict[str, tuple[Labels, fl
     agent, port = None, ""
     if "agent" in host:
         labels, seen_at = host["agent"]
-        agent = AgentState("Degraded" if "problems" in host else "Running", labels.get("version"), seen_at)
+        said = host.get("problems", ({}, 0))[0]
+        problem = f"{said.get('source')}: {said.get('message')}" if said else None
+        agent = AgentState("Degraded" if problem else "Running", labels.get("version"), seen_at, problem)
         port = labels.get("instance", "").rpartition(":")[2]
     cpu = host.get("cpu_model", ({}, 0))[0]
     memory, disk = (int(host[field][1]) if field in host else None for field in ("memory_bytes", "disk_bytes"))

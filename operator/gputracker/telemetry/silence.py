@@ -1,0 +1,38 @@
+"""Tells why a Prometheus that answers has no reading of any card, and the cure."""
+
+from collections.abc import Mapping
+
+from gputracker.ledger.readings import NodeReading
+from gputracker.telemetry.card_queries import IDENTITY, fresh
+from gputracker.telemetry.prometheus import Prometheus
+
+_NO_SERIES = (
+    "Prometheus answers, but has no series of our agent or of dcgm-exporter. It must scrape one of them: "
+    "set serviceMonitor.enabled, and give serviceMonitor.labels the labels that your Prometheus selects by "
+    "(for kube-prometheus-stack, `release` with the name of its Helm release)"
+)
+_NO_EXPORTER = (
+    "Prometheus scrapes the operator, but has no series of our agent or of dcgm-exporter. Set telemetry.enabled "
+    "and see that the agent runs, or have dcgm-exporter scraped: its ServiceMonitor may lack the `release` label"
+)
+_OTHER_NODES = (
+    "Prometheus has series of cards, but none names a node of this cluster in `node`, `Hostname` or `instance`. "
+    "Check its address, or relabel the exporter's series with the node's name"
+)
+_BLIND_AGENTS = "the agents are scraped, but read no card. The GPUNodes' status.hypervisorStatus may say why"
+
+
+async def why_silent(
+    prometheus: Prometheus, readings: Mapping[str, NodeReading], now: float, *, cards_expected: bool
+) -> str | None:
+    """None if there are readings, or if we are scraped and there is no card to read."""
+    if any(reading.cards for reading in readings.values()):
+        return None
+    scraped = bool(await prometheus.instant(f"count({fresh('gputracker_state_fresh')})", now))
+    if scraped and not cards_expected:
+        return None
+    if any(reading.agent for reading in readings.values()):
+        return _BLIND_AGENTS
+    if await prometheus.instant(f"count({IDENTITY})", now):
+        return _OTHER_NODES
+    return _NO_EXPORTER if scraped else _NO_SERIES
