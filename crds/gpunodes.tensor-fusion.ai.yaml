@@ -301,6 +301,9 @@ spec:
                   hypervisorState:
                     type: string
                     description: Running, or Degraded when the agent cannot read a source that the node has.
+                  message:
+                    type: string
+                    description: 'While it is Degraded: a source that it cannot read, and why.'
                   hypervisorVersion:
                     type: string
                     description: The agent's version.

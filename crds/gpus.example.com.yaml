@@ -183,7 +183,8 @@ spec:
                       description: Exact when DRA, HAMi or the kubelet names the card.
                   type: object
                 type: array
-                description: The pods that hold it.
+                description: The pods that hold it. Outside the operator's namespace, only those of the GPU's own
+                  namespace.
               conditions:
                 items:
                   properties:

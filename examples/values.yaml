@@ -5,5 +5,7 @@ api:
   enabled: true
 telemetry:
   prometheusUrl: http://prometheus-operated.monitoring:9090
+# With the Prometheus Operator, `report` and the alerts also need:
+# serviceMonitor: {enabled: true, labels: {release: kube-prometheus-stack}}
 config:
   prices: {T4: 0.35}

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -21,8 +22,11 @@ def generated_files() -> dict[Path, str]:
     for crd in custom_resource_definitions():
         name, switch = crd["metadata"]["name"], _SWITCHES[crd["spec"]["names"]["kind"]]
         files[f"crds/{name}.yaml"] = f"# {_NOTICE}\n{_yaml(crd)}"
-        crd["metadata"]["labels"] = {CRD_LABEL: "true"} | crd["metadata"]["labels"]
-        template = f"{{{{- /* {_NOTICE} */ -}}}}\n{{{{- if .Values.crds.{switch} }}}}\n{_yaml(crd)}{{{{- end }}}}\n"
+        own = " ".join(map(json.dumps, chain(*({CRD_LABEL: "true"} | crd["metadata"]["labels"]).items())))
+        crd["metadata"]["labels"] = "LABELS"
+        labels = f"{{{{ merge (dict {own}) (.Values.commonLabels | default dict) | toJson }}}}"
+        body = _yaml(crd).replace("LABELS", labels, 1)
+        template = f"{{{{- /* {_NOTICE} */ -}}}}\n{{{{- if .Values.crds.{switch} }}}}\n{body}{{{{- end }}}}\n"
         files[f"charts/gputracker/templates/crds/{name}.yaml"] = template
     return {REPOSITORY / path: text for path, text in files.items()}
 

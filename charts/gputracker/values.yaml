@@ -5,6 +5,11 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# On every object and every pod of the release.
+commonLabels: {}
+# Leaves user and group ids to the cluster. Helm detects OpenShift by itself; `helm template` needs to be told.
+openshift: false
+
 # With 2, a warm standby takes over within 20 s, and a PodDisruptionBudget keeps one up.
 replicaCount: 1
 
@@ -53,7 +58,7 @@ telemetry:
   # Writes a second for readings, over all objects.
   readingWrites: 2
   agent:
-    # "nvidia" where NVIDIA's runtime is not the default one.
+    # "nvidia" where NVIDIA's runtime is not the default one. See docs/platforms.md.
     runtimeClassName: ""
     # Reading MIG devices takes the capability SYS_ADMIN.
     migDevices: false
@@ -65,6 +70,16 @@ telemetry:
     resources:
       requests: {cpu: 10m, memory: 64Mi}
       limits: {memory: 192Mi}
+    affinity: {}
+    priorityClassName: ""
+    # As for the operator, below. The agent runs as root.
+    podLabels: {}
+    podAnnotations: {}
+    podSecurityContext: {}
+    securityContext: {}
+    extraEnv: []
+    extraVolumes: []
+    extraVolumeMounts: []
   prometheus:
     image: quay.io/prometheus/prometheus:v3.5.0
     retention: 31d
@@ -75,8 +90,17 @@ telemetry:
     verifyKubelets: false
     resources:
       requests: {cpu: 100m, memory: 512Mi}
+    # As for the operator, below.
+    podLabels: {}
+    podAnnotations: {}
+    podSecurityContext: {}
+    securityContext: {}
+    extraEnv: []
+    extraVolumes: []
+    extraVolumeMounts: []
 
-# For the Prometheus Operator. `labels` are those that your Prometheus selects by.
+# For the Prometheus Operator. `labels` are those that your Prometheus selects by:
+# for kube-prometheus-stack, `release` with the name of its Helm release.
 serviceMonitor:
   enabled: false
   labels: {}
@@ -97,4 +121,12 @@ nodeSelector: {}
 tolerations: []
 affinity: {}
 priorityClassName: ""
+podLabels: {}
 podAnnotations: {}
+# Laid over the chart's own, and null takes a field away. The pod has runAsNonRoot, the seccomp profile RuntimeDefault,
+# and 65532 as runAsUser, runAsGroup and fsGroup. The container has a read-only root, no capability and no escalation.
+podSecurityContext: {}
+securityContext: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -8,12 +8,12 @@ from hack import REPOSITORY
 from hack.tools import tool
 
 
-def template(values):
-    command = [tool("helm"), "template", "gputracker", REPOSITORY / "charts/gputracker", f"--set={values}"]
+def template(values, *flags):
+    command = [tool("helm"), "template", "gputracker", REPOSITORY / "charts/gputracker", f"--set={values}", *flags]
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def rendered(values):
-    done = template(values)
+def rendered(values, *flags):
+    done = template(values, *flags)
     assert done.returncode == 0, done.stderr
     return {(one["kind"], one["metadata"]["name"]): one for one in yaml.safe_load_all(done.stdout) if one}

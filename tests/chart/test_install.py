@@ -1,15 +1,21 @@
 """Helm against the real API server, and the Deployment's own arguments under its own ServiceAccount."""
 
 import json
+import socket
 import subprocess
 
+import httpx
 import pytest
 
 from hack import REPOSITORY
 from hack.builders import custom, gpu_node, pod
 from hack.cluster import RefusedError, path_of
+from hack.processes import free_port
+from hack.released import released
 from hack.scenarios import run_scenarios
-from hack.tools import tool
+from hack.tools import HELM_VERSION, tool
+from tests.agent.running import agent
+from tests.chart.rendering import rendered
 from tests.foreign_crds import NODE_CLAIM, OLD_TRACKER, TENSOR_FUSION
 from tests.watching import TRACKER, eventually, listed, names, status
 
@@ -30,9 +36,9 @@ def plane(bare_plane):
 
 @pytest.fixture
 def helm(plane, tmp_path):
-    def run(verb, *flags, check=True):
-        chart = [] if verb == "uninstall" else [CHART]
-        command = [tool("helm"), verb, "gputracker", *chart, f"--namespace={SPACE}", *flags]
+    def run(verb, *flags, check=True, chart=CHART):
+        charts = [] if verb == "uninstall" else [chart]
+        command = [tool("helm"), verb, "gputracker", *charts, f"--namespace={SPACE}", *flags]
         environment = {"KUBECONFIG": str(plane.kubeconfig), "HOME": str(tmp_path)}
         done = subprocess.run(command, env=environment, capture_output=True, text=True)
         assert not (check and done.returncode), done.stderr
@@ -110,6 +116,69 @@ def test_with_everything_on_the_operator_still_cannot_harm_the_cluster(cluster, 
     assert "nvidia.com/gpu" not in json.dumps(cluster.get("DaemonSet", "gputracker-agent", SPACE))
 
 
+def test_an_upgrade_that_reuses_the_released_charts_values_gives_the_pods_of_a_new_install(cluster, helm, tmp_path):
+    def pods():
+        owners = [one for kind in ("Deployment", "DaemonSet", "StatefulSet") for one in cluster.all(kind)]
+        return [one["spec"]["template"] for one in owners]
+
+    values = "--set=telemetry.enabled=true,telemetry.agent.migDevices=true,api.service.enabled=true,api.insecure=true"
+    helm("install", values, chart=released("charts/gputracker", tmp_path))
+    helm("upgrade", "--reuse-values")
+    upgraded = pods()
+    helm("uninstall")
+    helm("install", values)
+    assert (len(upgraded), upgraded) == (3, pods())
+
+
+def test_the_volumes_template_is_stored_as_it_is_rendered(cluster, helm):
+    helm("install", "--set=telemetry.enabled=true")
+    key = "StatefulSet", "gputracker-prometheus"
+    (ours,), (stored,) = (
+        one["spec"]["volumeClaimTemplates"]
+        for one in (rendered("telemetry.enabled=true")[key], cluster.get(*key, SPACE))
+    )
+    assert ours.keys() == stored.keys() - {"status"}
+
+
+def test_each_platforms_values_give_an_agent_that_the_api_server_takes(cluster, helm):
+    cluster.namespaces("agents")
+    cluster.call("POST", "/apis/node.k8s.io/v1/runtimeclasses", {"metadata": {"name": "nvidia"}, "handler": "nvidia"})
+    pods = {}
+    for file in (REPOSITORY / "examples/platforms").iterdir():
+        helm("upgrade", "--install", f"--values={file}")
+        template = cluster.get("DaemonSet", "gputracker-agent", SPACE)["spec"]["template"]
+        body = template | {"metadata": template["metadata"] | {"name": "trial"}}
+        pods[file.stem] = cluster.call("POST", path_of("Pod", "", "agents"), body, dryRun="All")
+        assert "Not tried there." in file.read_text()
+    containers = {name: one["spec"]["containers"][0] for name, one in pods.items()}
+    assert {name for name, one in containers.items() if one["securityContext"].get("privileged")} == {
+        "gke",
+        "openshift",
+    }
+    assert {name for name, one in pods.items() if "runtimeClassName" in one["spec"]} == {
+        "gpu-operator-cdi",
+        "openshift",
+    }
+    assert containers["bottlerocket"]["securityContext"]["capabilities"] == {"add": ["SYS_ADMIN"], "drop": ["ALL"]}
+    assert {"name": "LD_LIBRARY_PATH", "value": "/usr/local/nvidia/lib64"} in containers["gke"]["env"]
+    asked_for = f"nvidia.cdi.k8s.io/container.{containers['gpu-operator-nri']['name']}"
+    assert list(pods["gpu-operator-nri"]["metadata"]["annotations"]) == [asked_for]
+
+
+def test_every_port_listens_on_both_address_families(cluster, helm, start_as_deployed, monkeypatch, tmp_path):
+    port = free_port()
+    helm("install", f"--set=api.service.enabled=true,api.insecure=true,api.port={port}")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    ports = {port: "healthz", start_as_deployed().probes.base_url.port: "healthz"}
+    flags = rendered("telemetry.enabled=true")["DaemonSet", "gputracker-agent"]["spec"]["template"]["spec"]
+    with agent(tmp_path, *(flag for flag in flags["containers"][0]["args"] if flag.startswith("--host="))) as process:
+        hosts = ("127.0.0.1", "[::1]") if socket.has_dualstack_ipv6() else ("127.0.0.1",)
+        urls = [
+            f"http://{host}:{at}/{path}" for at, path in (ports | {process.port: "metrics"}).items() for host in hosts
+        ]
+        eventually(lambda: [url for url in urls if not httpx.get(url, trust_env=False, timeout=30).is_success], [])
+
+
 def test_the_provisioner_has_the_rights_that_it_needs(cluster, helm, start_as_deployed):
     cluster.create(NODE_CLAIM)
     helm("install", "--set=provisioner=karpenter")
@@ -137,7 +206,7 @@ def test_another_owners_crd_is_not_overwritten_unasked(cluster, helm, start_as_d
 def test_asked_to_it_takes_the_old_operators_crd_over_with_its_object(cluster, helm, start_as_deployed):
     cluster.add(OLD_TRACKER, gpu_node("a"))
     uid = cluster.create({"kind": "GPUTracker", "metadata": {"name": TRACKER}, "gpu_nodes": "a, b"})["metadata"]["uid"]
-    helm("install", "--take-ownership", "--force-conflicts")
+    helm("install", "--take-ownership", *([] if HELM_VERSION.startswith("3") else ["--force-conflicts"]))
     start_as_deployed()
     eventually(lambda: (listed(cluster), status(cluster, "GPUTracker", TRACKER)["totalGPUs"]), ("a", 4))
     assert cluster.get("GPUTracker", TRACKER)["metadata"]["uid"] == uid

@@ -42,6 +42,73 @@ def test_every_flag_that_the_chart_can_pass_exists(cli):
         assert all(path.startswith(tuple(mounts)) for path in re.findall(r"=(/\S+)", " ".join(flags)))
 
 
+OWNERS = {
+    "": ("Deployment", "gputracker"),
+    "telemetry.agent.": ("DaemonSet", "gputracker-agent"),
+    "telemetry.prometheus.": ("StatefulSet", "gputracker-prometheus"),
+}
+IDS = {"runAsUser", "runAsGroup", "fsGroup"}
+
+
+def pod_of(objects, prefix):
+    return objects[OWNERS[prefix]]["spec"]["template"]
+
+
+@pytest.mark.parametrize("flag", ["--set=openshift=true", "--api-versions=security.openshift.io/v1"])
+def test_on_openshift_no_id_is_fixed(flag):
+    usual, there = rendered("telemetry.enabled=true"), rendered("telemetry.enabled=true", flag)
+    for prefix in ("", "telemetry.prometheus."):
+        context = pod_of(usual, prefix)["spec"]["securityContext"]
+        assert {context[name] for name in IDS} == {65532}
+        assert pod_of(there, prefix)["spec"]["securityContext"] == {k: v for k, v in context.items() if k not in IDS}
+
+
+@pytest.mark.parametrize("prefix", OWNERS)
+def test_every_pod_takes_an_admins_settings(prefix):
+    settings = [
+        "podLabels.team=gpu",
+        r"podLabels.app\.kubernetes\.io/name=other",
+        "podAnnotations.note=yes-please",
+        "podSecurityContext.runAsUser=null",
+        "podSecurityContext.fsGroup=1000740000",
+        "securityContext.readOnlyRootFilesystem=false",
+        "securityContext.capabilities.add={NET_RAW}",
+        "extraEnv[0].name=NVIDIA_VISIBLE_DEVICES",
+        "extraEnv[0].value=void",
+        "extraVolumes[0].name=extra",
+        "extraVolumes[0].secret.secretName=extra",
+        "extraVolumeMounts[0].name=extra",
+        "extraVolumeMounts[0].mountPath=/extra",
+    ]
+    shown = pod_of(rendered(",".join(["telemetry.enabled=true", *(prefix + one for one in settings)])), prefix)
+    meta, spec, (container,) = shown["metadata"], shown["spec"], shown["spec"]["containers"]
+    assert (meta["labels"]["team"], meta["labels"]["app.kubernetes.io/name"]) == ("gpu", "gputracker")
+    assert meta["annotations"]["note"] == "yes-please"
+    assert "runAsUser" not in spec["securityContext"]
+    assert (spec["securityContext"]["fsGroup"], spec["securityContext"]["seccompProfile"]["type"]) == (
+        1000740000,
+        "RuntimeDefault",
+    )
+    assert container["securityContext"] == {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": False,
+        "capabilities": {"drop": ["ALL"], "add": ["NET_RAW"]},
+    }
+    assert [one["value"] for one in container["env"] if one["name"] == "NVIDIA_VISIBLE_DEVICES"] == ["void"]
+    assert (spec["volumes"][-1]["secret"], container["volumeMounts"][-1]["mountPath"]) == (
+        {"secretName": "extra"},
+        "/extra",
+    )
+
+
+def test_common_labels_are_on_everything_that_can_change():
+    switches = "telemetry.enabled=true,serviceMonitor.enabled=true,dashboard.enabled=true,replicaCount=2"
+    objects = rendered(f"{switches},commonLabels.owner=platform")
+    for body in (*objects.values(), *(pod_of(objects, prefix) for prefix in OWNERS)):
+        assert body["metadata"]["labels"]["owner"] == "platform"
+        assert "platform" not in str([body.get("spec", {}).get(name) for name in ("selector", "volumeClaimTemplates")])
+
+
 def test_prometheus_takes_the_bundled_configuration(tmp_path):
     files = rendered("telemetry.enabled=true")["ConfigMap", "gputracker-prometheus"]["data"]
     (tmp_path / "alerts.yaml").write_text(files["alerts.yaml"])

@@ -12,12 +12,16 @@ app.kubernetes.io/component: {{ index . 1 }}
 {{- /* Takes the root, a component's name, the suffix of the object's name and, optionally, more labels. */ -}}
 {{- define "gputracker.metadata" -}}
 {{- $root := index . 0 -}}
+{{- $own := dict "app.kubernetes.io/version" $root.Chart.AppVersion "app.kubernetes.io/managed-by" $root.Release.Service -}}
 name: {{ include "gputracker.name" $root }}{{ index . 2 }}
-labels:
-  {{- include "gputracker.selector" . | nindent 2 }}
-  app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
-  app.kubernetes.io/managed-by: {{ $root.Release.Service }}
-  {{- range slice . 3 }}{{ with . }}{{ toYaml . | nindent 2 }}{{ end }}{{ end }}
+labels: {{ include "gputracker.labels" (concat (list $root (index . 1) $own) (slice . 3)) }}
+{{- end }}
+
+{{- /* Takes the root, a component's name and sets of labels. Earlier ones win, and no value changes a selector's. */ -}}
+{{- define "gputracker.labels" -}}
+{{- $labels := include "gputracker.selector" . | fromYaml -}}
+{{- range append (slice . 2) (index . 0).Values.commonLabels }}{{ $labels = merge $labels (. | default dict) }}{{ end -}}
+{{ toJson $labels }}
 {{- end }}
 
 {{- define "gputracker.namespaced" -}}
@@ -30,18 +34,50 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
-{{- define "gputracker.restrictedPod" -}}
-runAsNonRoot: true
-runAsUser: 65532
-runAsGroup: 65532
-fsGroup: 65532
-seccompProfile: {type: RuntimeDefault}
+{{- /*
+Takes our settings and the user's, which are laid over them; null takes a field away.
+Ours stand here and not in values.yaml, because `helm upgrade --reuse-values` does not bring a newer chart's defaults.
+*/ -}}
+{{- define "gputracker.overlaid" -}}
+{{- $result := index . 0 -}}
+{{- range $field, $value := index . 1 -}}
+{{- if kindIs "invalid" $value -}}
+{{- $_ := unset $result $field -}}
+{{- else if and (kindIs "map" $value) (hasKey $result $field) -}}
+{{- $_ := set $result $field (include "gputracker.overlaid" (list (get $result $field) $value) | fromJson) -}}
+{{- else -}}
+{{- $_ := set $result $field $value -}}
+{{- end -}}
+{{- end -}}
+{{ toJson $result }}
 {{- end }}
 
+{{- /* Takes the root and the user's settings. OpenShift assigns each namespace its ids, and refuses all others. */ -}}
+{{- define "gputracker.restrictedPod" -}}
+{{- $root := index . 0 -}}
+{{- $ours := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- if not (or $root.Values.openshift ($root.Capabilities.APIVersions.Has "security.openshift.io/v1")) -}}
+{{- $ours = merge $ours (dict "runAsUser" 65532 "runAsGroup" 65532 "fsGroup" 65532) -}}
+{{- end -}}
+{{ include "gputracker.overlaid" (list $ours (index . 1)) }}
+{{- end }}
+
+{{- /* Takes the user's settings. */ -}}
 {{- define "gputracker.restrictedContainer" -}}
-allowPrivilegeEscalation: false
-readOnlyRootFilesystem: true
-capabilities: {drop: [ALL]}
+{{- $ours := dict "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- $given := . | default dict -}}
+{{- /* Either of these implies escalation. */ -}}
+{{- if not (or $given.privileged (has "SYS_ADMIN" (($given.capabilities).add | default list))) -}}
+{{- $_ := set $ours "allowPrivilegeEscalation" false -}}
+{{- end -}}
+{{ include "gputracker.overlaid" (list $ours $given) }}
+{{- end }}
+
+{{- /* The items of a list, to follow others in a template. */ -}}
+{{- define "gputracker.items" -}}
+{{- range . }}
+- {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{- define "gputracker.bundledPrometheus" -}}

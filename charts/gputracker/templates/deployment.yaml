@@ -16,8 +16,7 @@ spec:
       {{- include "gputracker.selector" (list . "operator") | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "gputracker.selector" (list . "operator") | nindent 8 }}
+      labels: {{ include "gputracker.labels" (list . "operator" .Values.podLabels) }}
       annotations:
         checksum/config: {{ toYaml .Values.config | sha256sum | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
@@ -25,8 +24,7 @@ spec:
       serviceAccountName: {{ $name }}
       # A Service named gputracker-api would set GPUTRACKER_API_PORT, which is one of our flags.
       enableServiceLinks: false
-      securityContext:
-        {{- include "gputracker.restrictedPod" . | nindent 8 }}
+      securityContext: {{ include "gputracker.restrictedPod" (list . .Values.podSecurityContext) }}
       {{- range $key, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with $value }}
       {{ $key }}: {{ toJson . }}
@@ -64,7 +62,7 @@ spec:
             {{- if or $api.enabled $api.service.enabled }}
             - --api-port={{ $api.port }}
             {{- if $api.service.enabled }}
-            - --api-host=0.0.0.0
+            - "--api-host=::"
             {{- end }}
             {{- if $api.tlsSecret }}
             - --api-tls-cert=/etc/gputracker/tls/tls.crt
@@ -86,6 +84,9 @@ spec:
             - --prometheus-ca-file=/etc/gputracker/prometheus-ca/ca.crt
             {{- end }}
             {{- end }}
+          {{- with .Values.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             {{- if $api.service.enabled }}
@@ -105,8 +106,7 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            {{- include "gputracker.restrictedContainer" . | nindent 12 }}
+          securityContext: {{ include "gputracker.restrictedContainer" .Values.securityContext }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             {{- range $volume, $source := merge (dict "config" .Values.config) $secrets }}
@@ -114,6 +114,7 @@ spec:
             - {name: {{ $volume }}, mountPath: /etc/gputracker/{{ $volume }}, readOnly: true}
             {{- end }}
             {{- end }}
+            {{- include "gputracker.items" .Values.extraVolumeMounts | nindent 12 }}
       volumes:
         - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 8Mi}}
         {{- if .Values.config }}
@@ -124,6 +125,7 @@ spec:
         - {name: {{ $volume }}, secret: {secretName: {{ quote $secret }}}}
         {{- end }}
         {{- end }}
+        {{- include "gputracker.items" .Values.extraVolumes | nindent 8 }}
 {{- with .Values.config }}
 ---
 apiVersion: v1

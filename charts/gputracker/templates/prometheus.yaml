@@ -50,15 +50,14 @@ spec:
       {{- include "gputracker.selector" (list . "prometheus") | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "gputracker.selector" (list . "prometheus") | nindent 8 }}
+      labels: {{ include "gputracker.labels" (list . "prometheus" $own.podLabels) }}
       annotations:
         checksum/config: {{ print (include "gputracker.prometheusConfig" .) (.Files.Get "files/alerts.yaml") | sha256sum | quote }}
+        {{- with $own.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ $name }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      securityContext:
-        {{- include "gputracker.restrictedPod" . | nindent 8 }}
+      securityContext: {{ include "gputracker.restrictedPod" (list . $own.podSecurityContext) }}
       containers:
         - name: prometheus
           image: {{ quote $own.image }}
@@ -68,20 +67,28 @@ spec:
             - --storage.tsdb.retention.time={{ $own.retention }}
             # On a full volume Prometheus stops, so the oldest history goes first.
             - --storage.tsdb.retention.size={{ mul (trimSuffix "Gi" $own.storage) 800 }}MB
+          {{- with $own.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: web, containerPort: 9090}
           readinessProbe:
             httpGet: {path: /-/ready, port: web}
           resources: {{ toJson $own.resources }}
-          securityContext:
-            {{- include "gputracker.restrictedContainer" . | nindent 12 }}
+          securityContext: {{ include "gputracker.restrictedContainer" $own.securityContext }}
           volumeMounts:
             - {name: config, mountPath: /etc/prometheus, readOnly: true}
             - {name: data, mountPath: /prometheus}
+            {{- include "gputracker.items" $own.extraVolumeMounts | nindent 12 }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
+        {{- include "gputracker.items" $own.extraVolumes | nindent 8 }}
+  # These cannot be changed once they are made, so they take no labels from the values.
   volumeClaimTemplates:
-    - metadata: {name: data}
+    # The API server adds these two fields, and Argo CD takes their absence for a difference.
+    - apiVersion: v1
+      kind: PersistentVolumeClaim
+      metadata: {name: data}
       spec:
         accessModes: [ReadWriteOnce]
         {{- with $own.storageClassName }}

@@ -3,6 +3,7 @@ kind: Service
 metadata:
   {{- include "gputracker.namespaced" (list . "operator" "-metrics") | nindent 2 }}
 spec:
+  # It has one address family, the cluster's first: with both, each replica would be scraped twice.
   clusterIP: None
   # A replica that is not ready is the one whose metrics say why.
   publishNotReadyAddresses: true
@@ -18,6 +19,7 @@ metadata:
   {{- include "gputracker.namespaced" (list . "api" "-api") | nindent 2 }}
 spec:
   type: {{ .Values.api.service.type }}
+  ipFamilyPolicy: PreferDualStack
   selector:
     {{- include "gputracker.selector" (list . "operator") | nindent 4 }}
   ports:

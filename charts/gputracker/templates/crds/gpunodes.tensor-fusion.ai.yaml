@@ -4,9 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: gpunodes.tensor-fusion.ai
-  labels:
-    gputracker.dev/crd: 'true'
-    app.kubernetes.io/managed-by: gputracker
+  labels: {{ merge (dict "gputracker.dev/crd" "true" "app.kubernetes.io/managed-by" "gputracker") (.Values.commonLabels | default dict) | toJson }}
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
@@ -303,6 +301,9 @@ spec:
                   hypervisorState:
                     type: string
                     description: Running, or Degraded when the agent cannot read a source that the node has.
+                  message:
+                    type: string
+                    description: 'While it is Degraded: a source that it cannot read, and why.'
                   hypervisorVersion:
                     type: string
                     description: The agent's version.

@@ -4,9 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: gpus.example.com
-  labels:
-    gputracker.dev/crd: 'true'
-    app.kubernetes.io/managed-by: gputracker
+  labels: {{ merge (dict "gputracker.dev/crd" "true" "app.kubernetes.io/managed-by" "gputracker") (.Values.commonLabels | default dict) | toJson }}
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
@@ -185,7 +183,8 @@ spec:
                       description: Exact when DRA, HAMi or the kubelet names the card.
                   type: object
                 type: array
-                description: The pods that hold it.
+                description: The pods that hold it. Outside the operator's namespace, only those of the GPU's own
+                  namespace.
               conditions:
                 items:
                   properties:

@@ -4,9 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: gputrackers.suse.tests.dev
-  labels:
-    gputracker.dev/crd: 'true'
-    app.kubernetes.io/managed-by: gputracker
+  labels: {{ merge (dict "gputracker.dev/crd" "true" "app.kubernetes.io/managed-by" "gputracker") (.Values.commonLabels | default dict) | toJson }}
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
