@@ -2,8 +2,10 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 
+from gputracker.resources.base import timestamp
 from hack.cluster import Cluster, RefusedError
 
 RUNNING = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
@@ -19,9 +21,13 @@ def kubelet(cluster: Cluster) -> Iterator[None]:
                 name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
                 with contextlib.suppress(RefusedError):  # It has gone meanwhile.
                     if "deletionTimestamp" in pod["metadata"]:
+                        # A real kubelet reports the pod's end before it removes the pod.
+                        if pod["status"]["phase"] != "Failed":
+                            cluster.patch("Pod", f"{name}/status", {"status": {"phase": "Succeeded"}}, namespace)
                         cluster.delete("Pod", name, namespace)
                     elif pod["status"]["phase"] == "Pending":
-                        cluster.patch("Pod", f"{name}/status", {"status": RUNNING}, namespace)
+                        started = RUNNING | {"startTime": timestamp(time.time())}
+                        cluster.patch("Pod", f"{name}/status", {"status": started}, namespace)
 
     thread = threading.Thread(target=run, daemon=True)
     thread.start()

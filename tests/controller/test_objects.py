@@ -3,7 +3,8 @@
 import json
 
 from hack.builders import GPU, custom, dra_device, gpu_node, node, pod, resource_claim, resource_slice
-from tests.ledgers import condition
+from hack.tools import KUBERNETES_VERSION
+from tests.ledgers import condition, message
 from tests.watching import TRACKER, eventually, listed, names, reasons, status
 
 
@@ -35,12 +36,13 @@ def test_the_command_line_and_the_operator_agree(plane, cluster, start, settled,
         pod("p").on("n" * 253).gpus(2),
     )
     start()
-    cluster.add(
-        resource_slice("dra", [dra_device(f"gpu-{at}", "24Gi", uuid=f"GPU-{at}", productName="L4") for at in "01"]),
-        claiming,
-        resource_claim("c", "dra", "gpu-1"),
-    )
-    eventually(lambda: status(cluster, "GPUNode", "dra")["allocationDetails"][0]["devices"], ["GPU-1"])
+    if KUBERNETES_VERSION >= "1.34":  # Earlier releases' DRA is in test_dra_versions.py.
+        cluster.add(
+            resource_slice("dra", [dra_device(f"gpu-{at}", "24Gi", uuid=f"GPU-{at}", productName="L4") for at in "01"]),
+            claiming,
+            resource_claim("c", "dra", "gpu-1"),
+        )
+        eventually(lambda: status(cluster, "GPUNode", "dra")["allocationDetails"][0]["devices"], ["GPU-1"])
     settled()
     printed = json.loads(cli("nodes", "-o", "json", "--kubeconfig", plane.kubeconfig, "--context", "local").out)
     for ours, stored in zip(printed["items"], cluster.all("GPUNode"), strict=True):
@@ -96,11 +98,15 @@ def test_gpus_survive_a_restart_of_the_device_plugin_and_of_the_operator(cluster
     cluster.add(body, pod("p").on("a").gpus(2))
     operator = start()
     before = uids(cluster)
+    # The kubelet first keeps the capacity of a plugin that has stopped.
+    cluster.patch("Node", "a/status", {"status": {"allocatable": {GPU: "0"}}})
+    eventually(lambda: "device plugin" in message(status(cluster, "GPU", "a-gpu-1"), "Ready"), True)
     cluster.patch(
         "Node", "a", {"metadata": {"labels": {key: None for key in body["metadata"]["labels"] if GPU in key}}}
     )
     cluster.patch("Node", "a/status", {"status": {"capacity": {GPU: "0"}, "allocatable": {GPU: "0"}}})
-    eventually(lambda: status(cluster, "GPUNode", "a")["availableGPUs"], 0)
+    eventually(lambda: condition(status(cluster, "GPUNode", "a"), "Consistent")[1], "LastKnownInventory")
+    assert status(cluster, "GPUNode", "a")["availableGPUs"] == 0
     operator.stop()
     start()
     shown = status(cluster, "GPUNode", "a")

@@ -4,6 +4,7 @@ from gputracker.ledger.accounting import account_for
 from gputracker.ledger.memory import GRACE_SECONDS
 from gputracker.ledger.records import NodeSpec
 from gputracker.ledger.settings import Settings
+from gputracker.resources.node_conditions import ready
 from gputracker.resources.node_status import NodeView, node_status
 from gputracker.resources.remembered import memory_in
 from hack.builders import GPU, gpu_node, node, pod
@@ -15,7 +16,16 @@ def after(earlier, now, *objects):
     return account_for(state_of(*objects).sources("a", memory), Settings(), now)
 
 
-def test_cards_stand_for_five_minutes_when_the_plugin_is_away():
+def test_a_plugin_that_stops_takes_the_allocatable_at_once_and_the_capacity_five_minutes_later():
+    account, seen = account_of(node("a").offers(GPU, 4)), []
+    for now, capacity in ((0, 4), (300, 0), (300 + GRACE_SECONDS, 0)):
+        account = after(account, now, node("a").offers(GPU, capacity, 0))
+        seen.append(figures(account))
+        assert "device plugin" in ready(account).message
+    assert seen == [(4, 0, 0, 4), (4, 0, 0, 4), (0, 0, 0, 0)]
+
+
+def test_cards_stand_for_five_minutes_when_the_capacity_goes_at_once():
     holder, bare = pod("p").on("a").gpus(2), node("a").offers(GPU, 0)
     away = after(account_of(gpu_node("a", 2).time_sliced(4), holder), 1000, bare, holder)
     assert figures(away) == (2, 0.5, 0, 0)

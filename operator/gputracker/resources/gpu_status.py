@@ -8,6 +8,7 @@ from gputracker.ledger.sizes import MIB, card_memory_bytes
 from gputracker.resources.base import Json, memory_quantity, timestamp
 from gputracker.resources.conditions import Finding, conditions
 from gputracker.resources.gpu import CardMemory, GPUSpec, GPUStatus, Holder, PowerLimit, Temperature, Utilization
+from gputracker.resources.node_conditions import NONE_OFFERED, none_offered
 
 # The fields of the spec that move with every reading.
 _VOLATILE = (
@@ -122,6 +123,7 @@ def _readiness(account: NodeAccount, index: int, reading: CardReading | None, *,
     if index in account.unhealthy:
         named = "The node reports this card as failed."
         inferred = "A card of this node does not work. No source says which one: it may be another."
+        inferred = NONE_OFFERED if none_offered(account) else inferred
         message = (reading and reading.fault) or (named if account.cards[index].failed else inferred)
         return "Failed", Finding("Ready", False, "GPUUnhealthy", message)
     if held:

@@ -6,6 +6,13 @@ from gputracker.ledger.readings import NodeReading
 from gputracker.resources.base import timestamp
 from gputracker.resources.conditions import Finding, some
 
+NONE_OFFERED = "The node offers none of its cards. Its device plugin is not running, or all of them have failed."
+
+
+def none_offered(account: NodeAccount) -> bool:
+    """The kubelet reports a plugin that has stopped just as it does one whose cards have all failed."""
+    return len(account.unhealthy) == len(account.cards) and not all(card.failed for card in account.cards)
+
 
 def ready(account: NodeAccount) -> Finding:
     if not account.node.ready:
@@ -13,7 +20,8 @@ def ready(account: NodeAccount) -> Finding:
     if not account.cards:
         return Finding("Ready", False, "NoGPUs", "The node offers no card. Is a device plugin running on it?")
     if len(account.unhealthy) == len(account.cards):
-        return Finding("Ready", False, "NoHealthyGPU", "None of the node's cards works.")
+        message = NONE_OFFERED if none_offered(account) else "None of the node's cards works."
+        return Finding("Ready", False, "NoHealthyGPU", message)
     return Finding("Ready", True, "GPUsReady", "The node and its cards are ready.")
 
 
@@ -21,7 +29,8 @@ def degraded(account: NodeAccount) -> Finding:
     if not account.unhealthy:
         return Finding("Degraded", False, "AllGPUsHealthy", "No card is missing.")
     cards = len(account.cards)
-    return Finding("Degraded", True, "GPUsUnhealthy", f"{cards - len(account.unhealthy)} of {cards} cards work.")
+    message = NONE_OFFERED if none_offered(account) else f"{cards - len(account.unhealthy)} of {cards} cards work."
+    return Finding("Degraded", True, "GPUsUnhealthy", message)
 
 
 def schedulable(account: NodeAccount) -> Finding:
