@@ -173,7 +173,9 @@ def test_a_pod_is_judged_by_its_own_history_and_changed_by_its_uid(cluster, serv
 
     cluster.delete("StatefulSet", "replaced")
     cluster.create(pod("replaced").deployment() | {"kind": "StatefulSet"})
-    assert [api.post(f"{ADVICE}/{idle[name]['id']}/apply").status_code for name in ("old", "replaced")] == [200, 400]
+    cluster.patch("StatefulSet", "again", {"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}})
+    replies = {name: api.post(f"{ADVICE}/{one['id']}/apply").status_code for name, one in idle.items()}
+    assert replies == {"old": 200, "replaced": 400, "again": 400}
     assert [one["metadata"]["name"] for one in cluster.all("StatefulSet") if not one["spec"]["replicas"]] == ["old"]
 
 

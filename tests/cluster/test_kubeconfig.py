@@ -282,14 +282,17 @@ def test_the_operator_acts_as_whom_it_is_told_and_renews_a_plugins_token(plane, 
     eventually(lambda: 'User "bob" cannot' in refused.probes.get("/readyz").text, True)
 
 
-def test_a_running_client_does_not_follow_its_kubeconfig_to_another_cluster(plane, staging, tmp_path):
-    async def asked_twice():
+def test_a_running_client_does_not_follow_its_kubeconfig_to_another_cluster(plane, staging, tmp_path, monkeypatch):
+    async def ask_after_changes():
         async with Client(lambda: load_credentials(None, None)) as client:
-            await client.call("POST", WHO, body={})
-            write(tmp_path / ".kube/config", staging)
+            write(tmp_path / "first", staging, name="staging")
             client.refused()
-            await client.call("POST", WHO, body={})
+            assert (await client.call("POST", WHO, body={}))["status"]["userInfo"]["username"] == "admin"
+            assert client.credentials.server == plane.url
+            write(tmp_path / "second", staging, name="prod")
+            client.refused()
+            with pytest.raises(ApiError, match="another cluster"):
+                await client.call("POST", WHO, body={})
 
-    write(tmp_path / ".kube/config", plane)
-    with pytest.raises(ApiError, match="another cluster"):
-        asyncio.run(asked_twice())
+    monkeypatch.setenv("KUBECONFIG", f"{tmp_path / 'first'}:{write(tmp_path / 'second', plane, name='prod')}")
+    asyncio.run(ask_after_changes())

@@ -78,6 +78,9 @@ def test_a_cluster_without_cards_needs_only_the_operator_scraped(cluster, start,
     assert telemetry(cluster) == "False"
     prometheus.scrape("operator", operator.probes.base_url.port)
     eventually(lambda: telemetry(cluster), "True")
+    before = writes(cluster)
+    start(f"--prometheus-url={prometheus.url}")
+    assert writes(cluster) == before
 
 
 def test_allocation_carries_on_while_prometheus_hangs_or_is_gone(cluster, start, prometheus, exporter, settled):

@@ -13,8 +13,6 @@ from gputracker.ledger.records import Pod, PodKey
 LEAST_SECONDS = 3600
 # Their pods come from a template that can be changed.
 _RESIZABLE = ("Deployment", "StatefulSet", "DaemonSet")
-# Their pods get random names, which no later pod has.
-_RANDOMLY_NAMED = ("Deployment", "DaemonSet")
 # How each of them names its pods.
 _POD_NAMES = {
     "Deployment": r"(.+)-[a-z0-9]{6,10}-[a-z0-9]{5}",
@@ -45,12 +43,7 @@ class Workload:
 
 def start_times(ledger: Ledger) -> dict[PodKey, float]:
     """Of the pods whose name an earlier pod may have had."""
-    return {
-        key: pod.started
-        for pods in ledger.pods.values()
-        for key, pod in pods.items()
-        if pod.started is not None and not (pod.workload.group == "apps" and pod.workload.kind in _RANDOMLY_NAMED)
-    }
+    return {key: pod.started for pods in ledger.pods.values() for key, pod in pods.items() if pod.started is not None}
 
 
 def workloads(ledger: Ledger, history: History) -> list[Workload]:

@@ -45,6 +45,10 @@ async def _patch(caller: Caller, one: Recommendation, change: Change, patch: Jso
         raise _stale(one, f"its pods are not those of the {target.kind} that has this name now")
     if not _still_as_advised(workload, patch, change):
         raise _stale(one, "its workload has changed")
+    retention = workload["spec"].get("persistentVolumeClaimRetentionPolicy") or {}
+    if "replicas" in patch["spec"] and retention.get("whenScaled") == "Delete":
+        message = "The recommendation takes a person. Stopping this StatefulSet would delete its volumes"
+        raise RestError(400, message, resource_id=one.id)
     # With a UID in the patch, the API server refuses it for another object of this name.
     pinned = patch | {"metadata": {"uid": workload["metadata"]["uid"]}}
     await caller.client.read("PATCH", path, as_parameters(dry_run), pinned, STRATEGIC_PATCH)

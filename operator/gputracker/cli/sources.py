@@ -95,7 +95,7 @@ def load(
 
     async def read(prometheus: Prometheus) -> None:
         state.readings = await current_readings(prometheus, state.nodes, time.time())
-        if why := await why_silent(prometheus, state.readings, time.time(), cards_expected=True):
+        if why := await why_silent(prometheus, state.readings, time.time(), lambda: True):
             notes.append(f"No readings: {why}.")
 
     try:

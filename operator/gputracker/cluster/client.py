@@ -34,7 +34,6 @@ class ApiError(Exception):
 
 class Client:
     def __init__(self, load: Callable[[], Credentials]) -> None:
-        self._load = load
         self.credentials = load()
         self._caller: str | None = None
         self._identity: Headers = []
@@ -76,7 +75,7 @@ class Client:
     def _renew(self) -> None:
         try:
             if self._refused or time.time() >= self.credentials.expires_at:
-                fresh = self._load()
+                fresh = self.credentials.reload()
                 if fresh.server != self.credentials.server:
                     raise UserError(f"the kubeconfig now names another cluster, {fresh.server}")
                 self.credentials, self._refused = fresh, False

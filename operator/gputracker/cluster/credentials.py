@@ -7,6 +7,7 @@ import ssl
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -35,17 +36,19 @@ class Credentials:
     impersonation: Headers
     # The Unix time from which they must be loaded again.
     expires_at: float
+    # From the same context, whichever is current by then.
+    reload: Callable[[], "Credentials"]
 
 
 def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials:
     chosen = choose(kubeconfig, context)
     try:
-        return _credentials(chosen)
+        return _credentials(chosen, partial(load_credentials, kubeconfig, chosen.context))
     except (OSError, ValueError) as error:
         raise UserError(f"no cluster: cannot use {chosen.cluster.server}: {error}") from None
 
 
-def _credentials(chosen: Chosen) -> Credentials:
+def _credentials(chosen: Chosen, reload: Callable[[], Credentials]) -> Credentials:
     cluster, user = chosen.cluster, chosen.user
     certificate = _content(user.client_certificate, user.client_certificate_data)
     secure = certificate or cluster.certificate_authority or cluster.certificate_authority_data
@@ -66,7 +69,7 @@ def _credentials(chosen: Chosen) -> Credentials:
     return Credentials(
         server=str(server).rstrip("/"),
         namespace=chosen.namespace,
-        in_cluster=chosen.in_cluster,
+        in_cluster=chosen.context is None,
         tls=tls,
         anonymous_tls=_tls(cluster),
         server_name=(cluster.tls_server_name or None) if server.scheme == "https" else None,
@@ -74,6 +77,7 @@ def _credentials(chosen: Chosen) -> Credentials:
         authorization=authorization,
         impersonation=_impersonation(user),
         expires_at=issued.expiration_timestamp.timestamp() if issued.expiration_timestamp else math.inf,
+        reload=reload,
     )
 
 

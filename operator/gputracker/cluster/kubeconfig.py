@@ -74,8 +74,8 @@ class Chosen:
     cluster: Cluster
     user: User
     namespace: str
-    # The service account stands in for a kubeconfig.
-    in_cluster: bool = False
+    # None: the service account stands in for a kubeconfig.
+    context: str | None
 
 
 def choose(kubeconfig: str | None, context: str | None) -> Chosen:
@@ -132,7 +132,7 @@ def _of_context(name: str, entries: dict[tuple[str, str], dict[str, Any]]) -> Ch
         raise ValueError(f"the cluster '{context.cluster}' has no server")
     # kubectl, too, goes on as nobody without the user, which is enough behind `kubectl proxy`.
     user = msgspec.convert(entries.get(("user", context.user), {}), User)
-    return Chosen(cluster, user, context.namespace or (_own_namespace() if _in_pod() else "default"))
+    return Chosen(cluster, user, context.namespace or (_own_namespace() if _in_pod() else "default"), name)
 
 
 def _in_pod() -> bool:
@@ -144,7 +144,7 @@ def _service_account() -> Chosen:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = Cluster(server, certificate_authority=str(_SERVICE_ACCOUNT / "ca.crt"))
-    return Chosen(cluster, User(token_file=str(_SERVICE_ACCOUNT / "token")), _own_namespace(), in_cluster=True)
+    return Chosen(cluster, User(token_file=str(_SERVICE_ACCOUNT / "token")), _own_namespace(), None)
 
 
 def _own_namespace() -> str:

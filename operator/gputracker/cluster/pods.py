@@ -10,7 +10,7 @@ import msgspec
 from gputracker.cluster.pod_spec import ClaimReference, PodSpec, demand_of
 from gputracker.cluster.quantities import quantity
 from gputracker.cluster.wire import Metadata, Wire, shared, shared_map
-from gputracker.cluster.workloads import models_of, traits_of, workload_of
+from gputracker.cluster.workloads import models_of, reuses_names, traits_of, workload_of
 from gputracker.ledger.records import Pod, PodKey
 from gputracker.ledger.vendors.keys import POD_ANNOTATIONS, QUANTITY_ANNOTATIONS
 from gputracker.resources.base import seconds
@@ -59,10 +59,11 @@ def read_pod(raw: bytes | msgspec.Raw) -> tuple[PodKey, Pod | None]:
     # Only the labels of a pod that may hold cards are ever looked at.
     special = annotations or claims or any("/" in name for name in demand.requests)
     waiting = () if node else status.conditions or ()
+    workload, started = workload_of(meta), status.start_time or meta.creation_timestamp
     return key, Pod(
         namespace=key[0],
         name=meta.name,
-        workload=workload_of(meta),
+        workload=workload,
         uid=meta.uid or "",
         node=intern(node) if node else None,
         phase=intern(status.phase or "Pending"),
@@ -81,7 +82,7 @@ def read_pod(raw: bytes | msgspec.Raw) -> tuple[PodKey, Pod | None]:
         constraints=demand.constraints,
         scheduler_message=next((shared(one.message) for one in waiting if one.type == "PodScheduled"), None),
         traits=traits_of(meta, spec),
-        started=seconds(started) if (started := status.start_time or meta.creation_timestamp) else None,
+        started=seconds(started) if started and reuses_names(workload) else None,
     )
 
 

@@ -54,6 +54,11 @@ def _top(kind: str, name: str, group: str, labels: Mapping[str, str]) -> Workloa
     return Workload(kind, name, group)
 
 
+def reuses_names(workload: Workload) -> bool:
+    """A Deployment and a DaemonSet give each pod a random name."""
+    return workload.group != "apps" or workload.kind not in ("Deployment", "DaemonSet")
+
+
 def traits_of(meta: Metadata, spec: PodSpec) -> Traits:
     annotations = meta.annotations or {}
     grouped = not (GANG_KEYS.isdisjoint(meta.labels or ()) and GANG_KEYS.isdisjoint(annotations))

@@ -62,9 +62,7 @@ class ReadingsFeed:
         readings: Mapping[str, NodeReading]
         try:
             readings = await current_readings(self._prometheus, dict(books.state.nodes), time.time())
-            # Before the first accounts are drawn up, it is not known that there are no cards.
-            expected = not books.complete or any(account.cards for account in books.accounts.values())
-            problem = await why_silent(self._prometheus, readings, time.time(), cards_expected=expected)
+            problem = await why_silent(self._prometheus, readings, time.time(), self._has_cards)
             self._read_at, books.prometheus_answers = time.monotonic(), True
         except PrometheusError as error:
             readings = books.state.readings if time.monotonic() - self._read_at < STALE_SECONDS else {}
@@ -76,6 +74,12 @@ class ReadingsFeed:
             for pool in self._reconciler.pools.by_name.values():
                 pool.members_changed.poke()
         await self._take(readings)
+
+    def _has_cards(self) -> bool:
+        books = self._books
+        # The first poll comes before the first accounts, which depend on it.
+        accounts = books.accounts if books.complete else books.state.ledger(time.time()).accounts
+        return any(account.cards for account in accounts.values())
 
     async def _take(self, readings: Mapping[str, NodeReading]) -> None:
         state = self._books.state

@@ -162,7 +162,7 @@ class Pod:
     # What the scheduler last said of a pod that it could not place.
     scheduler_message: str | None = None
     traits: Traits = Traits()
-    # Unix time. History from before it is that of another pod with the same name.
+    # Unix time, if an earlier pod may have had this name: history from before it is that pod's.
     started: float | None = None
 
     @property

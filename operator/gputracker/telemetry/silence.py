@@ -1,6 +1,6 @@
 """Tells why a Prometheus that answers has no reading of any card, and the cure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from gputracker.ledger.readings import NodeReading
 from gputracker.telemetry.card_queries import IDENTITY, fresh
@@ -23,13 +23,13 @@ _BLIND_AGENTS = "the agents are scraped, but read no card. The GPUNodes' status.
 
 
 async def why_silent(
-    prometheus: Prometheus, readings: Mapping[str, NodeReading], now: float, *, cards_expected: bool
+    prometheus: Prometheus, readings: Mapping[str, NodeReading], now: float, has_cards: Callable[[], bool]
 ) -> str | None:
     """None if there are readings, or if we are scraped and there is no card to read."""
     if any(reading.cards for reading in readings.values()):
         return None
     scraped = bool(await prometheus.instant(f"count({fresh('gputracker_state_fresh')})", now))
-    if scraped and not cards_expected:
+    if scraped and not has_cards():
         return None
     if any(reading.agent for reading in readings.values()):
         return _BLIND_AGENTS
