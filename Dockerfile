@@ -9,6 +9,10 @@ COPY operator operator
 RUN /opt/gputracker/bin/pip install --no-cache-dir --no-deps . && /opt/gputracker/bin/pip uninstall --yes pip
 
 FROM ${BASE_IMAGE}
+# The base has no bytecode for the standard library, and a read-only root keeps none.
+# Without this the agent would compile part of it at every scrape.
+RUN python3 -m compileall -q -x '/(test|idlelib|lib2to3|tkinter|site-packages)/' \
+    "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /opt/gputracker /opt/gputracker
 # With an arena for each thread, glibc keeps memory that Python has given back.
 ENV PATH=/opt/gputracker/bin:$PATH MALLOC_ARENA_MAX=2

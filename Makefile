@@ -1,14 +1,15 @@
-# Needs Python 3.11 or later and make, and for the tests git and Chromium. All else is fetched into .venv and .tools.
+# Needs Python 3.11 or later and make, and for the tests Linux, git and Chromium. All else is fetched into .venv and .tools.
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 # Packages are compiled on first use. Without the cache, each of the tests' many starts would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test browser lint demo bench soak e2e-kind generate lock
+.PHONY: test browser lint demo bench soak e2e-node e2e-kind generate lock
 
+# TEST_KUBERNETES=1.29 and TEST_HELM=3 choose other versions; TESTS="tests/chart tests/controller" runs only those.
 test: lint browser
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(TESTS)
 
 # As root on Debian, as in a container, it installs Chromium; elsewhere it says that one is needed.
 browser:
@@ -32,6 +33,10 @@ bench: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m hack.soak $(if $(STEPS),--steps $(STEPS)) $(if $(SEED),--seed $(SEED))
+
+# A real kubelet in QEMU. Needs root on Debian or Ubuntu, and no Docker.
+e2e-node: $(READY)
+	@$(BIN)/python -m hack.e2e_node
 
 # Needs Docker.
 e2e-kind: $(READY)

@@ -16,3 +16,12 @@ jobs:
         with:
           python-version: "3.11"
       - run: make e2e-kind
+  node:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # for the released chart
+      - run: sudo git config --global --add safe.directory "$PWD"
+      - run: sudo make e2e-node

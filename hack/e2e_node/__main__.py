@@ -1,0 +1,66 @@
+"""Sets the machine up, boots the node, and prints one line for each scenario."""
+
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from hack.control_plane import ControlPlane
+from hack.e2e_node.cache import run
+from hack.e2e_node.guest import Guest, booted
+from hack.e2e_node.scenarios import Scenarios
+from hack.tools import tool
+
+_PACKAGES_BY_PROGRAM = {
+    "buildah": "buildah",
+    "gcc": "gcc libc6-dev",
+    "mkfs.ext4": "e2fsprogs",
+    "mmdebstrap": "mmdebstrap debian-archive-keyring",
+    "nc": "netcat-openbsd",
+    "qemu-system-x86_64": "qemu-system-x86",
+}
+
+
+def main() -> None:
+    if platform.machine() != "x86_64" or not shutil.which("apt-get") or os.geteuid():
+        sys.exit("make e2e-node needs root on Debian or Ubuntu for x86-64; a container or a virtual machine will do.")
+    if missing := " ".join(packages for name, packages in _PACKAGES_BY_PROGRAM.items() if not shutil.which(name)):
+        print(f"Installing {missing}", file=sys.stderr)
+        run("apt-get", "update")
+        run("apt-get", "install", "--yes", "--no-install-recommends", *missing.split())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory() as directory, ControlPlane(Path(directory), kubelets=True) as plane:
+        plane.start_scheduler()
+        plane.start_controllers()
+        with booted(plane) as guest:
+            _run_scenarios(plane, guest)
+            _kubectl(plane, "get", "gputrackers,gpunodes,gpus", "--all-namespaces")
+
+
+def _run_scenarios(plane: ControlPlane, guest: Guest) -> None:
+    for name, scenario in Scenarios(plane, guest).in_order().items():
+        began = time.monotonic()
+        try:
+            seen = scenario()
+        except Exception as error:
+            _kubectl(plane, "get", "pods,events", "--all-namespaces")
+            print(guest.shell("tail -n 20 /var/log/kubelet.log /var/log/pods/*/*/*.log; true"))
+            sys.exit(f"FAILED  {name}: {error!r}")
+        print(f"ok {time.monotonic() - began:4.0f} s  {name}: {seen}", flush=True)
+
+
+def _kubectl(plane: ControlPlane, *arguments: str) -> None:
+    where = (f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={plane.directory / 'kubectl'}")
+    subprocess.run([tool("kubectl"), *where, *arguments], check=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,279 @@
+"""What happens to a real node with gputracker on it, one scenario after another. Each returns what it saw."""
+
+import json
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+from gputracker.resources.names import DEFAULT_TRACKER
+from hack import REPOSITORY
+from hack.builders import GPU, custom, pod
+from hack.cluster import Json
+from hack.control_plane import ControlPlane
+from hack.e2e_node.guest import DRIVER_STAND_IN, NODE, Guest
+from hack.e2e_node.images import OPERATOR, PAUSE, PROMETHEUS, RELEASED
+from hack.processes import wait_for
+from hack.released import released
+from hack.tools import tool
+
+NAMESPACE = "gputracker"
+
+_CHART = REPOSITORY / "charts/gputracker"
+_CARDS = 4
+# The processor is emulated, and takes half a minute to start Python.
+_PATIENCE_SECONDS = 400
+_OUR_KINDS = ("GPUTracker", "GPUNode", "GPU")
+_TELEMETRY = f"--set=telemetry.enabled=true,telemetry.prometheus.image={PROMETHEUS}"
+# The example for GKE, and beside its one variable as much time for a reading as a scrape allows.
+_AGENT = (
+    f"--values={REPOSITORY / 'examples/platforms/gke.yaml'}",
+    "--set-string=telemetry.agent.extraEnv[1].name=GPUTRACKER_READ_TIMEOUT,telemetry.agent.extraEnv[1].value=9",
+)
+
+
+class Scenarios:
+    def __init__(self, plane: ControlPlane, guest: Guest) -> None:
+        self._plane, self._cluster, self._guest = plane, plane.cluster, guest
+        # By pod and container, of every pod that has been seen.
+        self._restarts: dict[tuple[str, str], int] = {}
+
+    def in_order(self) -> dict[str, Callable[[], str]]:
+        return {
+            "helm install with no values": self._install,
+            "the node is labelled and tracked": self._label,
+            "a pod takes a card, ends and frees it": self._take_and_free,
+            "a card turns unhealthy": self._fail_a_card,
+            "the plugin restarts with time slices": self._slice,
+            "the agent starts before the driver, says so and recovers": self._late_driver,
+            "the agent names the holder": self._name_the_holder,
+            "helm upgrade from the released chart keeps every object": self._upgrade,
+            "no container restarts": self._no_restarts,
+        }
+
+    def _install(self) -> str:
+        self._until("the node to be Ready", lambda: _condition(self._get("Node", NODE), "Ready"), "True")
+        self._helm("install", _CHART, "--create-namespace")
+        self._until_ready("operator")
+        self._until("an empty tracker", lambda: self._get("GPUTracker", DEFAULT_TRACKER)["gpu_nodes"], "")
+        system = self._get("Node", NODE)["status"]["nodeInfo"]
+        return f"Ready on kubelet {system['kubeletVersion']}, {system['containerRuntimeVersion']}"
+
+    def _label(self) -> str:
+        self._offer()
+        self._cluster.create(_plugin())
+        self._until(
+            "the cards to be missed", lambda: _condition(self._get("GPUTracker", DEFAULT_TRACKER), "Complete"), "False"
+        )
+        # The labels beside ours are those of GPU feature discovery.
+        described = {f"{GPU}.product": "Tesla-T4", f"{GPU}.count": str(_CARDS), f"{GPU}.memory": "15360"}
+        self._cluster.patch("Node", NODE, {"metadata": {"labels": {"node-type": "gpu-node", **described}}})
+        self._until("the list", lambda: self._get("GPUTracker", DEFAULT_TRACKER)["gpu_nodes"], NODE)
+        self._until("an object for each card", lambda: len(self._cluster.all("GPU")), _CARDS)
+        return self._until_counted(held=0, free=4)
+
+    def _take_and_free(self) -> str:
+        self._run("brief", "until [ -e /cards/done ]; do sleep 1; done")
+        taken = self._until_counted(held=1, free=3)
+        self._guest.shell("touch /cards/done")
+        self._until("the pod to end", lambda: self._get("Pod", "brief")["status"]["phase"], "Succeeded")
+        return f"{taken}; then {self._until_counted(held=0, free=4)}"
+
+    def _fail_a_card(self) -> str:
+        self._offer(broken=2)
+        broken = self._until_counted(held=0, free=3, down=1)
+        self._until("the condition", lambda: _condition(self._get("GPUNode", NODE), "Degraded"), "True")
+        self._offer()
+        return f"{broken}; then {self._until_counted(held=0, free=4)}"
+
+    def _slice(self) -> str:
+        cards = self._uids("GPU")
+        self._cluster.call("DELETE", "/api/v1/namespaces/default/pods/plugin")
+        self._until("the plugin to have gone", lambda: self._cluster.get("Pod", "plugin"), None)
+        away = self._until_counted(held=0, free=0, down=4)
+        self._offer(slices=4)
+        shared = {
+            f"{GPU}.product": "Tesla-T4-SHARED",
+            f"{GPU}.replicas": "4",
+            f"{GPU}.sharing-strategy": "time-slicing",
+        }
+        self._cluster.patch("Node", NODE, {"metadata": {"labels": shared}})
+        self._cluster.create(_plugin())
+        self._until("16 units", lambda: self._get("Node", NODE)["status"]["allocatable"][GPU], "16")
+        self._run("sliced", "sleep infinity")
+        counted = self._until_counted(held=0.25, free=3.75)
+        self._until("the way of sharing", lambda: self._get("GPUNode", NODE)["status"]["sharing"], "TimeSlicing")
+        self._until("the same objects", lambda: self._uids("GPU"), cards)
+        return f"while it is away {away}; with 16 units {counted}"
+
+    def _late_driver(self) -> str:
+        """The node is laid out as GKE's are, and the values are the example for GKE."""
+        self._guest.shell(f"for card in $(seq 0 {_CARDS - 1}); do mknod /dev/nvidia$card c 195 $card; done")
+        self._guest.shell("mkdir -p /volume")
+        self._cluster.create(_volume())
+        self._helm("upgrade", _CHART, "--reset-then-reuse-values", *_AGENT, _TELEMETRY)
+        self._until_ready("agent", "operator", "prometheus")
+        self._name_prometheus()
+        self._until("the agent to say so", lambda: "cannot be read" in self._agent().get("message", ""), True)
+        before = self._agent()
+        self._guest.shell(f"install -D {DRIVER_STAND_IN} /home/kubernetes/bin/nvidia/lib64/libnvidia-ml.so.1")
+        self._until("the agent to recover", lambda: self._agent()["hypervisorState"], "Running")
+        self._until("readings", lambda: _condition(self._get("GPUTracker", DEFAULT_TRACKER), "Telemetry"), "True")
+        return f"{before['hypervisorState']} ({before['message'].partition('.')[0]}), then Running"
+
+    def _name_the_holder(self) -> str:
+        # The kubelet's own record of whom it gave what, which the agent does not read.
+        checkpoint = json.loads(self._guest.shell("cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"))
+        uid = self._get("Pod", "sliced")["metadata"]["uid"]
+        (entry,) = (one for one in checkpoint["Data"]["PodDeviceEntries"] if one["PodUID"] == uid)
+        ((unit,),) = entry["DeviceIDs"].values()
+
+        def holdings() -> object:
+            details = self._get("GPUNode", NODE)["status"]["allocationDetails"]
+            return [(one["podName"], one["devices"], one["attribution"]) for one in details]
+
+        self._until("the holder", holdings, [("sliced", [unit.partition("::")[0]], "Exact")])
+        return f"default/sliced holds {unit.partition('::')[0]}, Exact; the kubelet gave it {unit}"
+
+    def _upgrade(self) -> str:
+        self._helm("uninstall", "--wait")
+        self._until("its pods to end", lambda: self._cluster.all("Pod", NAMESPACE), [])
+        for crd in self._cluster.all("CustomResourceDefinition"):
+            self._cluster.delete("CustomResourceDefinition", crd["metadata"]["name"])
+        self._until("a cluster without it", lambda: self._cluster.all("CustomResourceDefinition"), [])
+        chart = released("charts/gputracker", self._plane.directory)
+        self._helm("install", chart, f"--set=image.tag={RELEASED.rpartition(':')[2]}", _TELEMETRY)
+        self._until_ready("agent", "operator", "prometheus")
+        self._until_counted(held=0.25, free=3.75)
+        self._cluster.patch("GPUNode", NODE, {"spec": {"costPerHour": "1.40"}})
+        self._cluster.add(
+            custom("GPUTracker", "pool", nodeSelector={"matchLabels": {"node-type": "gpu-node"}}),
+            custom("GPUNode", "spare", manageMode="Manual"),
+            custom("GPU", "desk", "default", model="RTX 3090", nodeName="desk"),
+        )
+        self._until(
+            "every status", lambda: sum("status" in one for kind in _OUR_KINDS for one in self._cluster.all(kind)), 9
+        )
+        before = self._uids(*_OUR_KINDS, "PersistentVolumeClaim")
+
+        self._helm("upgrade", _CHART, "--reuse-values", "--set=image.tag=", *_AGENT)
+        self._until_ready("agent", "operator", "prometheus")
+        self._name_prometheus()
+        # Only the new operator, with the new agent, writes this.
+        self._until(
+            "the new release to write",
+            lambda: self._get("GPUNode", NODE)["status"]["allocationDetails"][0]["attribution"],
+            "Exact",
+        )
+        self._until("the same objects", lambda: self._uids(*_OUR_KINDS, "PersistentVolumeClaim"), before)
+        self._until("the price", lambda: self._get("GPUNode", NODE)["spec"]["costPerHour"], "1.40")
+        return f"{len(before)} objects with the same UIDs; {self._until_counted(held=0.25, free=3.75)}"
+
+    def _no_restarts(self) -> str:
+        self._note_restarts()
+        if restarted := {name: count for name, count in self._restarts.items() if count}:
+            raise AssertionError(f"containers have restarted: {restarted}")
+        return f"0 restarts in {len(self._restarts)} containers"
+
+    def _helm(self, verb: str, *more: object) -> None:
+        self._note_restarts()
+        where = (f"--namespace={NAMESPACE}", f"--kubeconfig={self._plane.kubeconfig}")
+        command = [tool("helm"), verb, "gputracker", *where, *more]
+        subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
+
+    def _offer(self, broken: int | None = None, slices: int = 0) -> None:
+        """The ids have the form that NVIDIA's plugin gives them."""
+        lines = "".join(
+            f"GPU-{card}{part} {'Unhealthy' if card == broken else 'Healthy'}\\n"
+            for card in range(_CARDS)
+            for part in [f"::{number}" for number in range(slices)] or [""]
+        )
+        self._guest.shell(f"mkdir -p /cards && printf '{lines}' >/cards/next && mv /cards/next /cards/offered")
+
+    def _run(self, name: str, script: str) -> None:
+        self._cluster.create(_with_host_paths(pod(name).gpus(1), PAUSE, ["sh", "-c", script], "/cards"))
+        self._until(f"{name} to run", lambda: self._get("Pod", name)["status"]["phase"], "Running")
+
+    def _name_prometheus(self) -> None:
+        address = self._get("Pod", "gputracker-prometheus-0", NAMESPACE)["status"]["podIP"]
+        self._guest.shell(f"echo {address} gputracker-prometheus.{NAMESPACE}.svc.cluster.local >/etc/hosts.d/services")
+
+    def _until_ready(self, *components: str) -> None:
+        def rolled_out() -> object:
+            owners = [one for kind in ("Deployment", "DaemonSet", "StatefulSet") for one in self._cluster.all(kind)]
+            current = all(
+                one["status"].get("observedGeneration") == one["metadata"]["generation"]
+                and one["status"].get("updatedReplicas", one["status"].get("updatedNumberScheduled")) == 1
+                for one in owners
+            )
+            return current and sorted(
+                (one["metadata"]["labels"]["app.kubernetes.io/component"], _condition(one, "Ready"))
+                for one in self._cluster.all("Pod", NAMESPACE)
+            )
+
+        self._until("one Ready pod of each part", rolled_out, [(component, "True") for component in components])
+
+    def _until_counted(self, *, held: float, free: float, down: int = 0) -> str:
+        fields = ("totalGPUs", "allocatedGPUs", "availableGPUs", "unhealthyGPUs")
+
+        def figures() -> object:
+            shown = (self._get("GPUTracker", DEFAULT_TRACKER), self._get("GPUNode", NODE))
+            return {tuple(one["status"][field] for field in fields) for one in shown}
+
+        self._until("the figures of the tracker and the GPUNode", figures, {(_CARDS, held, free, down)})
+        return f"{_CARDS} cards: {held:g} held, {free:g} free, {down} down"
+
+    def _until(self, what: str, look: Callable[[], object], expected: object) -> None:
+        def equal() -> bool:
+            self._note_restarts()
+            if (found := look()) != expected:
+                raise AssertionError(f"waiting for {what}: expected {expected!r}, found {found!r}")
+            return True
+
+        wait_for(equal, what, _PATIENCE_SECONDS)
+
+    def _note_restarts(self) -> None:
+        for one in self._cluster.all("Pod"):
+            for container in one["status"].get("containerStatuses", ()):
+                self._restarts[one["metadata"]["uid"], container["name"]] = container["restartCount"]
+
+    def _agent(self) -> Json:
+        return dict(self._get("GPUNode", NODE)["status"]["hypervisorStatus"])
+
+    def _uids(self, *kinds: str) -> set[str]:
+        return {one["metadata"]["uid"] for kind in kinds for one in self._cluster.all(kind)}
+
+    def _get(self, kind: str, name: str, namespace: str = "default") -> Json:
+        if (found := self._cluster.get(kind, name, namespace)) is None:
+            raise LookupError(f"there is no {kind} {name}")
+        return found
+
+
+def _condition(body: Json, kind: str) -> str | None:
+    return next((one["status"] for one in body["status"].get("conditions", ()) if one["type"] == kind), None)
+
+
+def _with_host_paths(body: Json, image: str, command: list[str], *paths: str) -> Json:
+    mounts = [{"name": f"host-{at}", "mountPath": path} for at, path in enumerate(paths)]
+    body["spec"]["containers"][0] |= {"image": image, "command": command, "volumeMounts": mounts}
+    volumes = [{"name": mount["name"], "hostPath": {"path": mount["mountPath"]}} for mount in mounts]
+    body["spec"] |= {"volumes": volumes, "restartPolicy": "OnFailure"}
+    return body
+
+
+def _plugin() -> Json:
+    """It borrows our image for its Python and grpcio."""
+    command = ["python3", "-c", Path(__file__).with_name("device_plugin.py").read_text()]
+    body = pod("plugin").spec(securityContext={"runAsUser": 0})
+    return _with_host_paths(body, OPERATOR, command, "/cards", "/var/lib/kubelet/device-plugins")
+
+
+def _volume() -> Json:
+    """For the bundled Prometheus. A local volume belongs to root until the kubelet applies the pod's fsGroup."""
+    on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [NODE]}
+    spec = {
+        "capacity": {"storage": "20Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "local": {"path": "/volume"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+    }
+    return {"kind": "PersistentVolume", "metadata": {"name": "prometheus"}, "spec": spec}
