@@ -17,6 +17,10 @@ STAND_INS = """
 docker() { :; }; kind() { :; }; pip() { :; }
 make() { command make --dry-run --directory "$REPOSITORY" "$@"; }
 kubectl() { [ "$1" = port-forward ] || command kubectl "$@"; }
+helm() {
+  command helm "$@"
+  [ "$1" != upgrade ] || command kubectl get deployment gputracker --namespace gputracker --output json >>upgraded
+}
 """
 
 
@@ -51,9 +55,12 @@ def test_every_command_runs(bare_plane, prometheus, tmp_path):
         for page in (page for page in PAGES if page != INSTALL):
             follow(page)
         eventually(lambda: [one["status"]["totalGPUs"] for one in cluster.all("GPUTracker")], [3, 3])
+        (tmp_path / "upgraded").unlink()
         follow(INSTALL)
     finally:
         operator.stop()
+    images = re.findall(r'"image": "(.+)/', (tmp_path / "upgraded").read_text())
+    assert images == ["registry.example.com"] * commands(INSTALL).count("helm upgrade")
     assert cluster.get("Node", "worker-1")["metadata"]["finalizers"] == ["example.com/other"]
     assert names(cluster, "CustomResourceDefinition") + names(cluster, "Deployment") == []
 
