@@ -54,7 +54,12 @@ def served(plane, tmp_path_factory):
     cluster.add(
         gpu_node("a", 1).at("192.0.2.1").labels({"gputracker.dev/box-id": "7"}),
         node("master").at("192.0.2.2").labels({"node-role.kubernetes.io/control-plane": ""}).cordoned(),
-        pod("train", "team-a").on("a").gpus(1).asks("cpu", 4),
+        pod("train", "team-a")
+        .on("a")
+        .of("StatefulSet", "train")
+        .started(time.time() - 4 * 3600)
+        .gpus(1)
+        .asks("cpu", 4),
         pod("secret-project", "team-b").on("a"),
         {"kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "team-a"}, "spec": {"hard": hard}}
         | {"status": {"hard": hard, "used": {"requests.cpu": "4", "requests.nvidia.com/gpu": "1"}}},
