@@ -3,15 +3,15 @@
 import json
 import subprocess
 from collections.abc import Callable
-from pathlib import Path
 
 from gputracker.resources.names import DEFAULT_TRACKER
 from hack import REPOSITORY
-from hack.builders import GPU, custom, pod
+from hack.builders import GPU, custom
 from hack.cluster import Json
 from hack.control_plane import ControlPlane
 from hack.e2e_node.guest import DRIVER_STAND_IN, NODE, Guest
-from hack.e2e_node.images import OPERATOR, PAUSE, PROMETHEUS, RELEASED
+from hack.e2e_node.images import PROMETHEUS, RELEASED
+from hack.e2e_node.objects import gpu_pod, plugin_pod, prometheus_volume
 from hack.processes import wait_for
 from hack.released import released
 from hack.tools import tool
@@ -60,7 +60,7 @@ class Scenarios:
 
     def _label(self) -> str:
         self._offer()
-        self._cluster.create(_plugin())
+        self._cluster.create(plugin_pod())
         self._until(
             "the cards to be missed", lambda: _condition(self._get("GPUTracker", DEFAULT_TRACKER), "Complete"), "False"
         )
@@ -97,7 +97,7 @@ class Scenarios:
             f"{GPU}.sharing-strategy": "time-slicing",
         }
         self._cluster.patch("Node", NODE, {"metadata": {"labels": shared}})
-        self._cluster.create(_plugin())
+        self._cluster.create(plugin_pod())
         self._until("16 units", lambda: self._get("Node", NODE)["status"]["allocatable"][GPU], "16")
         self._run("sliced", "sleep infinity")
         counted = self._until_counted(held=0.25, free=3.75)
@@ -109,7 +109,7 @@ class Scenarios:
         """The node is laid out as GKE's are, and the values are the example for GKE."""
         self._guest.shell(f"for card in $(seq 0 {_CARDS - 1}); do mknod /dev/nvidia$card c 195 $card; done")
         self._guest.shell("mkdir -p /volume")
-        self._cluster.create(_volume())
+        self._cluster.create(prometheus_volume())
         self._helm("upgrade", _CHART, "--reset-then-reuse-values", *_AGENT, _TELEMETRY)
         self._until_ready("agent", "operator", "prometheus")
         self._name_prometheus()
@@ -158,7 +158,7 @@ class Scenarios:
         self._helm("upgrade", _CHART, "--reuse-values", "--set=image.tag=", *_AGENT)
         self._until_ready("agent", "operator", "prometheus")
         self._name_prometheus()
-        # Only the new operator, with the new agent, writes this.
+        # This takes the new agent, which has the driver, and the new operator, which reads its series.
         self._until(
             "the new release to write",
             lambda: self._get("GPUNode", NODE)["status"]["allocationDetails"][0]["attribution"],
@@ -190,7 +190,7 @@ class Scenarios:
         self._guest.shell(f"mkdir -p /cards && printf '{lines}' >/cards/next && mv /cards/next /cards/offered")
 
     def _run(self, name: str, script: str) -> None:
-        self._cluster.create(_with_host_paths(pod(name).gpus(1), PAUSE, ["sh", "-c", script], "/cards"))
+        self._cluster.create(gpu_pod(name, script))
         self._until(f"{name} to run", lambda: self._get("Pod", name)["status"]["phase"], "Running")
 
     def _name_prometheus(self) -> None:
@@ -250,30 +250,3 @@ class Scenarios:
 
 def _condition(body: Json, kind: str) -> str | None:
     return next((one["status"] for one in body["status"].get("conditions", ()) if one["type"] == kind), None)
-
-
-def _with_host_paths(body: Json, image: str, command: list[str], *paths: str) -> Json:
-    mounts = [{"name": f"host-{at}", "mountPath": path} for at, path in enumerate(paths)]
-    body["spec"]["containers"][0] |= {"image": image, "command": command, "volumeMounts": mounts}
-    volumes = [{"name": mount["name"], "hostPath": {"path": mount["mountPath"]}} for mount in mounts]
-    body["spec"] |= {"volumes": volumes, "restartPolicy": "OnFailure"}
-    return body
-
-
-def _plugin() -> Json:
-    """It borrows our image for its Python and grpcio."""
-    command = ["python3", "-c", Path(__file__).with_name("device_plugin.py").read_text()]
-    body = pod("plugin").spec(securityContext={"runAsUser": 0})
-    return _with_host_paths(body, OPERATOR, command, "/cards", "/var/lib/kubelet/device-plugins")
-
-
-def _volume() -> Json:
-    """For the bundled Prometheus. A local volume belongs to root until the kubelet applies the pod's fsGroup."""
-    on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [NODE]}
-    spec = {
-        "capacity": {"storage": "20Gi"},
-        "accessModes": ["ReadWriteOnce"],
-        "local": {"path": "/volume"},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
-    }
-    return {"kind": "PersistentVolume", "metadata": {"name": "prometheus"}, "spec": spec}

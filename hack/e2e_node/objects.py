@@ -1,0 +1,39 @@
+"""The pods and the volume that the scenarios put on the node."""
+
+from pathlib import Path
+
+from hack.builders import pod
+from hack.cluster import Json
+from hack.e2e_node.guest import NODE
+from hack.e2e_node.images import OPERATOR, PAUSE
+
+
+def gpu_pod(name: str, script: str) -> Json:
+    return _with_host_paths(pod(name).gpus(1), PAUSE, ["sh", "-c", script], "/cards")
+
+
+def _with_host_paths(body: Json, image: str, command: list[str], *paths: str) -> Json:
+    mounts = [{"name": f"host-{at}", "mountPath": path} for at, path in enumerate(paths)]
+    body["spec"]["containers"][0] |= {"image": image, "command": command, "volumeMounts": mounts}
+    volumes = [{"name": mount["name"], "hostPath": {"path": mount["mountPath"]}} for mount in mounts]
+    body["spec"] |= {"volumes": volumes, "restartPolicy": "OnFailure"}
+    return body
+
+
+def plugin_pod() -> Json:
+    """It borrows our image for its Python and grpcio."""
+    command = ["python3", "-c", Path(__file__).with_name("device_plugin.py").read_text()]
+    body = pod("plugin").spec(securityContext={"runAsUser": 0})
+    return _with_host_paths(body, OPERATOR, command, "/cards", "/var/lib/kubelet/device-plugins")
+
+
+def prometheus_volume() -> Json:
+    """For the bundled Prometheus. A local volume belongs to root until the kubelet applies the pod's fsGroup."""
+    on_node = {"key": "kubernetes.io/hostname", "operator": "In", "values": [NODE]}
+    spec = {
+        "capacity": {"storage": "20Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "local": {"path": "/volume"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [on_node]}]}},
+    }
+    return {"kind": "PersistentVolume", "metadata": {"name": "prometheus"}, "spec": spec}
