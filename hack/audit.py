@@ -14,8 +14,10 @@ from gputracker.resources.names import DEFAULT_TRACKER, gpu_name
 from gputracker.resources.node_status import NodeView, node_status
 from gputracker.resources.tracker_status import pool_status
 from hack.cluster import Cluster, Json
+from hack.tools import KUBERNETES_MINOR
 
-_KINDS = ("Node", "Pod", "ResourceSlice", "ResourceClaim", "GPUNode", "GPU")
+_DRA = ("ResourceSlice", "ResourceClaim") if KUBERNETES_MINOR >= 34 else ()
+_KINDS = ("Node", "Pod", *_DRA, "GPUNode", "GPU")
 
 
 def differences(cluster: Cluster) -> list[str]:

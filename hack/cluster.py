@@ -11,10 +11,12 @@ from typing import Any, TypeVar
 import httpx
 
 from hack.processes import wait_for
+from hack.tools import KUBERNETES_MINOR
 
 Json = dict[str, Any]
 _Item = TypeVar("_Item")
 
+_POLICIES = f"admissionregistration.k8s.io/{'v1' if KUBERNETES_MINOR >= 30 else 'v1beta1'}"
 # For each kind: its API, and whether it has a namespace.
 _KINDS = {
     **dict.fromkeys(("Node", "Namespace", "PersistentVolume"), ("v1", False)),
@@ -22,9 +24,7 @@ _KINDS = {
     **dict.fromkeys(("Deployment", "ReplicaSet", "DaemonSet", "StatefulSet"), ("apps/v1", True)),
     **dict.fromkeys(("Role", "RoleBinding"), ("rbac.authorization.k8s.io/v1", True)),
     **dict.fromkeys(("ClusterRole", "ClusterRoleBinding"), ("rbac.authorization.k8s.io/v1", False)),
-    **dict.fromkeys(
-        ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"), ("admissionregistration.k8s.io/v1", False)
-    ),
+    **dict.fromkeys(("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"), (_POLICIES, False)),
     "PersistentVolumeClaim": ("v1", True),
     "Job": ("batch/v1", True),
     "PodDisruptionBudget": ("policy/v1", True),

@@ -17,6 +17,11 @@ _CONTROLLERS = "garbagecollector,deployment,replicaset,resourcequota,disruption"
 _CONTROLLERS_FOR_KUBELETS = (
     "serviceaccount,root-ca-cert-publisher,daemonset,statefulset,job,nodelifecycle,persistentvolume-binder"
 )
+# A test has the API server refuse writes by an admission policy.
+_POLICIES_AS_BETA = (
+    "--feature-gates=ValidatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 
 
 class ControlPlane:
@@ -89,6 +94,7 @@ class ControlPlane:
             # No node has such an address, so the server never dials one that exists only in a guest or a test.
             "--kubelet-preferred-address-types=ExternalDNS",
             *([] if self._kubelets else ["--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"]),
+            *(_POLICIES_AS_BETA if self._version.startswith("1.29") else ()),
             *self._api_flags,
             environment=self._api_environment,
         )

@@ -16,6 +16,7 @@ TOOLS_DIRECTORY = REPOSITORY / ".tools"
 
 # `make test TEST_KUBERNETES=1.29 TEST_HELM=3` runs on other versions.
 KUBERNETES_VERSION = os.environ.get("TEST_KUBERNETES") or "1.34"
+KUBERNETES_MINOR = int(KUBERNETES_VERSION.split(".")[1])
 HELM_VERSION = os.environ.get("TEST_HELM") or "4"
 
 _KUBERNETES = ("kubernetes-server {kubernetes}.*", "kubernetes-client {kubernetes}.*", "etcd")

@@ -3,7 +3,7 @@
 import json
 
 from hack.builders import GPU, custom, dra_device, gpu_node, node, pod, resource_claim, resource_slice
-from hack.tools import KUBERNETES_VERSION
+from hack.tools import KUBERNETES_MINOR
 from tests.ledgers import condition, message
 from tests.watching import TRACKER, eventually, listed, names, reasons, status
 
@@ -30,14 +30,11 @@ def test_a_holding_shows_from_binding_to_end(cluster, start, settled):
 
 def test_the_command_line_and_the_operator_agree(plane, cluster, start, settled, cli):
     claiming = pod("q").on("dra").spec(resourceClaims=[{"name": "gpu", "resourceClaimName": "c"}])
-    cluster.add(
-        gpu_node("n" * 253, 2).time_sliced(3),
-        node("dra").labels({"node-type": "gpu-node"}),
-        pod("p").on("n" * 253).gpus(2),
-    )
+    cluster.add(gpu_node("n" * 253, 2).time_sliced(3), pod("p").on("n" * 253).gpus(2))
     start()
-    if KUBERNETES_VERSION >= "1.34":  # Earlier releases' DRA is in test_dra_versions.py.
+    if KUBERNETES_MINOR >= 34:  # Earlier releases' DRA is in test_dra_versions.py.
         cluster.add(
+            node("dra").labels({"node-type": "gpu-node"}),
             resource_slice("dra", [dra_device(f"gpu-{at}", "24Gi", uuid=f"GPU-{at}", productName="L4") for at in "01"]),
             claiming,
             resource_claim("c", "dra", "gpu-1"),
