@@ -131,8 +131,13 @@ class Scenarios:
             details = self._get("GPUNode", NODE)["status"]["allocationDetails"]
             return [(one["podName"], one["devices"], one["attribution"]) for one in details]
 
-        self._until("the holder", holdings, [("sliced", [unit.partition("::")[0]], "Exact")])
-        return f"default/sliced holds {unit.partition('::')[0]}, Exact; the kubelet gave it {unit}"
+        def held() -> object:
+            return [one["status"].get("uuid") for one in self._cluster.all("GPU") if one["status"].get("holders")]
+
+        card = unit.partition("::")[0]
+        self._until("the holder", holdings, [("sliced", [card], "Exact")])
+        self._until("the GPU that shows it", held, [card])
+        return f"default/sliced holds {card}, Exact; the kubelet gave it {unit}"
 
     def _upgrade(self) -> str:
         self._helm("uninstall", "--wait")
@@ -159,11 +164,7 @@ class Scenarios:
         self._until_ready("agent", "operator", "prometheus")
         self._name_prometheus()
         # This takes the new agent, which has the driver, and the new operator, which reads its series.
-        self._until(
-            "the new release to write",
-            lambda: self._get("GPUNode", NODE)["status"]["allocationDetails"][0]["attribution"],
-            "Exact",
-        )
+        self._name_the_holder()
         self._until("the same objects", lambda: self._uids(*_OUR_KINDS, "PersistentVolumeClaim"), before)
         self._until("the price", lambda: self._get("GPUNode", NODE)["spec"]["costPerHour"], "1.40")
         return f"{len(before)} objects with the same UIDs; {self._until_counted(held=0.25, free=3.75)}"

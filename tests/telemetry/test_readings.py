@@ -55,6 +55,18 @@ def test_readings_follow_the_exporter_and_go_with_it(plane, cluster, start, prom
     assert status(cluster, "GPUNode", "a")["allocationDetails"][0]["shares"] == {"1": "1"}
 
 
+def test_a_guessed_card_gives_way_to_the_one_that_the_kubelet_names(cluster, start, prometheus, exporter):
+    def held():
+        return [gpu["metadata"]["name"] for gpu in cluster.all("GPU") if gpu["status"].get("holders")]
+
+    cluster.add(gpu_node("a", 4).time_sliced(4), pod("p").on("a").gpus(1))
+    start(f"--prometheus-url={prometheus.url}")
+    assert held() == ["a-gpu-0"]
+    exporter.samples = [*card(0, 0), *card(1, 0), *card(2, 0), *card(3, 0, namespace="default", pod="p")]
+    eventually(lambda: status(cluster, "GPUNode", "a")["allocationDetails"][0]["devices"], ["GPU-a-3"])
+    eventually(held, ["a-gpu-3"])
+
+
 def test_a_prometheus_without_series_of_our_cards_is_no_telemetry(plane, cluster, start, prometheus, exporter, cli):
     def said():
         shown = status(cluster, "GPUTracker", TRACKER)
