@@ -14,10 +14,10 @@ groups:
         annotations:
           summary: "{{ $labels.node }} has had {{ $value }} outages in 30 days: see `gputracker faults {{ $labels.node }}`."
       - alert: GPUCardHot
-        # dcgm-exporter does not export a card's own limit by default.
+        # dcgm-exporter does not export a card's own limit by default. It has the second name from release 4.9 on.
         expr: >-
           max by (node, index) (gputracker_card_temperature_celsius >= gputracker_card_temperature_limit_celsius)
-          or max by (Hostname, hostname, gpu) (DCGM_FI_DEV_GPU_TEMP >= 90 < 1000)
+          or max by (Hostname, hostname, gpu) ((DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) >= 90 < 1000)
         for: 5m
         labels: {severity: warning}
         annotations:

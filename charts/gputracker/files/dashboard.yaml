@@ -51,7 +51,7 @@ panels:
         legendFormat: "{{node}}{{Hostname}}{{hostname}}"
         expr: >-
           topk(10, max by (node) (gputracker_card_temperature_celsius)
-          or max by (Hostname, hostname) (DCGM_FI_DEV_GPU_TEMP < 1000))
+          or max by (Hostname, hostname) ((DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) < 1000))
   - title: From event to write, p99
     type: timeseries
     gridPos: {x: 8, y: 12, w: 8, h: 8}

@@ -6,14 +6,14 @@ https://github.com/ROCm/device-metrics-exporter/blob/main/docs/configuration/met
 
 from collections.abc import Callable
 
+from gputracker.telemetry import dcgm_names
+from gputracker.telemetry.dcgm_names import Field, names_of
 from gputracker.telemetry.nodes import NODE, NodeFinder
 from gputracker.telemetry.prometheus import Labels
 
 # What a selector becomes before anything else is done with it.
 Wrap = Callable[[str], str]
 
-# DCGM writes "no value" as a number: 2^31-16 and up, 2^47 and up, or 2^63-16 and up.
-_BLANK = 2**31 - 16
 # A sample older than this is from an exporter that has gone, even if Prometheus would still return it.
 FRESH_SECONDS = 90
 DCGM_PODS = "namespace,pod,exported_namespace,exported_pod"
@@ -24,10 +24,13 @@ _AMD_CARD = f"{NODE},gpu_id"
 _AMD_WHOLE = 'gpu_compute_partition_type!~"(?i)[cdqt]px",'
 # Where an Instinct card's hottest spot makes it slow down. The exporter does not give the limit.
 _AMD_JUNCTION_CELSIUS = 100
-_OF_DCGM_CARD = ("DEV_GPU_TEMP", "DEV_FB_USED", "DEV_GPU_UTIL", "DEV_POWER_USAGE", "PROF_GR_ENGINE_ACTIVE")
+_OF_DCGM_CARD = names_of(
+    dcgm_names.TEMPERATURE, dcgm_names.MEMORY_USED, dcgm_names.UTILIZATION, dcgm_names.POWER, dcgm_names.ENGINE_ACTIVITY
+)
 _AMD_PREFIXES = ("", "amd_")
 OF_ANY_CARD = (
-    *(f"DCGM_FI_{field}" for field in (*_OF_DCGM_CARD, "DEV_XID_ERRORS")),
+    *_OF_DCGM_CARD,
+    *names_of(dcgm_names.LAST_XID),
     *(f"{prefix}gpu_{field}" for prefix in _AMD_PREFIXES for field in ("gfx_activity", "health")),
     "gputracker_card_info",
 )
@@ -41,12 +44,14 @@ def _seen_lately(selector: str) -> str:
     return f"(timestamp({selector}) > time() - {FRESH_SECONDS})"
 
 
-def dcgm(field: str, wrap: Wrap, matchers: str = "") -> str:
-    return f"({wrap(f'DCGM_FI_{field}{{{matchers}$M}}')} < {_BLANK})"
+def dcgm(field: Field, wrap: Wrap, matchers: str = "") -> str:
+    """The field under either of its names, in its base unit and without blank values."""
+    spellings = (f"({wrap(f'{name}{{{matchers}$M}}')} < {blank}){to_base_unit}" for name, to_base_unit, blank in field)
+    return f"({' or '.join(spellings)})"
 
 
 def amd(field: str, wrap: Wrap, matchers: str = "") -> str:
-    """Its sample configuration puts a prefix before each name; its default does not."""
+    """Its Helm chart and its sample configuration put a prefix before each name. The bare program does not."""
     return f"({' or '.join(wrap(f'{prefix}gpu_{field}{{{_AMD_WHOLE}{matchers}$M}}') for prefix in _AMD_PREFIXES)})"
 
 
@@ -56,8 +61,8 @@ def card_queries(wrap: Wrap = fresh) -> dict[str, str]:
     def agent(name: str) -> str:
         return f"max by ({NODE},index) ({wrap(f'gputracker_card_{name}{{$M}}')})"
 
-    def card(field: str, matchers: str = "") -> str:
-        # A MIG card has a row for each instance, a shared one for each pod, all with the card's figure.
+    def card(field: Field, matchers: str = "") -> str:
+        # A MIG card may have a row for each instance, and a shared one for each pod. The largest is the card's.
         return f"max by ({_CARD}) ({dcgm(field, wrap, matchers)})"
 
     def amds(field: str) -> str:
@@ -67,23 +72,26 @@ def card_queries(wrap: Wrap = fresh) -> dict[str, str]:
         """Older releases give 0 for one that the card lacks."""
         return f"({amds(field)} > 0)"
 
-    def instances(field: str, matchers: str) -> str:
+    def instances(field: Field, matchers: str) -> str:
         return f"max by ({_CARD},GPU_I_ID) ({dcgm(field, wrap, matchers)})"
 
-    def memory(field: str) -> str:
-        return f"({card(field, whole)} or sum by ({_CARD}) ({instances(field, sliced)})) * 2^20"
+    def memory(field: Field) -> str:
+        return f"{card(field, whole)} or sum by ({_CARD}) ({instances(field, sliced)})"
 
     def mig_load(model: str, slices: int) -> str:
         weighted = (
-            instances("PROF_GR_ENGINE_ACTIVE", f'GPU_I_PROFILE=~"{n}g.*",{model},') + f" * {n}" for n in (1, 2, 3, 4, 7)
+            instances(dcgm_names.ENGINE_ACTIVITY, f'GPU_I_PROFILE=~"{n}g.*",{model},') + f" * {n}"
+            for n in (1, 2, 3, 4, 7)
         )
         return f"sum by ({_CARD}) ({' or '.join(weighted)}) / {slices}"
 
     whole, sliced = 'GPU_I_ID="",', 'GPU_I_ID!="",'
-    parts = " + ".join(card(f"DEV_FB_{part}", whole) for part in ("USED", "FREE", "RESERVED"))
+    parts = " + ".join(
+        card(part, whole) for part in (dcgm_names.MEMORY_USED, dcgm_names.MEMORY_FREE, dcgm_names.MEMORY_RESERVED)
+    )
     loads = (
-        f"{card('DEV_GPU_UTIL', whole)} / 100",
-        card("PROF_GR_ENGINE_ACTIVE", whole),
+        card(dcgm_names.UTILIZATION, whole),
+        card(dcgm_names.ENGINE_ACTIVITY, whole),
         mig_load(f'modelName=~"{_FOUR_SLICES}"', 4),
         mig_load(f'modelName!~"{_FOUR_SLICES}"', 7),
     )
@@ -98,29 +106,32 @@ def card_queries(wrap: Wrap = fresh) -> dict[str, str]:
         "temperature_limit_celsius": f"({junction} unless {edge}) * 0 + {_AMD_JUNCTION_CELSIUS}",
     }
     queries = {
-        "vram_bytes": f"{agent('memory_total_bytes')} or ({card('DEV_FB_TOTAL', whole)} or {parts}) * 2^20",
-        "vram_used_bytes": f"{agent('memory_used_bytes')} or {memory('DEV_FB_USED')}",
-        "vram_free_bytes": f"{agent('memory_free_bytes')} or {memory('DEV_FB_FREE')}",
+        "vram_bytes": f"{agent('memory_total_bytes')} or {card(dcgm_names.MEMORY_TOTAL, whole)} or {parts}",
+        "vram_used_bytes": f"{agent('memory_used_bytes')} or {memory(dcgm_names.MEMORY_USED)}",
+        "vram_free_bytes": f"{agent('memory_free_bytes')} or {memory(dcgm_names.MEMORY_FREE)}",
         "utilization": " or ".join((agent("utilization_ratio"), *loads)),
-        "power_watts": f"{agent('power_watts')} or {card('DEV_POWER_USAGE')}",
-        "power_limit_watts": f"{agent('power_limit_watts')} or {card('DEV_POWER_MGMT_LIMIT')}",
+        "power_watts": f"{agent('power_watts')} or {card(dcgm_names.POWER)}",
+        "power_limit_watts": f"{agent('power_limit_watts')} or {card(dcgm_names.POWER_LIMIT)}",
         "voltage_volts": agent("voltage_volts"),
-        "temperature_celsius": f"{agent('temperature_celsius')} or {card('DEV_GPU_TEMP')}",
-        "temperature_limit_celsius": f"{agent('temperature_limit_celsius')} or {card('DEV_SLOWDOWN_TEMP')}",
+        "temperature_celsius": f"{agent('temperature_celsius')} or {card(dcgm_names.TEMPERATURE)}",
+        "temperature_limit_celsius": (
+            f"{agent('temperature_limit_celsius')} or {card(dcgm_names.SLOWDOWN_TEMPERATURE)}"
+        ),
     }
     return {field: f"{query} or {of_amd[field]}" if field in of_amd else query for field, query in queries.items()}
 
 
 def _any_dcgm(matchers: str = "") -> str:
     """For the labels alone. Leaving the values out halves Prometheus' work."""
-    return " or ".join(_seen_lately(f"DCGM_FI_{field}{{{matchers}}}") for field in _OF_DCGM_CARD)
+    return " or ".join(_seen_lately(f"{name}{{{matchers}}}") for name in _OF_DCGM_CARD)
 
 
+_DCGM_IDENTITY = ",".join(("UUID", "modelName", "pci_bus_id", *dcgm_names.DRIVER_LABELS, *dcgm_names.SERIAL_LABELS))
 # Its value is the time of the newest sample.
 IDENTITY = (
     f"max by ({NODE},index,uuid,model,driver_version,cuda_version,compute_capability,serial,pci_bus_id)"
     f" ({_seen_lately('gputracker_card_info')})"
-    f" or max by ({_CARD},UUID,modelName,DCGM_FI_DRIVER_VERSION,DCGM_FI_DEV_SERIAL,pci_bus_id) ({_any_dcgm()})"
+    f" or max by ({_CARD},{_DCGM_IDENTITY}) ({_any_dcgm()})"
     f" or max by ({_AMD_CARD},driver_version,serial_number) ({amd('gfx_activity', _seen_lately)})"
 )
 _WITH_POD = 'pod!=""'

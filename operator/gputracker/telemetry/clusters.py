@@ -1,5 +1,6 @@
 """Tells apart the clusters that share a store. Names of nodes and pods are unique only within one."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -20,6 +21,9 @@ CLUSTER_LABELS = (
     "tenant_id",
     "__tenant_id__",
 )
+# AMD's exporters, as their Helm chart and sample configurations set them up, put their own name in `cluster_name`.
+# https://github.com/ROCm/device-metrics-exporter/tree/main/example
+_PLACEHOLDER = re.compile(r"amd[a-z]*-k8s-metrics-exporter")
 _OURS = ("gputracker_ledger_nodes", "gputracker_agent_info")
 _OF_HOSTS = ("node_memory_MemTotal_bytes", "container_memory_working_set_bytes")
 
@@ -55,7 +59,8 @@ async def require_one_cluster(prometheus: Prometheus, at: float, seconds: float 
     for label in CLUSTER_LABELS:
         by_metric: defaultdict[str, set[str]] = defaultdict(set)
         for labels, _ in rows:
-            by_metric[labels.get("of", "")].add(labels.get(label, ""))
+            if not _PLACEHOLDER.fullmatch(value := labels.get(label, "")):
+                by_metric[labels.get("of", "")].add(value)
         # One cluster may label some of its exporters and not others.
         named = {value for values in by_metric.values() for value in values if value}
         for values in (named, *by_metric.values()):

@@ -10,6 +10,7 @@ from gputracker.ledger.readings import AgentState, CardReading, NodeReading
 from gputracker.ledger.records import Node
 from gputracker.telemetry.card_queries import HOLDERS, IDENTITY, card_in, card_queries, fresh, holder_in
 from gputracker.telemetry.clusters import SeveralClustersError, require_one_cluster
+from gputracker.telemetry.dcgm_names import DRIVER_LABELS, SERIAL_LABELS
 from gputracker.telemetry.nodes import NODE, NodeFinder, for_all
 from gputracker.telemetry.prometheus import LONG_SECONDS, SHORT_SECONDS, Labels, Prometheus
 from gputracker.telemetry.signs import read_denials, read_signs
@@ -22,10 +23,10 @@ _NODES_PER_SECOND = 100
 _IDENTITY_LABELS = {
     "uuid": ("uuid", "UUID"),
     "model": ("model", "modelName"),
-    "driver_version": ("driver_version", "DCGM_FI_DRIVER_VERSION"),
+    "driver_version": ("driver_version", *DRIVER_LABELS),
     "cuda_version": ("cuda_version",),
     "compute_capability": ("compute_capability",),
-    "serial": ("serial", "DCGM_FI_DEV_SERIAL", "serial_number"),
+    "serial": ("serial", *SERIAL_LABELS, "serial_number"),
     "pci_address": ("pci_bus_id",),
 }
 _PROBLEMS = 'gputracker_agent_source_problem{reason!="absent"}'

@@ -9,6 +9,8 @@ from gputracker.telemetry.promql import literal, one_of
 # Newer releases of dcgm-exporter spell theirs in lower case.
 _NAMING = ("node", "Hostname", "hostname", "kubernetes_node")
 NODE = ",".join((*_NAMING, "instance"))
+# VictoriaMetrics refuses a query of over 16 KiB, and a selector may yet be added.
+LONGEST_QUERY = 10_000
 
 
 class NodeFinder:
@@ -30,15 +32,21 @@ def for_all(query: str) -> str:
     return query.replace("$M", "")
 
 
-def for_node(query: str, node: Node) -> str:
-    return for_nodes(query, [node])
+def for_node(query: str, node: Node) -> list[str]:
+    """One query if that is short enough, and else one for each label that may name the node."""
+    whole = for_nodes(query, [node])
+    return [whole] if len(whole) < LONGEST_QUERY else _by_each_label(query, [node])
 
 
 def for_nodes(query: str, nodes: Collection[Node]) -> str:
+    return " or ".join(f"({part})" for part in _by_each_label(query, nodes))
+
+
+def _by_each_label(query: str, nodes: Collection[Node]) -> list[str]:
     names = sorted({name for node in nodes for name in (node.name, node.hostname) if name})
     hosts = [*names, *(host for node in nodes if node.ip for host in (node.ip, f"[{node.ip}]"))]
     matchers = [f"{label}=~{one_of(names)}" for label in _NAMING] + [f"instance=~{one_of(hosts, '(:[0-9]+)?')}"]
-    return " or ".join(f"({query.replace('$M', matcher)})" for matcher in matchers)
+    return [query.replace("$M", matcher) for matcher in matchers]
 
 
 def for_namespace(query: str, namespace: str) -> str:

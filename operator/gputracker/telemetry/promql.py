@@ -15,7 +15,7 @@ _NO_SELECTOR = (
     _STRING,
     r"\[[^]]*]",
     r"\b(?:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\)",
-    r"\b(?:and|or|unless|bool|Inf|\d\w*)\b",
+    r"\b(?:and|or|unless|bool|offset|Inf|\d\w*)\b",
     # A function, or an aggregation.
     r"\b\w+(?=\s*(?:\(|by\b|without\b))",
 )

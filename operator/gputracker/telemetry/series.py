@@ -53,7 +53,7 @@ async def read_series(
         return await prometheus.over(query, span.start, span.end, span.step)
 
     async def host(section: str, name: str, query: str) -> None:
-        rows = await ask(for_node(query, only[0]) if only else for_all(query))
+        rows = [row for part in (for_node(query, only[0]) if only else [for_all(query)]) for row in await ask(part)]
         if section == "gpu":
             rows.sort(key=lambda row: is_agents(row[0]))
             parts = [(card[0], (str(card[1]),), points) for labels, points in rows if (card := card_in(labels, find))]

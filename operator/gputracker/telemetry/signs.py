@@ -6,18 +6,17 @@ from collections.abc import Collection, Iterator, MutableMapping
 from gputracker.ledger.faults.signals import APPLICATION_XIDS
 from gputracker.ledger.readings import CardReading, Sign
 from gputracker.ledger.records import Node
+from gputracker.telemetry import dcgm_names
 from gputracker.telemetry.card_queries import ANY_CARD, FRESH_SECONDS, amd, card_in, dcgm, fresh
-from gputracker.telemetry.nodes import NODE, NodeFinder, for_all, for_nodes
+from gputracker.telemetry.nodes import LONGEST_QUERY, NODE, NodeFinder, for_all, for_nodes
 from gputracker.telemetry.prometheus import Labels, Points, Prometheus
 from gputracker.telemetry.promql import one_of
 
 # How far back Xids are looked for, when it is not known what has been seen of them.
 LOOK_BACK_SECONDS = 3600
-_GAUGE, _COUNT = "DCGM_FI_DEV_XID_ERRORS", "DCGM_EXP_XID_ERRORS_COUNT"
 # Those below are a program's, or are not in use. Far above is DCGM's number for "no value".
 _XIDS = range(46, 1000)
-# VictoriaMetrics refuses a query of over 16 KiB, and a selector may yet be added.
-_LONGEST_QUERY, _MOST_NAMED = 10_000, 100
+_MOST_NAMED = 100
 
 Cards = MutableMapping[str, dict[int, CardReading]]
 
@@ -38,13 +37,13 @@ _VERDICTS = {
     "UncorrectedECC": (
         _reason("uncorrected_ecc"),
         _agent("ecc_errors_total", 'kind="uncorrected",'),
-        dcgm("DEV_ECC_DBE_VOL_TOTAL", fresh),
+        dcgm(dcgm_names.UNCORRECTED_ERRORS, fresh),
     ),
-    "RowRemapFailure": (_agent("row_remap_failure"), dcgm("DEV_ROW_REMAP_FAILURE", fresh)),
+    "RowRemapFailure": (_agent("row_remap_failure"), dcgm(dcgm_names.ROW_REMAP_FAILED, fresh)),
     "RemapPending": (
         _agent("row_remap_pending"),
-        dcgm("DEV_ROW_REMAP_PENDING", fresh),
-        dcgm("DEV_RETIRED_PENDING", fresh),
+        dcgm(dcgm_names.ROW_REMAP_PENDING, fresh),
+        dcgm(dcgm_names.PAGE_RETIREMENT_PENDING, fresh),
     ),
     "AMDUnhealthy": (f"({amd('health', fresh)} == bool 0)",),
 }
@@ -66,10 +65,11 @@ async def read_signs(prometheus: Prometheus, cards: Cards, find: NodeFinder, sin
         if place := card_in(labels, find):
             signs[place][labels["signal"]] = Sign(labels["signal"])
     window = f"[{round(min(LOOK_BACK_SECONDS, now - since + FRESH_SECONDS))}s]"
-    for name, least in ((_GAUGE, _XIDS.start), (_COUNT, 1)):
-        for labels, points in await _samples_of_suspects(prometheus, name, least, window, now):
+    for name in (*dcgm_names.names_of(dcgm_names.LAST_XID), dcgm_names.XID_COUNT):
+        counted = name == dcgm_names.XID_COUNT
+        for labels, points in await _samples_of_suspects(prometheus, name, 1 if counted else _XIDS.start, window, now):
             if place := _place_by_uuid(labels, cards, find):
-                for code, at in _xids(labels, points, counted=name == _COUNT):
+                for code, at in _xids(labels, points, counted=counted):
                     known = signs[place].get(code) or Sign(code, at, at)
                     signs[place][code] = Sign(code, min(at, known.first or at), max(at, known.last or at))
     for (node, index), found in signs.items():
@@ -83,7 +83,7 @@ async def read_denials(
     if signal not in _VERDICTS or not nodes:
         return
     query = for_nodes(denial := _verdict(signal, "== 0"), nodes)
-    async for labels, _ in prometheus.rows(query if len(query) < _LONGEST_QUERY else for_all(denial), now, long=True):
+    async for labels, _ in prometheus.rows(query if len(query) < LONGEST_QUERY else for_all(denial), now, long=True):
         if (place := card_in(labels, find)) and (card := cards.get(place[0], {}).get(place[1])):
             card.denied = (*card.denied, signal)
 
@@ -114,7 +114,7 @@ def _place_by_uuid(labels: Labels, cards: Cards, find: NodeFinder) -> tuple[str,
     card = on_node.setdefault(place[1], CardReading(place[1]))
     if card.uuid is None:
         card.uuid, card.pci_address = uuid[:100], labels.get("pci_bus_id", "")[:100] or None
-        card.serial = labels.get("DCGM_FI_DEV_SERIAL", "")[:100] or None
+        card.serial = next((labels[name][:100] for name in dcgm_names.SERIAL_LABELS if name in labels), None)
     return place if card.uuid == uuid else None
 
 
