@@ -139,6 +139,10 @@ class PodBody(Json):
         ]
         return self
 
+    def ready(self, is_ready: bool = True) -> Self:
+        self["status"]["conditions"] = [{"type": "Ready", "status": str(is_ready)}]
+        return self
+
     def started(self, unix_time: float) -> Self:
         self["status"]["startTime"] = timestamp(unix_time)
         return self
@@ -172,6 +176,29 @@ def pod(name: str, namespace: str = "default") -> PodBody:
 def custom(kind: str, name: str, namespace: str | None = None, **spec: object) -> Json:
     """A GPUTracker, GPUNode or GPU."""
     return {"kind": kind, "metadata": {"name": name} | ({"namespace": namespace} if namespace else {}), "spec": spec}
+
+
+def service(name: str, **selector: str) -> Json:
+    spec = {"selector": selector, "ports": [{"port": 80}]}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
+
+
+def autoscaler(name: str, kind: str = "Deployment") -> Json:
+    """A HorizontalPodAutoscaler of the workload that has the same name."""
+    spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": kind, "name": name}, "maxReplicas": 4}
+    return {"kind": "HorizontalPodAutoscaler", "metadata": {"name": name}, "spec": spec}
+
+
+def disruption_budget(name: str, app: str, allowed: int = 0, **spec: object) -> Json:
+    """For the pods with this `app` label, with the status that the disruption controller would give it."""
+    status = {
+        "observedGeneration": 1,
+        "disruptionsAllowed": allowed,
+        "currentHealthy": 1 + allowed,
+        "desiredHealthy": 1,
+    }
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": app}}} | spec
+    return {"kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec, "status": status}
 
 
 def dra_device(name: str, memory: str, **attributes: str) -> Json:

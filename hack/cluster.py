@@ -32,6 +32,7 @@ _KINDS = {
     "Job": ("batch/v1", True),
     "DeviceClass": ("resource.k8s.io/v1", False),
     "ResourceClaimTemplate": ("resource.k8s.io/v1", True),
+    "HorizontalPodAutoscaler": ("autoscaling/v2", True),
     "PodDisruptionBudget": ("policy/v1", True),
     "Lease": ("coordination.k8s.io/v1", True),
     "CustomResourceDefinition": ("apiextensions.k8s.io/v1", False),

@@ -54,7 +54,7 @@ def cluster(plane):
     yield plane.cluster
     paths = [
         path_of(kind, "", space)
-        for kind in (*_EMPTIED, "Lease", "GPU", "Event")
+        for kind in (*_EMPTIED, "Service", "HorizontalPodAutoscaler", "Lease", "GPU", "Event")
         for space in ("default", "team-a", "team-b")
     ]
     for path in (*paths, *map(path_of, ("Node", "ResourceSlice", "GPUNode", "GPUTracker"))):

@@ -10,6 +10,11 @@ from gputracker.ledger.pools import rounded
 from gputracker.ledger.settings import Settings
 from gputracker.resources.node_status import NodeView, node_status
 
+# A dump with these says that the cluster has no such objects. One without them leaves that unknown.
+NO_DEPENDENTS = [
+    {"kind": f"{kind}List", "items": []} for kind in ("PodDisruptionBudget", "Service", "HorizontalPodAutoscaler")
+]
+
 
 def dump_of(*objects):
     return {"apiVersion": "v1", "items": json.loads(json.dumps(objects)), "kind": "List"}

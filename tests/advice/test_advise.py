@@ -1,9 +1,9 @@
 import pytest
 
 from gputracker.advice.recommendations.advise import advise
-from gputracker.ledger.history import History, Use
+from gputracker.ledger.history import Activity, History, Use
 from hack.builders import custom, gpu_node, node, pod
-from tests.ledgers import ledger_of
+from tests.ledgers import NO_DEPENDENTS, ledger_of
 
 DAY, GIB = 86400, 2**30
 KEY = ("default", "chat-1")
@@ -15,7 +15,7 @@ def chat(name="chat-1"):
 
 
 def advice(topic, *objects, **history):
-    found = advise(ledger_of(*objects), History(0, 7 * DAY, **history), 7 * DAY)
+    found = advise(ledger_of(*objects, *NO_DEPENDENTS), History(0, 7 * DAY, **history), 7 * DAY)
     return [one for one in found if one.topic.startswith(topic)]
 
 
@@ -44,7 +44,7 @@ def test_a_replica_without_history_may_be_the_busy_one():
 
 @pytest.mark.parametrize(("price", "cost"), [([custom("GPUNode", "a", costPerHour="4")], "$730/month"), ([], None)])
 def test_an_idle_card_is_worth_its_price_where_that_is_known_and_lowers_no_bill(price, cost):
-    (found,) = advice("idle", gpu_node("a"), chat(), *price, gpu_load={KEY: Use(0.01, DAY)})
+    (found,) = advice("idle", gpu_node("a"), chat(), *price, activity={KEY: Activity(6 * DAY)})
     gains = found.to_json("USD")["potential_savings"]
     assert [gains[key] for key in ("capacity", "capacity_worth", "cost", "lowers_bill")] == [
         "1 card",
@@ -52,7 +52,7 @@ def test_an_idle_card_is_worth_its_price_where_that_is_known_and_lowers_no_bill(
         None,
         False,
     ]
-    assert found.id == advice("idle", gpu_node("a"), chat(), gpu_load={KEY: Use(0, 2 * DAY)})[0].id
+    assert found.id == advice("idle", gpu_node("a"), chat(), activity={KEY: Activity(5 * DAY)})[0].id
 
 
 def test_a_whole_card_that_would_fit_a_slice():
@@ -92,3 +92,41 @@ def test_a_hot_node_sheds_a_pod():
         {"usage_percent": 65},
         (("default", "web"),),
     )
+
+
+def test_a_slice_must_carry_the_peak_of_the_load():
+    fleet = gpu_node("a", 1, *A100), gpu_node("m", 1, *A100).mig({"1g.10gb": 7})
+    assert advice("slice", *fleet, chat(), gpu_load={KEY: Use(0.9, DAY)}, gpu_memory={KEY: Use(GIB, DAY)}) == []
+
+
+def test_a_workload_that_should_stop_is_not_also_shrunk():
+    unused = {KEY: {"main": Use(0.1, DAY)}}
+    history = {"cpu": unused, "memory": unused, "gpu_load": {KEY: Use(0.2, DAY)}, "gpu_memory": {KEY: Use(GIB, DAY)}}
+
+    def topics(idle_since):
+        found = advice("", gpu_node("a"), chat(), activity={KEY: Activity(idle_since)}, **history)
+        return sorted(one.topic for one in found)
+
+    assert (topics(6 * DAY), topics(7 * DAY)) == (["idle"], ["cpu/main", "memory/main", "slice"])
+
+
+@pytest.mark.parametrize(("other_node", "topic"), [(node("b"), "stranded"), (gpu_node("b", cpu=256), "empty")])
+def test_a_move_is_listed_once(other_node, topic):
+    hog, anchor = pod("hog").on("a").of("Deployment", "hog").asks("cpu", 55), pod("bare").on("b")
+    found = advice("", gpu_node("a"), other_node, node("c"), chat(), hog, anchor, node_load={"a": {"cpu": 0.9}})
+    moves = [(one.topic, move["pod"]) for one in found for move in one.evidence["placement"]]
+    assert [move for move in moves if move[1] == "hog"] == [(topic, "hog")]
+
+
+def test_a_drained_node_is_a_saving_until_it_is_removed():
+    def saving(body, *pods):
+        found = advice(
+            "empty", body, gpu_node("b"), pod("bare").on("b"), custom("GPUNode", "a", costPerHour="4"), *pods
+        )
+        return [(one.id, one.to_json("USD")["potential_savings"]["cost"], not one.why_not_applicable) for one in found]
+
+    ((advice_id, *before),) = saving(gpu_node("a"), chat())
+    draining = gpu_node("a").cordoned().annotated("gputracker.dev/drain", "{}")
+    assert before == ["$2920/month", True]
+    assert saving(draining, chat()) == saving(draining) == [(advice_id, "$2920/month", False)]
+    assert saving(gpu_node("a").cordoned(), chat()) == [], "nobody is draining it"

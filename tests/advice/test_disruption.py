@@ -4,9 +4,9 @@ import pytest
 
 from gputracker.advice.disruption import risk_of
 from gputracker.advice.recommendations.advise import advise
-from gputracker.ledger.history import History, Use
+from gputracker.ledger.history import Activity, History, Use
 from hack.builders import gpu_node, node, pod
-from tests.ledgers import ledger_of
+from tests.ledgers import NO_DEPENDENTS, ledger_of
 
 DAY = 86400
 KEY = ("default", "p")
@@ -53,15 +53,16 @@ CASES = {
 
 
 def advice(*objects, **history):
-    return [one.to_json("USD") for one in advise(ledger_of(*objects), History(0, DAY, **history), DAY)]
+    return [one.to_json("USD") for one in advise(ledger_of(*objects, *NO_DEPENDENTS), History(0, DAY, **history), DAY)]
 
 
 @pytest.mark.parametrize(("body", "risk"), CASES.values(), ids=CASES)
 def test_no_advice_that_restarts_a_pod_at_risk_is_applicable(body, risk):
     assert risk_of(ledger_of(gpu_node("a"), body).pods["a"][KEY]) == risk
     fleet = gpu_node("a"), gpu_node("b"), pod("other").on("b").gpus(1), pod("agent").on("a").of("DaemonSet", "agent")
-    history = {"gpu_load": {KEY: Use(0, DAY)}, "cpu": {KEY: {"main": Use(1, DAY)}}}
-    found = advice(*fleet, body, **history) + advice(*fleet, body, node_load={"a": {"cpu": 0.9}})
+    found = advice(*fleet, body, activity={KEY: Activity(0)}) + advice(*fleet, body, cpu={KEY: {"main": Use(1, DAY)}})
+    # The bare pod keeps the hot node from being emptied, which would be the better advice.
+    found += advice(*fleet, body, pod("anchor").on("a"), node_load={"a": {"cpu": 0.9}})
     assert "resize" in {one["recommendation_type"] for one in found}
     applicable = {one["recommendation_type"] for one in found if one["applicable"]}
     assert applicable >= {"consolidate", "distribute"} if risk is None else applicable == set()
@@ -88,7 +89,7 @@ def test_a_job_is_not_evicted_to_free_stranded_cards():
 
 def test_jobs_of_one_name_in_two_groups_are_two_workloads():
     jobs = bare().of("Job", "j"), pod("q").on("a").gpus(1).of("Job", "j", "batch.volcano.sh/v1alpha1")
-    found = advice(gpu_node("a"), *jobs, gpu_load=dict.fromkeys((KEY, ("default", "q")), Use(0, DAY)))
+    found = advice(gpu_node("a"), *jobs, activity=dict.fromkeys((KEY, ("default", "q")), Activity(0)))
     assert sorted(one["target"]["api_group"] for one in found) == ["batch", "batch.volcano.sh"]
     assert len({one["id"] for one in found}) == 2
 
@@ -96,6 +97,6 @@ def test_jobs_of_one_name_in_two_groups_are_two_workloads():
 def test_earlier_pods_raise_a_peak_but_do_not_make_a_new_pod_idle():
     new, old = ("default", "web-7d4b9c8f6-aaaaa"), ("default", "web-7d4b9c8f6-bbbbb")
     fleet = gpu_node("a"), pod(new[1]).on("a").gpus(1).of("Deployment", "web")
-    assert advice(*fleet, gpu_load={new: Use(0, 900), old: Use(0, DAY)}) == []
-    assert advice(*fleet, gpu_load={new: Use(0, DAY), old: Use(0.9, 900)}) == []
-    assert len(advice(*fleet, gpu_load={new: Use(0, DAY), old: Use(0, 900)})) == 1
+    assert advice(*fleet, activity={new: Activity(DAY - 900), old: Activity()}) == []
+    assert advice(*fleet, activity={new: Activity(0), old: Activity(last_busy=DAY - 900)}) == []
+    assert len(advice(*fleet, activity={new: Activity(0), old: Activity()})) == 1

@@ -23,7 +23,7 @@ def ledger(cards, pods, drained=()):
 
 
 def plan(*state):
-    return [one.target.name for one in advise(ledger(*state), History(), 0) if one.topic == "empty"]
+    return [one.target.name for one in advise(ledger(*state), History(), 0) if one.topic == "empty" and one.change]
 
 
 def holds(node, *state):

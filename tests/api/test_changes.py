@@ -1,5 +1,6 @@
 """The routes that change the cluster, with the real scheduler and controllers."""
 
+import json
 import time
 
 import pytest
@@ -8,7 +9,7 @@ from hack.builders import custom, gpu_node, node, pod
 from hack.kubelet import kubelet
 from tests.api.conftest import client
 from tests.api.shapes import RESOURCES
-from tests.watching import eventually, names
+from tests.watching import eventually, names, reasons
 
 GPUS, NODE_A = "/api/kubernetes/gpus", f"{RESOURCES}/nodes/a"
 
@@ -59,6 +60,8 @@ def test_a_quota_update_leaves_other_limits_alone(cluster, serve):
     assert "cannot enforce" in reply["message"]
     changed = {"requests.cpu": "6", "requests.memory": "512Mi", "requests.nvidia.com/gpu": "2"}
     assert cluster.get("ResourceQuota", "q", "team-a")["spec"]["hard"] == hard | changed
+    (event,) = cluster.all("Event", "team-a")
+    assert "requests.cpu from 4000m to 6000m, requests.memory from no limit to 512Mi" in event["message"]
 
 
 def test_without_prometheus_a_route_says_what_to_turn_on_and_anonymous_callers_only_read(cluster, serve):
@@ -91,6 +94,7 @@ def test_drain_refuses_a_bare_pod_unless_forced_and_leaves_daemons_and_mirrors(c
         eventually(lambda: drain(api), "drained")
     assert names(cluster, "Pod") == ["daemon", "mirror"]
     assert [api.post(f"{NODE_A}/{verb}").json()["status"] for verb in ("uncordon", "cordon")] == ["ready", "cordoned"]
+    assert reasons(cluster, "a") >= {"DrainStarted", "Uncordoned", "Cordoned"}
 
 
 def test_a_budget_holds_a_drain_back_and_any_replica_can_tell(cluster, serve):
@@ -154,6 +158,8 @@ def test_a_resize_from_history_is_applied_once(cluster, serve, prometheus):
     assert [api.post(f"{RESOURCES}/recommendations/{found['id']}/apply").status_code for _ in range(2)] == [200, 400]
     (container,) = cluster.get("Deployment", "chat")["spec"]["template"]["spec"]["containers"]
     assert container["resources"] == {"requests": {"cpu": "1200m"}}
+    undo = json.loads(cluster.get("Deployment", "chat")["metadata"]["annotations"]["gputracker.dev/undo-cpu-main"])
+    assert undo["spec"]["template"]["spec"]["containers"] == [{"name": "main", "resources": {"requests": {"cpu": "8"}}}]
 
 
 def test_a_gpu_quota_is_set_on_the_resource_that_the_fleet_has(cluster, serve):

@@ -2,12 +2,14 @@
 
 import base64
 import json
+import shlex
 import subprocess
 import time
 
 import pytest
 
-from hack.builders import access, custom, gpu_node, pod
+from hack.builders import access, autoscaler, custom, gpu_node, pod, service
+from hack.builders import disruption_budget as budget
 from hack.exporter import dcgm_card, dcgm_samples
 from hack.kubelet import RUNNING, kubelet
 from hack.tools import tool
@@ -22,13 +24,6 @@ DRAINING = [("", "nodes", "get list patch"), ("", "pods", "list"), ("", "pods/ev
 def web(name):
     body = pod(name).on("a").of("Deployment", "web").labels({"app": name})
     return body | {"status": RUNNING}
-
-
-def budget(name, app):
-    """As the disruption controller leaves one that allows nothing."""
-    counted = {"observedGeneration": 1, "disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1}
-    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": app}}}
-    return {"kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec, "status": counted}
 
 
 def by_name(entries):
@@ -81,7 +76,12 @@ def test_a_step_of_a_plan_is_applied_though_a_new_plan_would_prefer_another(clus
         api.post(f"{ADVICE}/{plan['a']}/apply").raise_for_status()
         eventually(lambda: cluster.get("Pod", "first"), None)
     cluster.create(pod("first-again").on("b").gpus(1).of("Deployment", "first"))
-    eventually(lambda: [one["target"]["name"] for one in api.get(ADVICE).json()["recommendations"]], ["c"])
+
+    def applicable_by_node():
+        return {one["target"]["name"]: one["applicable"] for one in api.get(ADVICE).json()["recommendations"]}
+
+    eventually(applicable_by_node, {"a": False, "c": True})
+    assert "DrainStarted" in reasons(cluster, "a")
     change = api.post(f"{ADVICE}/{plan['b']}/apply?dry_run=true").json()["change"]
     assert (change["action"], change["pods"]) == ("drain", ["default/first-again", "default/second"])
 
@@ -143,7 +143,14 @@ def test_a_drain_whose_token_ends_leaves_a_record(plane, cluster, serve, how):
 def notebook(cluster, name, age_seconds):
     """A StatefulSet and its pod, on a card of its own."""
     owner = cluster.create(pod(name).gpus(1).deployment() | {"kind": "StatefulSet"})
-    body = pod(f"{name}-0").on("a").gpus(1).of("StatefulSet", name).started(time.time() - age_seconds)
+    body = (
+        pod(f"{name}-0")
+        .on("a")
+        .gpus(1)
+        .of("StatefulSet", name)
+        .labels({"app": name})
+        .started(time.time() - age_seconds)
+    )
     body["metadata"]["ownerReferences"][0]["uid"] = owner["metadata"]["uid"]
     cluster.create(body)
 
@@ -157,7 +164,6 @@ def test_a_pod_is_judged_by_its_own_history_and_changed_by_its_uid(cluster, serv
 
     def history(index, name):
         ((series, labels, _),) = dcgm_samples(dcgm_card("a", index, namespace="default", pod=f"{name}-0"), GPU_UTIL=0)
-        # A few busy hours of 72 lie above the 95th percentile, unless the history is cut to the pod's life.
         loads = [
             (at, 90 * (name == "busy-now" and 3 * hour > now - at > hour / 2))
             for at in range(now - 72 * hour, now, 240)
@@ -177,6 +183,46 @@ def test_a_pod_is_judged_by_its_own_history_and_changed_by_its_uid(cluster, serv
     replies = {name: api.post(f"{ADVICE}/{one['id']}/apply").status_code for name, one in idle.items()}
     assert replies == {"old": 200, "replaced": 400, "again": 400}
     assert [one["metadata"]["name"] for one in cluster.all("StatefulSet") if not one["spec"]["replicas"]] == ["old"]
+
+
+def test_a_service_that_works_every_day_is_not_stopped_and_a_stop_can_be_undone(plane, cluster, serve, prometheus):
+    now, day = int(time.time()), 86400
+    works = {
+        "served": lambda age: age % day // 2700 == 12,
+        "nightly": lambda age: age % day // 2700 == 12,
+        "done": lambda age: age > 1.1 * day,
+    }
+    cluster.add(gpu_node("a"), service("front", app="served"), autoscaler("served", "StatefulSet"))
+    cluster.create(budget("served", "served", 1))
+    series = []
+    for index, (name, is_busy) in enumerate(works.items()):
+        notebook(cluster, name, 5 * day)
+        labels = dcgm_card("a", index, namespace="default", pod=f"{name}-0", __name__="DCGM_FI_DEV_GPU_UTIL")
+        series.append((labels, [(now - age, 90 * is_busy(age)) for age in range(4 * day, 0, -240)]))
+    prometheus.backfill(series)
+    api = serve(f"--prometheus-url={prometheus.url}")
+    advice = {one["target"]["name"]: one for one in api.get(ADVICE).json()["recommendations"]}
+    assert {name: one["applicable"] for name, one in advice.items()} == {
+        "served": False,
+        "nightly": False,
+        "done": True,
+    }
+    assert "scaling it on demand" in advice["served"]["reason"]
+    assert api.post(f"{ADVICE}/{advice['served']['id']}/apply").status_code == 400
+
+    def replicas():
+        return {one["metadata"]["name"]: one["spec"]["replicas"] for one in cluster.all("StatefulSet")}
+
+    api.post(f"{ADVICE}/{advice['done']['id']}/apply?dry_run=true").raise_for_status()
+    assert reasons(cluster, "done") == set()
+    undo = api.post(f"{ADVICE}/{advice['done']['id']}/apply").json()["change"]["undo"]
+    assert replicas() == {"served": 1, "nightly": 1, "done": 0}
+    (event,) = (one for one in cluster.all("Event") if one["reason"] == "RecommendationApplied")
+    assert (event["involvedObject"]["name"], undo in event["message"]) == ("done", True)
+    annotations = cluster.get("StatefulSet", "done")["metadata"]["annotations"]
+    assert json.loads(annotations["gputracker.dev/undo-idle"]) == {"spec": {"replicas": 1}}
+    subprocess.run([tool("kubectl"), f"--kubeconfig={plane.kubeconfig}", *shlex.split(undo)[1:]], check=True)
+    assert replicas()["done"] == 1
 
 
 @pytest.mark.parametrize(("kind", "used"), [("gpu", 3), ("cpu", 6), ("memory", 4), ("storage", 10)])

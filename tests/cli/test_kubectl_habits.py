@@ -10,7 +10,7 @@ import yaml
 from hack.builders import custom, gpu_node, pod
 from hack.operator_process import GPUTRACKER
 from hack.processes import Process, wait_for
-from tests.ledgers import dump_of
+from tests.ledgers import NO_DEPENDENTS, dump_of
 
 
 def with_driver(body, driver):
@@ -32,6 +32,7 @@ FLEET = [
     .of("Deployment", "tied")
     .spec(nodeSelector={"nvidia.com/gpu.product": "NVIDIA-L4"}),
     custom("GPUTracker", "big") | {"gpu_nodes": "n1,n10"},
+    *NO_DEPENDENTS,
 ]
 
 

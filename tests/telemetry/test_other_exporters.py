@@ -10,9 +10,10 @@ import pytest
 
 from gputracker.ledger.readings import CardReading, NodeReading
 from gputracker.ledger.records import Node
-from gputracker.ledger.usage import busy_parts, holding_usage
+from gputracker.ledger.usage import busy_parts, holding_usage, holdings_with_usage
 from gputracker.telemetry.access import Access
-from gputracker.telemetry.history import read_history, read_idle_since
+from gputracker.telemetry.activity import read_activity
+from gputracker.telemetry.history import read_history
 from gputracker.telemetry.prometheus import Prometheus
 from gputracker.telemetry.series import Span, read_series
 from hack.builders import gpu_node, pod
@@ -141,5 +142,18 @@ def test_every_holder_of_a_shared_card_has_its_history_whoever_is_named(any_stor
     found = ask(any_store, lambda client: read_history(client, ledger, now)).gpu_load
     assert {name: use.amount for (_, name), use in found.items()} == {"one": 0.01, "two": 0.01, "three": 0.01}
     assert {use.observed_seconds for use in found.values()} == {86400}
-    idle = ask(any_store, lambda client: read_idle_since(client, ledger, now))
-    assert [now - idle["default", name] for name in ("one", "two", "three")] == pytest.approx([25 * 3600] * 3, abs=1800)
+    idle = ask(any_store, lambda client: read_activity(client, ledger, now))
+    idle_seconds = [now - idle["default", name].idle_since for name in ("one", "two", "three")]
+    assert idle_seconds == pytest.approx([25 * 3600] * 3, abs=1800)
+
+
+def test_the_load_of_a_shared_card_is_marked_as_the_cards():
+    own = pod("own").on("b").gpus(1)
+    cache = loaded_from(*sliced(1), gpu_node("b", 1).time_sliced(4), own).cache
+    for name in "ab":
+        cache.set_reading(name, NodeReading({0: CardReading(0, utilization=0.9)}))
+    ledger = cache.snapshot()
+    marks = {
+        one.holding.pod.name: one.is_card_load for one in holdings_with_usage(ledger.accounts.values(), ledger.readings)
+    }
+    assert marks == {"one": True, "two": True, "three": True, "own": False}

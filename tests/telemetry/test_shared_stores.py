@@ -13,7 +13,8 @@ from gputracker.telemetry import host_queries
 from gputracker.telemetry.access import Access
 from gputracker.telemetry.clusters import SeveralClustersError
 from gputracker.telemetry.current import current_readings
-from gputracker.telemetry.history import read_history, read_idle_since
+from gputracker.telemetry.dcgm_names import DRIVER_LABELS, SERIAL_LABELS
+from gputracker.telemetry.history import read_history
 from gputracker.telemetry.nodes import for_all
 from gputracker.telemetry.prometheus import Prometheus
 from gputracker.telemetry.promql import narrowed, read_matchers
@@ -45,6 +46,15 @@ def test_one_cluster_may_label_only_some_of_its_series(prometheus):
     assert readings(prometheus.url)["a"].cards[0].temperature_celsius == 40
 
 
+@pytest.mark.parametrize("ours", [{}, {"cluster_name": "prod"}])
+def test_the_name_that_amds_sample_config_sets_is_no_second_cluster(prometheus, ours):
+    sample = {"hostname": "a", "gpu_id": "0", "cluster_name": "amdgpu-k8s-metrics-exporter"}
+    plain = {"hostname": "b", "gpu_id": "0"} | ours
+    activity = "amd_gpu_gfx_activity"
+    store(prometheus, [(activity, sample, 50), (activity, plain, 20), ("gputracker_ledger_nodes", ours, 2)])
+    assert {name: one.cards[0].utilization for name, one in readings(prometheus.url).items()} == {"a": 0.5, "b": 0.2}
+
+
 def test_the_selector_reaches_every_series_of_every_query(prometheus):
     ledger, now, asked = ledger_of(gpu_node("a")), time.time(), []
 
@@ -56,7 +66,6 @@ def test_the_selector_reaches_every_series_of_every_query(prometheus):
     async def ask():
         async with Spy(Access(prometheus.url, selector="site=x")) as client:
             await read_history(client, ledger, now)
-            await read_idle_since(client, ledger, now)
             await current_readings(client, ledger.nodes, now, faulty={one.code: ["a"] for one in SIGNALS})
             await read_series(client, ledger.nodes, SECTIONS, Span(now, now, 15), (ledger.nodes["a"], [("n", "p")]))
 
@@ -67,9 +76,7 @@ def test_the_selector_reaches_every_series_of_every_query(prometheus):
         prometheus.query(text)
         bare = re.sub(r'"(?:[^"\\]|\\.)*"', '""', text)
         names = set(re.findall(r"\b(?:gputracker|DCGM|node|container|kubelet|amd|gpu)_\w+(?![\w{])", bare))
-        assert names <= {"gpu_id", "gpu_compute_partition_type", "DCGM_FI_DRIVER_VERSION", "DCGM_FI_DEV_SERIAL"}, (
-            "only labels are bare"
-        )
+        assert names <= {"gpu_id", "gpu_compute_partition_type", *DRIVER_LABELS, *SERIAL_LABELS}, "only labels are bare"
         assert bare.count("{") == bare.count('{site=""') > 0
 
 

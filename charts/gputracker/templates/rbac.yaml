@@ -28,6 +28,11 @@ rules:
     resources: [workloads, localqueues, clusterqueues, cohorts, resourceflavors]
     verbs: [list, watch]
   - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups, queues], verbs: [list, watch]}
+  # What tells whether a workload may be stopped, and a pod evicted.
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [gputrackers.suse.tests.dev, gpunodes.tensor-fusion.ai, gpus.example.com]

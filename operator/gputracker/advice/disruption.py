@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gputracker.ledger.marks import is_marked
+from gputracker.ledger.phrases import listed
 from gputracker.ledger.records import Node, Pod
 
 # By API group and kind: the controllers that are known to make a pod again, with no work lost.
@@ -22,6 +23,8 @@ class Risk(enum.StrEnum):
     BATCH = "UnfinishedWork"
     LOCAL_DATA = "LocalData"
     UNKNOWN_CONTROLLER = "UnknownController"
+    BUDGET = "DisruptionBudget"
+    SEVERAL_BUDGETS = "SeveralDisruptionBudgets"
 
 
 RISK_IN_WORDS = {
@@ -31,6 +34,8 @@ RISK_IN_WORDS = {
     Risk.BATCH: "is batch work that has not finished",
     Risk.LOCAL_DATA: "has data on its node",
     Risk.UNKNOWN_CONTROLLER: "has a controller that is not known to restart it safely",
+    Risk.BUDGET: "is held back by a PodDisruptionBudget",
+    Risk.SEVERAL_BUDGETS: "is under more than one PodDisruptionBudget, and Kubernetes evicts no such pod",
 }
 
 
@@ -42,10 +47,13 @@ class Obstacle:
     name: str
     # None for a node.
     namespace: str | None = None
+    # The names of the PodDisruptionBudgets that are the cause.
+    budgets: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         who = f"Pod {self.namespace}/{self.name}" if self.namespace else f"Node {self.name}"
-        return f"{who} {RISK_IN_WORDS[self.risk]}"
+        budgets = f" ({listed(self.budgets)})" if self.budgets else ""
+        return f"{who} {RISK_IN_WORDS[self.risk]}{budgets}"
 
 
 def risk_of(pod: Pod) -> Risk | None:

@@ -21,7 +21,7 @@ from gputracker.resources.conditions import Finding
 from gputracker.resources.node_status import NodeView, node_status, phase
 
 _USUAL = ("NODE", "MODEL", "SHARING", "GPUS", "HELD", "FREE", "HELD %")
-_OF_DRAINS = "Each drain is judged alone, and without PodDisruptionBudgets."
+_OF_DRAINS = "Each node is judged as if it were the only one to be drained."
 
 
 def nodes_result(whole: Source, source: Source, fleet: Totals, view: View, *, drainable: bool) -> Result:

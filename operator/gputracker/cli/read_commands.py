@@ -71,10 +71,10 @@ def nodes(
     """Every node that has cards; as JSON or YAML, its GPUNode. -o wide adds driver, CUDA, pool, zone and drain."""
     from gputracker.cli.clusters import load
     from gputracker.cli.nodes_result import nodes_result
-    from gputracker.cluster.decode.tables import OF_OWNERS, OF_WAITS
+    from gputracker.cluster.decode.tables import OF_DRAINS, OF_OWNERS
     from gputracker.ledger.pools import totals
 
-    clusters = load(where, access, tables=OF_WAITS if drainable or view.is_wide else OF_OWNERS)
+    clusters = load(where, access, tables=OF_DRAINS if drainable or view.is_wide else OF_OWNERS)
     clusters.require_nodes(names)
     fleet = totals(one for source in clusters.sources.values() for one in source.ledger.accounts.values())
     return clusters.joined(
@@ -149,7 +149,7 @@ def fit(
     from gputracker.cli.clusters import load
     from gputracker.cli.job_results import fit_result
     from gputracker.cli.sources import opened, shown_name
-    from gputracker.cluster.decode.tables import ALL
+    from gputracker.cluster.decode.tables import OF_MANIFESTS
     from gputracker.cluster.dumps.documents import utf8
     from gputracker.cluster.dumps.manifests import Manifest, read_manifest, with_replicas
 
@@ -172,7 +172,7 @@ def fit(
     # A mistake in the manifest is no cluster's.
     asked("default")
     return fit_result(
-        load(where, tables=ALL, scope=scope), lambda source: asked(source.namespace), model, strict=strict
+        load(where, tables=OF_MANIFESTS, scope=scope), lambda source: asked(source.namespace), model, strict=strict
     )
 
 
@@ -192,9 +192,9 @@ def advise(
     """What is wasted, and what to do about it. It changes nothing."""
     from gputracker.cli.advice_results import advise_result
     from gputracker.cli.clusters import load
-    from gputracker.cluster.decode.tables import OF_WAITS
+    from gputracker.cluster.decode.tables import OF_ADVICE
 
-    clusters = load(where, access, tables=OF_WAITS, with_readings=False)
+    clusters = load(where, access, tables=OF_ADVICE, with_readings=False)
     return clusters.joined(lambda source: advise_result(source.with_all_pods(), view, tidy(namespace), resource, kind))
 
 

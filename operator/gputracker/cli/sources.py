@@ -12,6 +12,7 @@ from typing import BinaryIO, TypeVar
 from gputracker.cache.loading import Loaded
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.errors import UserError
+from gputracker.ledger.history import Activity
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.node_facts import driver_of
 from gputracker.ledger.prices import is_model
@@ -20,8 +21,8 @@ from gputracker.ledger.selectors import SelectorError, matches, parse_selector
 from gputracker.resources import kinds
 from gputracker.resources.conditions import some
 from gputracker.telemetry.access import Access
+from gputracker.telemetry.activity import read_activity
 from gputracker.telemetry.current import current_readings
-from gputracker.telemetry.history import read_idle_since
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
 from gputracker.telemetry.silence import why_silent
 
@@ -49,7 +50,7 @@ class Source:
     namespace: str
     # With the selector for this cluster.
     access: Access
-    idle_since: Mapping[PodKey, float] = field(default_factory=dict)
+    activity: Mapping[PodKey, Activity] = field(default_factory=dict)
 
     def driver(self, account: NodeAccount) -> str | None:
         """The operator may know it from readings that are not at hand here."""
@@ -77,8 +78,7 @@ class Source:
             return self
         try:
             return replace(
-                self,
-                idle_since=ask(self.access, lambda prometheus: read_idle_since(prometheus, self.ledger, time.time())),
+                self, activity=ask(self.access, lambda prometheus: read_activity(prometheus, self.ledger, time.time()))
             )
         except PrometheusError as error:
             return replace(self, notes=[*self.notes, f"No history, so no idle times: {error}."])

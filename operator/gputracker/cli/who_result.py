@@ -8,13 +8,14 @@ from operator import itemgetter
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
 from gputracker.cli.sources import Source, not_counted
-from gputracker.cli.text import age
+from gputracker.cli.text import Figure, age
 from gputracker.ledger.account import Holding, total_of
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.grouping import LABEL, groups_in
+from gputracker.ledger.history import idle_since
 from gputracker.ledger.phrases import listed, timestamp
 from gputracker.ledger.pools import rounded
-from gputracker.ledger.records import Pod, PodKey
+from gputracker.ledger.records import Pod
 from gputracker.ledger.usage import Held, holdings_with_usage
 from gputracker.resources.base import Json, memory_quantity, tflops_quantity
 
@@ -32,6 +33,10 @@ _GROUPS = {
     "pod": ("namespace", "pod", "node"),
     "user": ("user",),
 }
+_OF_SHARED_CARDS = (
+    "A shared card reports one load for all of its pods. For those, USED and IDLE describe the card, and the work "
+    "may be another pod's."
+)
 
 
 def grouping(by: str) -> Grouping:
@@ -58,7 +63,9 @@ def who_result(source: Source, by: Grouping, namespace: str | None, workload: st
         if ledger.readings:
             uses = [one.usage.get("used_gpus") for one in members]
             entry["usedGPUs"] = None if None in uses else round(sum(filter(None, uses)), 2)
-            entry["idleSeconds"] = _idle([one.holding.pod for one in members], source.idle_since, now)
+            entry["usedIsCardLoad"] = any(member.is_card_load for member in members)
+            since = idle_since((member.holding.pod for member in members), source.activity)
+            entry["idleSeconds"] = None if since is None else max(0, int(now - since))
         entries.append(entry)
     entries.sort(key=lambda entry: (-entry["gpus"], *(entry[fact] or "" for fact in by)))
     cards = sum(len(account.managed) for account in ledger.accounts.values())
@@ -67,6 +74,8 @@ def who_result(source: Source, by: Grouping, namespace: str | None, workload: st
         empty = [name for name in ("SINCE", "USER") if name.lower() not in by and not any(map(shown[name], entries))]
         shown = {name: cell for name, cell in shown.items() if name not in empty}
     notes = [*source.notes, *not_counted(ledger)]
+    if any(entry.get("usedIsCardLoad") for entry in entries):
+        notes.append(_OF_SHARED_CARDS)
     if any(None in key for key in groups):
         lacking = "names no person (see userLabels of --config)" if "user" in by else "lacks the label"
         unread = ", or that you may not read" if source.loaded.may_not_list_pods else ""
@@ -90,19 +99,13 @@ def _sums(holdings: list[Holding]) -> Json:
     }
 
 
-def _idle(pods: list[Pod], idle_since: Mapping[PodKey, float], now: float) -> int | None:
-    """For how long all of them have been idle. History may be that of an earlier pod of the same name."""
-    if any(pod.key not in idle_since for pod in pods):
-        return None
-    return max(0, int(now - max(max(idle_since[pod.key], pod.life.bound or 0) for pod in pods)))
-
-
 def _columns(by: Grouping, cards: int, view: View, *, with_readings: bool) -> dict[str, Callable[[Json], Cell]]:
     keys = {fact.upper(): fact for fact in (*by, *(() if "pod" in by else ("pods",)))} | {"HELD": "gpus"}
     keys |= ({"USED": "usedGPUs"} if with_readings else {}) | {"GiB": "vramGiB"}
     shown: dict[str, Callable[[Json], Cell]] = {name: itemgetter(key) for name, key in keys.items()}
     shown["FLEET %"] = lambda entry: round(100 * entry["gpus"] / cards) if cards else None
     if view.is_table:
+        shown |= {"USED": _used_cell} if with_readings else {}
         shown["SINCE"] = lambda entry: entry["since"] and f"{entry['since'][:16]}Z"
         shown |= {"IDLE": lambda entry: entry["idleSeconds"] and age(entry["idleSeconds"])} if with_readings else {}
     else:
@@ -111,4 +114,11 @@ def _columns(by: Grouping, cards: int, view: View, *, with_readings: bool) -> di
         shown["USER"] = lambda entry: listed(entry["users"], 2)
     if view.is_wide:
         shown |= {"MODELS": lambda entry: listed(entry["models"]), "NODES": lambda entry: listed(entry["nodes"])}
+    if with_readings and not view.is_table:
+        shown["USED IS CARD LOAD"] = lambda entry: str(entry["usedIsCardLoad"]).lower()
     return shown
+
+
+def _used_cell(entry: Json) -> Cell:
+    used: float | None = entry["usedGPUs"]
+    return Figure.of(used, f"{used:g} (card)") if used is not None and entry["usedIsCardLoad"] else used

@@ -8,7 +8,7 @@ from gputracker.cache.freshness import NOT_LISTED
 from gputracker.cache.journal import Journal
 from gputracker.clock import Clock
 from gputracker.cluster.client import Client
-from gputracker.cluster.decode.tables import OF_WAITS, TableKind
+from gputracker.cluster.decode.tables import OF_ADVICE, TableKind
 from gputracker.cluster.listing import Store
 from gputracker.cluster.watching import TableWatch, Watch
 from gputracker.controller.gpu import GPUReconciler
@@ -73,7 +73,7 @@ async def build_operator(
     # To a watch that leaves out the pods that have succeeded, one that succeeds seems to have been deleted.
     watches.append(watch(replace(kinds.POD, field_selector=""), cache.store(kinds.POD)))
     watches += [watch(kinds.CRD, crds.store(kind), kind.full_name) for kind in kinds.OUR_KINDS]
-    watches += map(table_watch, OF_WAITS)
+    watches += map(table_watch, OF_ADVICE)
     if options.provision:
         watches.append(watch(kinds.NODE_CLAIM, provisioner.claims))
     return Operator(

@@ -29,7 +29,7 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Controller:
-    """A Job, ReplicaSet or StatefulSet of pods that may want cards."""
+    """A Job, Deployment, ReplicaSet or StatefulSet of pods that may want cards."""
 
     namespace: str
     # Itself, and the top owner of its pods.
@@ -48,6 +48,9 @@ class Controller:
     queue: str | None = None
     # Its own words for why it cannot make a pod.
     failure: str | None = None
+    # The object that controls this one, such as a Notebook.
+    owner: Workload | None = None
+    opted_out: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 
 DRAIN_ANNOTATION = "gputracker.dev/drain"
+# On a workload or its pods: give no advice about it, and change nothing of it.
+OPT_OUT = "gputracker.dev/opt-out"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
 # Each annotation, with the one value under which it is no mark. Karpenter's may be a duration, which counts as a mark.
@@ -39,6 +41,18 @@ GANG_KEYS = frozenset(
     }
 )
 
+# A serving platform puts one of these labels on the pods that answer requests.
+SERVING_LABELS = {
+    "serving.kserve.io/inferenceservice": "KServe",
+    "serving.knative.dev/revision": "Knative",
+    "ray.io/serve": "Ray Serve",
+    "seldon-deployment-id": "Seldon",
+    "nvidia.com/dynamo-component": "NVIDIA Dynamo",
+    "llm-d.ai/inferenceServing": "llm-d",
+    "llm-d.ai/inference-serving": "llm-d",
+    "model.aibrix.ai/name": "AIBrix",
+}
+
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 VOLCANO_QUEUES = ("scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")
 KAI_QUEUES = ("kai.scheduler/queue", "runai/queue")
@@ -47,3 +61,7 @@ QUEUE_KEYS = (KUEUE_QUEUE, *VOLCANO_QUEUES, *KAI_QUEUES)
 
 def is_marked(annotations: Mapping[str, str]) -> bool:
     return any(annotations[name].strip().lower() != _UNMARKED[name] for name in MARKS.intersection(annotations))
+
+
+def is_opted_out(annotations: Mapping[str, str]) -> bool:
+    return annotations.get(OPT_OUT, "false").strip().lower() != "false"

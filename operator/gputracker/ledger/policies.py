@@ -1,9 +1,10 @@
-"""Records of the objects, besides nodes and pods, that decide whether a pod is let in and where it may run."""
+"""Records of the objects, besides nodes and pods, that decide where a pod may run and whether it may be evicted."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gputracker.ledger.records import NodeTerm, Resources, Toleration
+from gputracker.ledger.selectors import Selector
 
 ZONE_LABELS = tuple(
     f"{prefix}.kubernetes.io/{name}" for prefix in ("topology", "failure-domain.beta") for name in ("zone", "region")
@@ -72,3 +73,13 @@ class DeviceClass:
     has_more: bool = False
     # The extended resource with which a pod may ask for its devices.
     resource: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class DisruptionBudget:
+    name: str
+    selector: Selector
+    # How many Ready pods the API server would evict now.
+    evictions_allowed: int
+    # The API server would evict a pod that is not Ready, whatever `evictions_allowed` says.
+    releases_unready_pods: bool

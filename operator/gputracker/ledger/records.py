@@ -161,6 +161,9 @@ class Traits:
     local_data: bool = False
     # It only keeps a card for the pods of its KAI group.
     reservation: bool = False
+    opted_out: bool = False
+    # Its Ready condition is False.
+    unready: bool = False
 
 
 @dataclass(frozen=True, slots=True)

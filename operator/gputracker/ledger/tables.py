@@ -5,9 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from gputracker.ledger.jobs import Controller, QueueEntry
-from gputracker.ledger.policies import DeviceClass, LimitRange, PriorityClass, Quota, RuntimeClass, Volume, VolumeClaim
+from gputracker.ledger.policies import (
+    DeviceClass,
+    DisruptionBudget,
+    LimitRange,
+    PriorityClass,
+    Quota,
+    RuntimeClass,
+    Volume,
+    VolumeClaim,
+)
 from gputracker.ledger.queues import CappedQueue, ClusterQueue, Flavor, LocalQueue
 from gputracker.ledger.records import DeviceRequests, Pod, PodKey, ResourceClaim, ResourceSlice, Workload
+from gputracker.ledger.selectors import Selector
 
 _Record = TypeVar("_Record")
 _Kept_co = TypeVar("_Kept_co", covariant=True)
@@ -80,11 +90,18 @@ JOBS = Table[Controller]("jobs")
 REPLICA_SETS = Table[Controller]("replicasets")
 STATEFUL_SETS = Table[Controller]("statefulsets")
 CONTROLLERS = (JOBS, REPLICA_SETS, STATEFUL_SETS)
+DEPLOYMENTS = Table[Controller]("deployments")
 # The owner of each that another object has generated.
 RAY_CLUSTERS = Table[Workload]("rayclusters.ray.io")
 JOB_SETS = Table[Workload]("jobsets.jobset.x-k8s.io")
 # By the API group and the kind of what is generated.
 OWNERS = {("ray.io", "RayCluster"): RAY_CLUSTERS, ("jobset.x-k8s.io", "JobSet"): JOB_SETS}
+
+DISRUPTION_BUDGETS = Table[DisruptionBudget]("poddisruptionbudgets")
+# The pod selector of each Service that has one.
+SERVICES = Table[Selector]("services")
+# The workload that each HorizontalPodAutoscaler scales.
+AUTOSCALERS = Table[Workload]("horizontalpodautoscalers")
 
 WORKLOADS = Table[QueueEntry]("workloads.kueue.x-k8s.io")
 LOCAL_QUEUES = Table[LocalQueue]("localqueues.kueue.x-k8s.io")

@@ -50,6 +50,18 @@ class Held(NamedTuple):
     holding: Holding
     usage: dict[str, float]
 
+    @property
+    def is_card_load(self) -> bool:
+        """Whether its use is a share of the load of cards that other pods may work on too."""
+        if "used_gpus" not in self.usage or not _shares_cards(self.holding):
+            return False
+        own_cards = {index for index, _ in self.holding.shares}
+        return any(
+            not (self.holding.exact and other.exact) or own_cards.intersection(dict(other.shares))
+            for other in self.account.holdings
+            if other is not self.holding
+        )
+
 
 def holdings_with_usage(accounts: Iterable[NodeAccount], readings: Mapping[str, NodeReading]) -> Iterator[Held]:
     for account in accounts:

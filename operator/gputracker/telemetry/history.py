@@ -2,46 +2,54 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from gputracker.ledger.history import History, Use
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.records import PodKey
-from gputracker.ledger.usage import IDLE_LOAD, sharers
-from gputracker.telemetry.card_queries import ANY_CARD, DCGM_PODS, amd, card_in, dcgm, holder_in
-from gputracker.telemetry.clusters import require_one_cluster
+from gputracker.ledger.usage import sharers
+from gputracker.telemetry.activity import read_activity
+from gputracker.telemetry.card_queries import card_in, holder_in
 from gputracker.telemetry.current import all_of
 from gputracker.telemetry.host_queries import CONTAINER, CONTAINER_MEMORY, container_cpu, host_queries
 from gputracker.telemetry.nodes import NodeFinder, for_all
+from gputracker.telemetry.peaks import (
+    HISTORY_SECONDS,
+    STEP_SECONDS,
+    Measure,
+    of_cards,
+    of_pods,
+    peak,
+    peak_load,
+    peak_memory,
+)
 from gputracker.telemetry.prometheus import Labels, Prometheus
 
-ADVICE_SECONDS = 7 * 86400
-_STEP_SECONDS = 900
 # A few lengths serve all pods, so that the number of queries does not grow with them.
 _OWN_WINDOWS = (3600, 6 * 3600, 86400, 3 * 86400, 6 * 86400)
 
+_USUAL, _HIGHEST = "quantile_over_time(0.95, {})", "max_over_time({})"
+
 _Key = TypeVar("_Key")
-# From matchers for dcgm-exporter's series: the agent's query, and that of the other exporters.
-_Measure = Callable[[str], tuple[str, str]]
 
 
 async def read_history(prometheus: Prometheus, ledger: Ledger, now: float) -> History:
-    await require_one_cluster(prometheus, now, ADVICE_SECONDS)
-    step, find = f"{_STEP_SECONDS}s", NodeFinder(ledger.nodes)
+    # This comes first, as it refuses a store in which several clusters are mixed.
+    activity = await read_activity(prometheus, ledger, now, with_pauses=True)
+    step, find = f"{STEP_SECONDS}s", NodeFinder(ledger.nodes)
     started, sharing = await asyncio.to_thread(lambda: (_start_times(ledger), list(sharers(ledger.accounts.values()))))
 
     async def uses(query: str, summary: str) -> list[tuple[Labels, Use]]:
-        rows = await _uses(prometheus, for_all(query), summary, ADVICE_SECONDS, now)
+        rows = await _uses(prometheus, for_all(query), summary, HISTORY_SECONDS, now)
         return await _own_parts(prometheus, for_all(query), summary, rows, started, now)
 
-    async def of_cards(measure: _Measure, summary: str) -> dict[PodKey, Use]:
+    async def peaks(measure: Measure) -> dict[PodKey, Use]:
         """An exporter names one holder of a shared card at a time: the ledger has them all."""
-        found = _by_pod(await uses(_of_pods(measure), summary))
+        found = _by_pod(await uses(of_pods(measure), _HIGHEST))
         windows = {pod.key: _own_window(pod.life.bound or pod.life.created or 0, now) for pod, _ in sharing}
         for window in set(windows.values()):
-            rows = await _uses(prometheus, _of_cards(measure), summary, window or _STEP_SECONDS, now)
+            rows = await _uses(prometheus, of_cards(measure), _HIGHEST, window or STEP_SECONDS, now)
             by_card = _highest((card_in(labels, find), use) for labels, use in rows)
             for pod, cards in sharing:
                 if windows[pod.key] == window and (seen := [by_card[card] for card in cards if card in by_card]):
@@ -49,44 +57,14 @@ async def read_history(prometheus: Prometheus, ledger: Ledger, now: float) -> Hi
                     found[pod.key] = Use(max(use.amount for use in seen), observed)
         return found
 
-    usual, highest = "quantile_over_time(0.95, {})", "max_over_time({})"
     cpu, memory = await all_of(
-        [uses(container_cpu(step), usual), uses(f"max by ({CONTAINER}) ({_peak(CONTAINER_MEMORY)})", highest)]
+        [uses(container_cpu(step), _USUAL), uses(f"max by ({CONTAINER}) ({peak(CONTAINER_MEMORY)})", _HIGHEST)]
     )
-    gpu_load, gpu_memory = await all_of([of_cards(_load, usual), of_cards(_memory, highest)])
+    gpu_load, gpu_memory = await all_of([peaks(peak_load), peaks(peak_memory)])
     node_load = await _node_load(prometheus, find, now)
     return History(
-        now - ADVICE_SECONDS, now, _by_container(cpu), _by_container(memory), gpu_load, gpu_memory, node_load
+        now - HISTORY_SECONDS, now, _by_container(cpu), _by_container(memory), gpu_load, gpu_memory, activity, node_load
     )
-
-
-async def read_idle_since(prometheus: Prometheus, ledger: Ledger, now: float) -> dict[PodKey, float]:
-    """Since when no card of a pod has been busy, with no gap in its history; `now` for a pod that is not idle."""
-    await require_one_cluster(prometheus, now, ADVICE_SECONDS)
-    found = await _idle_since(prometheus, for_all(_of_pods(_load)), holder_in, now)
-    if sharing := list(sharers(ledger.accounts.values())):
-        by_card = await _idle_since(prometheus, _of_cards(_load), partial(card_in, find=NodeFinder(ledger.nodes)), now)
-        for pod, cards in sharing:
-            if any(card in by_card for card in cards):
-                found[pod.key] = max(by_card.get(card, now) for card in cards)
-    return found
-
-
-async def _idle_since(
-    prometheus: Prometheus, load: str, key_in: Callable[[Labels], _Key], now: float
-) -> dict[_Key, float]:
-    step = _STEP_SECONDS
-    busy_or_first = f"({load}) >= {IDLE_LOAD} or count_over_time(({load})[{2 * step - 1}s:{step}s]) == 1"
-    last_edge = f"max_over_time(timestamp({busy_or_first})[{ADVICE_SECONDS}s:{step}s])"
-    watched = f"count_over_time(({load})[{step}s:{step}s])"
-    loads, edges, seen = await all_of(prometheus.instant(one, now, long=True) for one in (load, last_edge, watched))
-    began = {frozenset(labels.items()): now - ADVICE_SECONDS for labels, _ in seen}
-    began |= {frozenset(labels.items()): edge for labels, edge in edges if frozenset(labels.items()) in began}
-    found: dict[_Key, float] = {}
-    for labels, peak in loads:
-        since = now if peak >= IDLE_LOAD else began.get(frozenset(labels.items()), now)
-        found[key_in(labels)] = max(since, found.get(key_in(labels), 0))
-    return found
 
 
 def _start_times(ledger: Ledger) -> dict[PodKey, float]:
@@ -95,44 +73,18 @@ def _start_times(ledger: Ledger) -> dict[PodKey, float]:
 
 
 def _own_window(since: float, now: float) -> int:
-    return max((window for window in (*_OWN_WINDOWS, ADVICE_SECONDS) if window <= now - since), default=0)
-
-
-def _peak(selector: str) -> str:
-    return f"max_over_time({selector}[{_STEP_SECONDS}s])"
-
-
-def _load(matchers: str) -> tuple[str, str]:
-    of_dcgm = f"{dcgm('DEV_GPU_UTIL', _peak, matchers)} / 100 or {dcgm('PROF_GR_ENGINE_ACTIVE', _peak, matchers)}"
-    return _peak("gputracker_card_utilization_ratio"), f"{of_dcgm} or ({amd('gfx_activity', _peak)} <= 100) / 100"
-
-
-def _memory(matchers: str) -> tuple[str, str]:
-    mebibytes = f"{dcgm('DEV_FB_USED', _peak, matchers)} or {amd('used_vram', _peak)}"
-    return _peak("gputracker_card_memory_used_bytes"), f"({mebibytes}) * 2^20"
-
-
-def _of_pods(measure: _Measure) -> str:
-    ours, theirs = measure("")
-    held = f"max by (node,index) ({ours}) * on (node,index) group_right () (gputracker_card_holder > bool 0)"
-    return f"max by (holder_namespace,holder_pod) ({held}) or max by ({DCGM_PODS}) ({theirs})"
-
-
-def _of_cards(measure: _Measure) -> str:
-    """Without the instances of a MIG card, each of which has readings of its own."""
-    return for_all(" or ".join(f"max by ({ANY_CARD}) ({one})" for one in measure('GPU_I_ID="",')))
+    return max((window for window in (*_OWN_WINDOWS, HISTORY_SECONDS) if window <= now - since), default=0)
 
 
 async def _uses(prometheus: Prometheus, query: str, summary: str, seconds: int, now: float) -> list[tuple[Labels, Use]]:
-    steps = f"({query})[{seconds}s:{_STEP_SECONDS}s]"
+    steps = f"({query})[{seconds}s:{STEP_SECONDS}s]"
     # Steps end on the quarter hour: what has happened since must count too.
     questions = (summary.format(steps), f"count_over_time({steps})", query)
     amounts, counts, latest = await all_of(prometheus.instant(one, now, long=True) for one in questions)
     seen, newest = ({frozenset(labels.items()): value for labels, value in rows} for rows in (counts, latest))
     keyed = ((labels, frozenset(labels.items()), amount) for labels, amount in amounts)
     return [
-        (labels, Use(max(amount, newest.get(key, 0)), seen.get(key, 0) * _STEP_SECONDS))
-        for labels, key, amount in keyed
+        (labels, Use(max(amount, newest.get(key, 0)), seen.get(key, 0) * STEP_SECONDS)) for labels, key, amount in keyed
     ]
 
 
@@ -148,9 +100,9 @@ async def _own_parts(
 
     Where a history begins before its pod did, the pod counts as observed for a window within its own life.
     """
-    if not any(started.get(holder_in(labels), 0) > now - ADVICE_SECONDS for labels, _ in rows):
+    if not any(started.get(holder_in(labels), 0) > now - HISTORY_SECONDS for labels, _ in rows):
         return rows
-    first_seen = f"min_over_time(timestamp(({query}) + 0)[{ADVICE_SECONDS}s:{_STEP_SECONDS}s])"
+    first_seen = f"min_over_time(timestamp(({query}) + 0)[{HISTORY_SECONDS}s:{STEP_SECONDS}s])"
     windows = {
         pod: _own_window(started[pod], now)
         for labels, first in await prometheus.instant(first_seen, now, long=True)

@@ -1,35 +1,71 @@
 """All the advice for a ledger and its history."""
 
-from gputracker.advice.recommendations.consolidate import EMPTY, emptiable_node, emptiable_nodes, stranded_cards
+from collections.abc import Iterable
+from dataclasses import replace
+
+from gputracker.advice.protections import Protections
+from gputracker.advice.recommendations.consolidate import (
+    EMPTY,
+    closed_nodes,
+    emptiable_node,
+    emptiable_nodes,
+    stranded_cards,
+)
 from gputracker.advice.recommendations.demand import keep_room
 from gputracker.advice.recommendations.distribute import hot_nodes
-from gputracker.advice.recommendations.idle import idle_cards
+from gputracker.advice.recommendations.idle import idle_workload
 from gputracker.advice.recommendations.recommendation import Recommendation, Target
 from gputracker.advice.recommendations.resize import resize
-from gputracker.advice.recommendations.workloads import workloads
+from gputracker.advice.recommendations.slices import smaller_slice
+from gputracker.advice.recommendations.workloads import Workload, workloads
 from gputracker.advice.scheduling.broken import without_broken
 from gputracker.advice.scheduling.cluster_info import ClusterInfo
 from gputracker.advice.scheduling.moves import Plan
 from gputracker.ledger.history import History
 from gputracker.ledger.ledger import Ledger
 
-_FOR_A_WORKLOAD = (idle_cards, resize)
 # A plan has proven its steps without the nodes that later steps empty. Here those are back, and add choices to try.
 _STEPS_FOR_ONE_NODE = 200_000
 
 
 def advise(ledger: Ledger, history: History, now: float) -> list[Recommendation]:
     """What saves money first, and then what regains the most capacity."""
-    found = [
-        one
+    protections = Protections(ledger.tables)
+    for_workloads = [
+        advice
         for workload in workloads(ledger, history)
-        for check in _FOR_A_WORKLOAD
-        for one in check(ledger, history, workload)
+        for advice in _advise_workload(ledger, history, protections, workload)
     ]
     plan = Plan(ClusterInfo(without_broken(ledger)[0]))
     keep_room(plan)
-    found += [*stranded_cards(plan, now), *hot_nodes(plan, history, now), *emptiable_nodes(plan, now)]
-    return sorted(found, key=_order)
+    for_nodes = [
+        *stranded_cards(plan, protections, now),
+        *hot_nodes(plan, protections, history, now),
+        *emptiable_nodes(plan, protections, now),
+        *closed_nodes(plan, now),
+    ]
+    return sorted([*for_workloads, *_best_for_each_node(for_nodes)], key=_order)
+
+
+def _advise_workload(
+    ledger: Ledger, history: History, protections: Protections, workload: Workload
+) -> list[Recommendation]:
+    if any(map(protections.is_opted_out, workload.pods)):
+        return []
+    # An idle workload wastes all that it requests, so shrinking it would count the same waste again.
+    if idle := idle_workload(ledger, history, protections, workload):
+        return [idle]
+    shrinking = [*smaller_slice(ledger, history, workload), *resize(ledger, history, workload)]
+    objection = workload.why_not_patch(protections) if shrinking else None
+    return [replace(advice, objection=objection) for advice in shrinking]
+
+
+def _best_for_each_node(candidates: Iterable[Recommendation]) -> Iterable[Recommendation]:
+    """Two pieces of advice for one node would move the same pods, or count the same cards, twice."""
+    best: dict[str, Recommendation] = {}
+    for advice in sorted(candidates, key=lambda advice: (bool(advice.why_not_applicable), not advice.lowers_bill)):
+        best.setdefault(advice.target.name, advice)
+    return best.values()
 
 
 def _order(one: Recommendation) -> tuple[object, ...]:
@@ -50,8 +86,9 @@ def advise_on_emptying(ledger: Ledger, node: str, now: float) -> list[Recommenda
     """
     plan = Plan(ClusterInfo(without_broken(ledger)[0]), _STEPS_FOR_ONE_NODE)
     keep_room(plan, {node})
-    found = emptiable_node(plan, plan.cluster.by_name[node], now) if node in plan.cluster.by_name else None
-    return [found] if found else []
+    info = plan.cluster.by_name.get(node)
+    advice = emptiable_node(plan, Protections(ledger.tables), info, now) if info else None
+    return [advice] if advice else []
 
 
 def chosen(

@@ -2,14 +2,16 @@
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
-from gputracker.advice.disruption import obstacles, risk_of
+from gputracker.advice.protections import Protections
 from gputracker.advice.recommendations.recommendation import Change, Recommendation, Target
 from gputracker.advice.scheduling.moves import Plan, can_move
 from gputracker.advice.scheduling.node_info import NodeInfo, stays_on_node
 from gputracker.advice.words import amount_in_words, counted
 from gputracker.ledger.account import NodeAccount
+from gputracker.ledger.marks import DRAIN_ANNOTATION
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.records import Pod
@@ -17,15 +19,16 @@ from gputracker.ledger.records import Pod
 EMPTY = "empty"
 
 
-def emptiable_nodes(plan: Plan, now: float) -> Iterator[Recommendation]:
+def emptiable_nodes(plan: Plan, protections: Protections, now: float) -> Iterator[Recommendation]:
     """Those that are safe to drain first, and then the emptiest. All of them can be followed together."""
 
-    def order(one: tuple[NodeInfo, NodeAccount]) -> tuple[bool, Fraction, int]:
-        return bool(obstacles(leaving(one[0]), one[0].node)), one[1].allocated.gpus, len(one[0].pods)
+    def order(candidate: tuple[NodeInfo, NodeAccount]) -> tuple[bool, Fraction, int]:
+        info, account = candidate
+        return bool(protections.against_evicting(leaving(info), info.node)), account.allocated.gpus, len(info.pods)
 
     for info, _ in sorted(_open_gpu_nodes(plan), key=order):
-        if found := emptiable_node(plan, info, now):
-            yield found
+        if advice := emptiable_node(plan, protections, info, now):
+            yield advice
 
 
 def leaving(info: NodeInfo) -> list[Pod]:
@@ -33,7 +36,7 @@ def leaving(info: NodeInfo) -> list[Pod]:
     return [pod for pod in info.pods if not stays_on_node(pod) and not pod.deleting]
 
 
-def emptiable_node(plan: Plan, info: NodeInfo, now: float) -> Recommendation | None:
+def emptiable_node(plan: Plan, protections: Protections, info: NodeInfo, now: float) -> Recommendation | None:
     name, account, pods = info.node.name, info.account, leaving(info)
     if (
         not (account and info.card and info.node.schedulable)
@@ -44,18 +47,49 @@ def emptiable_node(plan: Plan, info: NodeInfo, now: float) -> Recommendation | N
         return None
     if (placed := plan.empty(name, pods)) is None:
         return None
-    cpu, cards, gpus = info.node.allocatable.get("cpu", 0) / 1000, len(account.cards), rounded(account.allocated.gpus)
-    used_cpu = sum(pod.requests.get("cpu", 0) for pod in pods) / 1000
+    cards = counted(len(account.cards), "card")
     state = f"Other nodes have room for its {counted(len(pods), 'pod')}" if pods else "It runs no pod of its own"
-    if against := obstacles(pods, info.node):
-        reason = f"{state}, so its {counted(cards, 'card')} could be given up. Do not drain it yet: {against[0]}."
+    if objection := protections.why_not_evict(pods, info.node):
+        reason = f"{state}, so its {cards} could be given up. Do not drain it yet: {objection}."
     else:
-        reason = f"{state}: drain it, and its {counted(cards, 'card')} can be given up."
+        reason = f"{state}: drain it, and its {cards} can be given up."
+    advice = _giving_up(account, pods, placed, reason, now)
+    return replace(advice, change=Change(pods=tuple(pods), drain=info.node), objection=objection)
+
+
+def closed_nodes(plan: Plan, now: float) -> Iterator[Recommendation]:
+    """A drain saves nothing by itself: the saving stays listed until the node has been removed."""
+    for info in plan.cluster.nodes:
+        node, account, pods = info.node, info.account, leaving(info)
+        if not (account and account.cards and node.cordoned) or node.deleting:
+            continue
+        if pods and DRAIN_ANNOTATION not in node.annotations:
+            continue
+        if pods:
+            state = f"Its drain has {counted(len(pods), 'pod')} left to evict"
+        else:
+            state = "It is cordoned and runs no pod of its own"
+        reason = (
+            f"{state}. Its {counted(len(account.cards), 'card')} must be paid for until you remove the node. "
+            "If you still need it, uncordon it."
+        )
+        yield replace(_giving_up(account, pods, [], reason, now), objection="Only you can remove a node")
+
+
+def _giving_up(
+    account: NodeAccount, pods: list[Pod], placed: list[tuple[Pod, str]], reason: str, now: float
+) -> Recommendation:
+    cpu, cards, gpus = (
+        account.node.allocatable.get("cpu", 0) / 1000,
+        len(account.cards),
+        rounded(account.allocated.gpus),
+    )
+    used_cpu = sum(pod.requests.get("cpu", 0) for pod in pods) / 1000
     return Recommendation(
         EMPTY,
         "consolidate",
         "gpu",
-        Target("Node", name),
+        Target("Node", account.node.name),
         {"nodes": 1, "total_cpu": cpu, "used_cpu": used_cpu, "total_gpus": cards, "used_gpus": gpus},
         {"nodes": 0, "total_cpu": 0, "used_cpu": used_cpu, "total_gpus": 0, "used_gpus": gpus},
         reason,
@@ -65,12 +99,11 @@ def emptiable_node(plan: Plan, info: NodeInfo, now: float) -> Recommendation | N
         {"placement": placement(placed)},
         {"nodes": 1, "cpu": cpu, "gpu": cards},
         None if account.cost_per_hour is None else float(account.cost_per_hour),
-        Change(pods=tuple(pods), drain=info.node),
         lowers_bill=True,
     )
 
 
-def stranded_cards(plan: Plan, now: float) -> Iterator[Recommendation]:
+def stranded_cards(plan: Plan, protections: Protections, now: float) -> Iterator[Recommendation]:
     holdings = [holding for account in plan.cluster.ledger.accounts.values() for holding in account.holdings]
     askers = [holding.pod for holding in holdings] + plan.cluster.waiting()
     usual = {
@@ -78,10 +111,10 @@ def stranded_cards(plan: Plan, now: float) -> Iterator[Recommendation]:
     }
     for info, account in _open_gpu_nodes(plan):
         short = [name for name, amount in usual.items() if info.free.get(name, 0) < max(1, amount)]
-        if account.available.gpus < 1 or not short or info.node.name in plan.emptied:
+        if account.available.gpus < 1 or not short:
             continue
         name, free = short[0], rounded(account.available.gpus)
-        movers = _pods_to_move(info, account, {name: max(1, usual[name]) for name in short})
+        movers = _pods_to_move(info, account, protections, {name: max(1, usual[name]) for name in short})
         placed = plan.place(movers, {info.node.name}) if movers else None
         left = amount_in_words(name, max(0, info.free.get(name, 0)))
         moves = [f"{pod.namespace}/{pod.name} to {node}" for pod, node in placed or ()]
@@ -104,6 +137,7 @@ def stranded_cards(plan: Plan, now: float) -> Iterator[Recommendation]:
             {"gpu": free},
             account.card_price_per_hour and account.card_price_per_hour * free,
             Change(pods=tuple(pod for pod, _ in placed)) if placed else None,
+            objection=protections.why_not_evict(movers) if placed else None,
         )
 
 
@@ -115,9 +149,9 @@ def _open_gpu_nodes(plan: Plan) -> list[tuple[NodeInfo, NodeAccount]]:
     return [(info, info.account) for info in plan.cluster.nodes if info.account and info.card and info.node.schedulable]
 
 
-def _pods_to_move(info: NodeInfo, account: NodeAccount, wanted: dict[str, int]) -> list[Pod]:
+def _pods_to_move(info: NodeInfo, account: NodeAccount, protections: Protections, wanted: dict[str, int]) -> list[Pod]:
     holders = {holding.pod.key for holding in account.holdings}
-    others = [pod for pod in info.pods if pod.key not in holders and can_move(pod) and not risk_of(pod)]
+    others = [pod for pod in info.pods if pod.key not in holders and can_move(pod) and protections.may_be_moved(pod)]
     chosen: list[Pod] = []
     for pod in sorted(others, key=lambda pod: [-pod.requests.get(name, 0) for name in wanted]):
         chosen.append(pod)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gputracker.advice.disruption import risk_of
+from gputracker.advice.protections import Protections
 from gputracker.advice.recommendations.consolidate import placement
 from gputracker.advice.recommendations.recommendation import Change, Recommendation, Target
 from gputracker.advice.scheduling.moves import Plan, can_move
@@ -14,11 +14,11 @@ HOT_LOAD = 0.85
 HOT_REQUESTS = 0.95
 
 
-def hot_nodes(plan: Plan, history: History, now: float) -> Iterator[Recommendation]:
+def hot_nodes(plan: Plan, protections: Protections, history: History, now: float) -> Iterator[Recommendation]:
     heats = {info.node.name: heat for info in plan.cluster.nodes if (heat := _heat(info, history))}
     for name, (resource, load, measured) in heats.items():
         info = plan.cluster.by_name[name]
-        if name in plan.emptied or not info.node.schedulable:
+        if not info.node.schedulable:
             continue
         holders = {holding.pod.key for holding in info.account.holdings} if info.account else set()
         # Moving a holder costs it its work, which only a measured load is worth.
@@ -26,7 +26,7 @@ def hot_nodes(plan: Plan, history: History, now: float) -> Iterator[Recommendati
             pod
             for pod in info.pods
             if can_move(pod)
-            and not risk_of(pod)
+            and protections.may_be_moved(pod)
             and pod.requests.get(resource)
             and (measured or pod.key not in holders)
         ]
@@ -49,6 +49,7 @@ def hot_nodes(plan: Plan, history: History, now: float) -> Iterator[Recommendati
             (now - 3600 * measured, now),
             {"measured": measured, "placement": placement(placed)},
             change=Change(pods=(pod,)),
+            objection=protections.why_not_evict([pod]),
         )
 
 

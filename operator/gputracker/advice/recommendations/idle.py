@@ -1,112 +1,91 @@
-"""Cards that are held but idle, and whole cards whose work would fit a slice."""
+"""Workloads that hold cards and have done no work on them for a while."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
+from gputracker.advice.protections import Protections
 from gputracker.advice.recommendations.recommendation import Change, Recommendation
-from gputracker.advice.recommendations.workloads import Workload, confidence, container_patch
+from gputracker.advice.recommendations.workloads import LEAST_SECONDS, Workload, confidence, holdings_of, price_per_hour
 from gputracker.advice.words import counted, duration_in_words
-from gputracker.ledger.account import Holding, NodeAccount
-from gputracker.ledger.history import History, Use
+from gputracker.ledger.history import Activity, History, idle_since
 from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.phrases import timestamp
 from gputracker.ledger.pools import rounded
-from gputracker.ledger.usage import IDLE_LOAD, is_idle
+from gputracker.ledger.usage import IDLE_LOAD
 
-_HEADROOM = 1.2
-_LARGEST_SLICE = Fraction(4, 7)
 _SCALABLE = (("apps", "Deployment"), ("apps", "StatefulSet"))
-
-_Held = list[tuple[NodeAccount, Holding]]
-
-
-def idle_cards(ledger: Ledger, history: History, workload: Workload) -> Iterator[Recommendation]:
-    load = workload.use(history.gpu_load.get, history)
-    if load is None:
-        return
-    accounts = [ledger.accounts.get(pod.node or "") for pod in workload.pods]
-    pairs = zip(workload.pods, accounts, strict=True)
-    held = [(account, one) for pod, account in pairs if account for one in account.holdings if one.pod.key == pod.key]
-    if not held:
-        return
-    if is_idle(load.amount):
-        yield _idle(history, workload, held, load)
-    elif memory := workload.use(history.gpu_memory.get, history):
-        yield from _slice(ledger, history, workload, held, load, memory)
+# A workload that has come back from a pause may come back from one that is up to this many times as long.
+_PAUSE_MARGIN = 1.25
+_ON_DEMAND = "Consider scaling it on demand, to zero between uses, as KEDA and Knative can."
 
 
-def _idle(history: History, workload: Workload, held: _Held, load: Use) -> Recommendation:
-    gpus = rounded(sum((holding.request.gpus for _, holding in held), Fraction()))
-    scalable = (workload.target.group, workload.target.kind) in _SCALABLE
-    return Recommendation(
-        "idle",
-        "resize",
-        "gpu",
-        workload.target,
-        {"request": gpus, "limit": gpus},
-        {"request": 0, "limit": 0},
-        f"It holds {counted(gpus, 'card')} whose load stayed under {IDLE_LOAD:.0%} for 95% of "
-        f"{duration_in_words(load.observed_seconds)}. Stop it until it is needed.",
-        confidence(load.observed_seconds),
-        (history.end - load.observed_seconds, history.end),
-        {"load_95th_percentile": round(load.amount, 3), "pods": [pod.name for pod in workload.pods[:20]]},
-        {"gpu": gpus},
-        _price(held),
-        Change({"spec": {"replicas": 0}}, pods=tuple(workload.pods)) if scalable else None,
-    )
-
-
-def _slice(
-    ledger: Ledger, history: History, workload: Workload, held: _Held, load: Use, memory: Use
-) -> Iterator[Recommendation]:
-    account, holding = held[0]
-    whole, vram_bytes = holding.request.vram_bytes, memory.amount * _HEADROOM
-    if not whole or any(one.request.gpus != 1 or len(one.shares) != 1 for _, one in held):
-        return
-    needed = max(load.amount * _HEADROOM, vram_bytes / whole)
-    gflops = holding.request.gflops
-    # Only a slice with a name of its own can be asked for; it must have the memory and the compute.
-    offers = sorted(
-        (unit.share, unit.resource)
-        for other in ledger.accounts.values()
-        for unit in other.inventory.units
-        if unit.expected and unit.share <= _LARGEST_SLICE and unit.resource not in holding.pod.requests
-        if (card := other.cards[unit.cards[0]]).vendor == account.cards[0].vendor
-        # A slice of a larger card may be more than the whole card that it would replace.
-        if whole > (unit.vram_bytes or unit.share * (card.vram_bytes or 0)) >= vram_bytes
-        if unit.share * (Fraction(card.gflops, gflops) if gflops and card.gflops else 1) >= load.amount * _HEADROOM
-    )
-    share, resource = offers[0] if offers else (Fraction(1, max(1, min(8, int(1 / needed)))), None)
-    if share > _LARGEST_SLICE:
-        return
-    price, change = _price(held), None
-    units = [unit.resource for unit in account.inventory.units]
-    asking = [
-        (container.name, name) for container in holding.pod.containers for name in units if container.requests.get(name)
-    ]
-    if resource and asking and workload.resizable:
-        swapped = {asking[0][1]: None, resource: "1"}
-        patch = container_patch(asking[0][0], {"requests": swapped, "limits": swapped})
-        change = Change(patch, {asking[0][1]: 1}, tuple(workload.pods))
-    yield Recommendation(
-        "slice",
-        "resize",
-        "gpu",
-        workload.target,
-        {"request": 1, "limit": 1},
-        {"request": rounded(share), "limit": rounded(share), "resource": resource},
-        f"Over {duration_in_words(load.observed_seconds)} it used {load.amount:.0%} of a whole card and "
-        f"{memory.amount / 2**30:.1f} GiB of its memory. That fits "
-        f"{resource or f'{share} of a card, which no node offers yet'}.",
-        confidence(load.observed_seconds),
-        (history.end - load.observed_seconds, history.end),
-        {"load_95th_percentile": round(load.amount, 3), "peak_memory_bytes": int(memory.amount)},
-        {"gpu": rounded((1 - share) * len(held))},
-        price and price * float(1 - share),
-        change,
-    )
-
-
-def _price(held: _Held) -> float | None:
-    if any(account.card_price_per_hour is None for account, _ in held):
+def idle_workload(
+    ledger: Ledger, history: History, protections: Protections, workload: Workload
+) -> Recommendation | None:
+    held = holdings_of(ledger, workload)
+    holders = [holding.pod for _, holding in held]
+    if (since := idle_since(holders, history.activity)) is None:
         return None
-    return sum((account.card_price_per_hour or 0) * float(one.request.gpus) for account, one in held)
+    # A replica that has since ended may have done the workload's latest work.
+    activities = [history.activity.get(key, Activity()) for key in (*(pod.key for pod in holders), *workload.earlier)]
+    last_busy = max((activity.last_busy for activity in activities if activity.last_busy), default=None)
+    since = max(since, last_busy or 0, *(pod.started or 0 for pod in holders))
+    if (idle_seconds := history.end - since) < LEAST_SECONDS:
+        return None
+
+    gpus = rounded(sum((holding.request.gpus for _, holding in held), Fraction()))
+    longest_pause = max(activity.longest_pause_seconds for activity in activities)
+    serving = next(filter(None, map(protections.sign_of_serving, workload.pods)), None)
+    state = (
+        f"It holds {counted(gpus, 'card')} and has done no GPU work since {timestamp(since)} "
+        f"({duration_in_words(idle_seconds)} with no peak of {IDLE_LOAD:.0%} load)."
+    )
+    last_work = f"It was last busy at {timestamp(last_busy)}." if last_busy else "No reading shows it busy."
+    advice = Recommendation(
+        topic="idle",
+        type="resize",
+        resource="gpu",
+        target=workload.target,
+        current={"request": gpus, "limit": gpus},
+        recommended={"request": gpus, "limit": gpus, "scaling": "on demand"},
+        reason=state,
+        confidence=confidence(idle_seconds),
+        observed=(since, history.end),
+        evidence={
+            "idle_since": timestamp(since),
+            "last_busy": timestamp(last_busy) if last_busy else None,
+            "longest_pause_seconds": int(longest_pause),
+            "serving": serving is not None,
+            "pods": [pod.name for pod in holders[:20]],
+        },
+    )
+    # What scaling on demand would free depends on future demand, so it has no figure.
+    if serving:
+        reason = f"{state} {last_work} It may get a request at any time, as {serving}. {_ON_DEMAND}"
+        return replace(advice, reason=reason, objection=f"A serving workload is never stopped, and {serving}")
+    if idle_seconds <= longest_pause * _PAUSE_MARGIN:
+        reason = f"{state} It has gone back to work after a pause of {duration_in_words(longest_pause)} before."
+        return replace(advice, reason=f"{reason} {_ON_DEMAND}", objection="It works in bursts, and may be needed again")
+
+    objection = _why_not_stop(protections, workload)
+    is_scalable = (workload.target.group, workload.target.kind) in _SCALABLE
+    cure = f"Ask its owner whether it can be stopped. {objection}." if objection else "Stop it until it is needed."
+    return replace(
+        advice,
+        recommended={"request": 0, "limit": 0},
+        reason=f"{state} {cure}",
+        savings={"gpu": gpus},
+        worth_per_hour=price_per_hour(held),
+        change=Change({"spec": {"replicas": 0}}, pods=tuple(workload.pods)) if is_scalable else None,
+        objection=objection,
+    )
+
+
+def _why_not_stop(protections: Protections, workload: Workload) -> str | None:
+    # Scaling down asks no budget, so any budget forbids it, however many evictions it allows.
+    if budgets := next(filter(None, map(protections.budgets_of, workload.pods)), None):
+        return f"PodDisruptionBudget {budgets[0].name} protects it"
+    if objection := workload.why_not_patch(protections):
+        return objection
+    unknown = protections.why_dependents_are_unknown()
+    return unknown and f"It is unknown whether anything depends on it: {unknown}"

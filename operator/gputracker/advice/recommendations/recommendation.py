@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from gputracker.advice.disruption import Obstacle, obstacles
 from gputracker.advice.words import counted
 from gputracker.ledger.records import Node, Pod, PodKey
 
@@ -70,20 +69,16 @@ class Recommendation:
     # None: it takes a person.
     change: Change | None = None
     lowers_bill: bool = False
+    # A sentence that says why only a person may act on it.
+    objection: str | None = None
 
     @property
     def id(self) -> str:
         return self.target.id_of(self.topic)
 
     @property
-    def obstacles(self) -> tuple[Obstacle, ...]:
-        return obstacles(self.change.pods, self.change.drain) if self.change else ()
-
-    @property
     def why_not_applicable(self) -> str | None:
-        if self.change is None:
-            return "It has no change to apply"
-        return str(found[0]) if (found := self.obstacles) else None
+        return self.objection or (None if self.change else "It has no change to apply")
 
     def to_json(self, currency: str) -> dict[str, Any]:
         saved, regained = (self.worth_per_hour, None) if self.lowers_bill else (None, self.worth_per_hour)

@@ -2,10 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gputracker.advice.disruption import obstacles
+from gputracker.advice.protections import Protections
 from gputracker.advice.recommendations.recommendation import Confidence, Target
+from gputracker.ledger.account import Holding, NodeAccount
 from gputracker.ledger.history import History, Use
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.records import Pod, PodKey
@@ -32,6 +35,16 @@ class Workload:
     def resizable(self) -> bool:
         return self.target.group == "apps" and self.target.kind in _RESIZABLE
 
+    def why_not_patch(self, protections: Protections) -> str | None:
+        """A sentence that says why only a person may change the workload's spec."""
+        controller = protections.controller_of(self.pods[0])
+        if controller and controller.owner:
+            return f"{controller.owner} manages it, and would undo the change"
+        if autoscaler := protections.autoscaler_of(self.pods[0]):
+            return f"HorizontalPodAutoscaler {autoscaler} scales it, and may react to the change"
+        against = obstacles(self.pods)
+        return str(against[0]) if against else None
+
     def use(self, use_of: Callable[[PodKey], Use | None], history: History) -> Use | None:
         """None unless every running pod has a history: the one without may be the busy one."""
         running = [use for pod in self.pods if (use := use_of(pod.key))]
@@ -42,7 +55,7 @@ class Workload:
 
 
 def workloads(ledger: Ledger, history: History) -> list[Workload]:
-    known = {*history.cpu, *history.memory, *history.gpu_load}
+    known = {*history.cpu, *history.memory, *history.gpu_load, *history.activity}
     if not known:
         return []
     found: dict[Target, Workload] = {}
@@ -61,6 +74,24 @@ def workloads(ledger: Ledger, history: History) -> list[Workload]:
         workload.pods.sort(key=lambda pod: pod.name)
         workload.earlier = earlier.get(target, [])
     return list(found.values())
+
+
+def holdings_of(ledger: Ledger, workload: Workload) -> list[tuple[NodeAccount, Holding]]:
+    accounts = ((pod, ledger.accounts.get(pod.node or "")) for pod in workload.pods)
+    return [
+        (account, holding)
+        for pod, account in accounts
+        if account
+        for holding in account.holdings
+        if holding.pod.key == pod.key
+    ]
+
+
+def price_per_hour(held: Sequence[tuple[NodeAccount, Holding]]) -> float | None:
+    """None unless every node has a price."""
+    if any(account.card_price_per_hour is None for account, _ in held):
+        return None
+    return sum((account.card_price_per_hour or 0) * float(holding.request.gpus) for account, holding in held)
 
 
 def confidence(observed_seconds: float) -> Confidence:

@@ -7,6 +7,8 @@ import uuid
 
 import msgspec
 
+from gputracker.advice.words import counted
+from gputracker.api.change_events import post_event, post_node_event
 from gputracker.api.drain.evictions import BUDGET, REFUSED, SEVERAL_BUDGETS, Preview, evict, preview, residents
 from gputracker.api.drain.state import HEARTBEAT_SECONDS, MOST_HELD, DrainState, drain_in
 from gputracker.api.errors import RestError
@@ -16,7 +18,6 @@ from gputracker.ledger.marks import DRAIN_ANNOTATION
 from gputracker.resources import kinds
 from gputracker.resources.base import Json, timestamp
 from gputracker.resources.conditions import some
-from gputracker.resources.event import event_about
 
 GIVE_UP_SECONDS = 3600
 # A drain ends this long before its token does, while it can still say so on the Node.
@@ -49,11 +50,14 @@ async def start_drain(caller: Caller, node: str, planned: Preview, grace_seconds
     now = timestamp(caller.service.clock.now())
     state = DrainState(uuid.uuid4().hex, "draining", len(planned.leaving), "Evicting pods.", now, now)
     drain = Drain(caller, node, state, grace_seconds, force=force)
+    before = caller.service.cache.node_records().get(node)
     await drain.write({"spec": {"unschedulable": True}})
     stop_drain(caller, node)
     drains = caller.service.drains
     drains[node] = task = asyncio.create_task(drain.run())
     task.add_done_callback(lambda done: drains.get(node) is done and drains.pop(node))
+    what = f"The node was cordoned, and a drain is evicting {counted(len(planned.leaving), 'pod')}."
+    await post_node_event(caller.service, before, "DrainStarted", what)
     await caller.until_seen(node, lambda seen: state.id in seen.annotations.get(DRAIN_ANNOTATION, ""))
 
 
@@ -148,9 +152,7 @@ class Drain:
             self._service.unrecorded_drains[self._node] = self._state
         if node := self._service.cache.node_records().get(self._node):
             about = {"name": node.name, "uid": node.uid}
-            event = event_about(kinds.NODE, about, "DrainFailed", message, self._clock.now(), warning=True)
-            with contextlib.suppress(ApiError):
-                await self._service.client.request("POST", kinds.EVENT.path(event["metadata"]["namespace"]), body=event)
+            await post_event(self._service, kinds.NODE, about, "DrainFailed", message, warning=True)
 
     async def _end(self, state: str, message: str) -> bool:
         """Returns whether the Node could be told."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from gputracker.advice.disruption import RISK_IN_WORDS, Obstacle, obstacles, risk_of
+from gputracker.advice.disruption import RISK_IN_WORDS, Obstacle, Risk, obstacles, risk_of
 from gputracker.advice.scheduling.node_info import stays_on_node
 from gputracker.cluster.client import ApiError, Client
 from gputracker.cluster.decode.nodes import read_node
@@ -17,10 +17,8 @@ from gputracker.resources import kinds
 from gputracker.resources.base import Json
 
 # Why the API server keeps a pod.
-BUDGET, SEVERAL_BUDGETS, REFUSED = "DisruptionBudget", "SeveralDisruptionBudgets", "Refused"
+BUDGET, SEVERAL_BUDGETS, REFUSED = Risk.BUDGET.value, Risk.SEVERAL_BUDGETS.value, "Refused"
 _IN_WORDS: dict[str, str] = {
-    BUDGET: "is held back by a PodDisruptionBudget",
-    SEVERAL_BUDGETS: "is under more than one PodDisruptionBudget, and Kubernetes evicts no such pod",
     REFUSED: "may not be evicted, says the API server or one of its webhooks",
     "DaemonSet": "belongs to a DaemonSet",
     "Static": "is a static pod",

@@ -24,12 +24,12 @@ export const nodesColumn = column("Nodes", (row) => row.nodes[0], (_, row) => so
 
 export const useColumns = (currency) => [
   figure("Cards", (row) => row.held_gpus, cards),
-  figure("Load", loadOf, (load, row) => load === null ? null : [percent(load), row.measured_gpus < row.held_gpus - 0.001 && ` (${counted(row.measured_gpus, "card")})`]),
+  figure("Load", loadOf, (load, row) => load === null ? null : [percent(load), row.used_is_card_load && " (card)", row.measured_gpus < row.held_gpus - 0.001 && ` (${counted(row.measured_gpus, "card")})`]),
   figure("Cost an hour", (row) => (row.priced_gpus ? row.cost_per_hour : null), (cost, row) =>
     cost === null ? null : [money(cost, currency), row.priced_gpus < row.held_gpus - 0.001 && ` (${counted(row.priced_gpus, "card")})`]),
 ];
 
-export const USE_NOTE = "Load and cost are of the cards that have a reading or a price; where that is not all of them, their number is in brackets.";
+export const USE_NOTE = "Load and cost are of the cards that have a reading or a price; where that is not all of them, their number is in brackets. A load marked (card) is that of a shared card, and may be another job's work.";
 
 export const runningColumns = (rows, currency) => [
   namespaceColumn,

@@ -8,7 +8,8 @@ import { cards, counted, percent, sum } from "./words.js";
 function running(jobs) {
   const [held, measured, used] = ["held_gpus", "measured_gpus", "used_gpus"].map((key) => sum(jobs, key));
   const which = measured < held - 0.001 ? ` on the ${cards(measured)} with a reading` : "";
-  const use = measured ? `, at ${percent(used / measured)} load${which}` : "";
+  const shared = jobs.some((job) => job.used_is_card_load) ? ", with other jobs' work on shared cards" : "";
+  const use = measured ? `, at ${percent(used / measured)} load${which}${shared}` : "";
   return `${counted(jobs.length, "running job")}${jobs.length ? ` with ${counted(held, "card")}${use}` : ""}`;
 }
 

@@ -12,7 +12,7 @@ const MEASURES = ["held_gpus", "measured_gpus", "used_gpus", "priced_gpus", "cos
 function summed(jobs, key, others = []) {
   const groups = Map.groupBy(jobs, (job) => job[key]);
   for (const name of others) if (!groups.has(name)) groups.set(name, []);
-  return [...groups].map(([name, own]) => ({ [key]: name, jobs: own, ...Object.fromEntries(MEASURES.map((one) => [one, sum(own, one)])) }));
+  return [...groups].map(([name, own]) => ({ [key]: name, jobs: own, used_is_card_load: own.some((job) => job.used_is_card_load), ...Object.fromEntries(MEASURES.map((one) => [one, sum(own, one)])) }));
 }
 
 const distinct = (row, key) => [...new Set(row.jobs.flatMap((job) => job[key]).filter(Boolean))].sort();

@@ -53,6 +53,7 @@ def _sums(held: Sequence[Held]) -> Json:
     return {
         "pods": len(held),
         **{name: round(sum(one.usage.get(name, 0) for one in held), 6) for name in MEASURES},
+        "used_is_card_load": any(member.is_card_load for member in held),
         "since": None if None in starts else timestamp(min(filter(None, starts))),
         "queue": held[0].holding.pod.life.queue,
         "nodes": sorted({one.account.node.name for one in held}),

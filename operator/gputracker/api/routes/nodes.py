@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
+from gputracker.api.change_events import post_node_event
 from gputracker.api.drain.draining import preview_drain, refusal_of, start_drain, stop_drain
 from gputracker.api.drain.state import drain_of
 from gputracker.api.dry_run import NOTHING_CHANGED, DryRun, as_parameters
@@ -114,12 +115,14 @@ async def _check(caller: Caller, name: str) -> None:
 
 async def _set(caller: Caller, name: str, patch: object, verb: str, *, dry_run: bool) -> Response:
     await _check(caller, name)
+    before = caller.service.cache.node_records().get(name)
     node = read_node(
         await caller.client.request_json("PATCH", kinds.NODE.path(name=name), as_parameters(dry_run), patch)
     )
     if dry_run:
         said = {"status": "dry_run", "message": f"{NOTHING_CHANGED}. The node would be {verb}"}
     else:
+        await post_node_event(caller.service, before, verb.title(), f"The node was {verb} through the REST API.")
         await caller.until_seen(name, lambda seen: seen.cordoned == node.cordoned)
         said = {"status": status_of(node), "message": f"Node has been {verb} successfully"}
     return json_reply({"id": name, "name": name, **said})

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
+from gputracker.api.change_events import post_event
 from gputracker.api.dry_run import NOTHING_CHANGED, DryRun, as_parameters
 from gputracker.api.errors import RestError, invalid
 from gputracker.api.replies import json_reply
@@ -134,14 +135,25 @@ async def update_quotas(caller: Who, namespace: Namespace, body: NewLimits, dry_
 async def _write(
     caller: Caller, namespace: str, quotas: list[Quota], changes: dict[str, Json], *, dry_run: bool
 ) -> list[Quota]:
-    existing, written = {quota.name for quota in quotas}, []
+    existing, written = {quota.name: quota for quota in quotas}, []
     for name, hard in changes.items():
         method, path = (
             ("PATCH", kinds.QUOTA.path(namespace, name)) if name in existing else ("POST", kinds.QUOTA.path(namespace))
         )
         body = {"metadata": {"name": name}, "spec": {"hard": hard}}
-        written.append(quota_of(await caller.client.request_json(method, path, as_parameters(dry_run), body)))
+        quota = await caller.client.request_json(method, path, as_parameters(dry_run), body)
+        written.append(quota_of(quota))
+        if not dry_run:
+            changes_in_words = (f"{key} from {_earlier(existing.get(name), key)} to {hard[key]}" for key in hard)
+            message = f"The REST API changed {', '.join(changes_in_words)}."
+            await post_event(caller.service, kinds.QUOTA, quota["metadata"], "QuotaChanged", message)
     return written
+
+
+def _earlier(quota: Quota | None, key: str) -> str:
+    if quota is None or key not in quota.hard:
+        return "no limit"
+    return f"{quota.hard[key]}m" if key.endswith("cpu") else str(quota.hard[key])
 
 
 async def _check_use(

@@ -65,7 +65,7 @@ async def apply_recommendation(caller: Who, recommendation_id: Name, dry_run: Dr
     else:
         found, note = await _advice(caller.service, ledger)
     one = next((one for one in found if one.id == recommendation_id), None)
-    if one is None or one.change is None or one.obstacles:
+    if one is None or one.change is None or one.objection:
         why = f"takes a person. {one.why_not_applicable}" if one else f"no longer holds{f'. {note}' if note else ''}"
         raise RestError(400, f"The recommendation {why}", resource_id=recommendation_id, resource_type="recommendation")
     change = await follow(caller, one, one.change, dry_run=dry_run)

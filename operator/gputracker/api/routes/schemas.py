@@ -74,6 +74,7 @@ _Holding = _object(
     (Text, "user since queue"),
     (int, "pods"),
     (float, " ".join(MEASURES)),
+    (bool, "used_is_card_load"),
     (list[str], "nodes models faults"),
 )
 Holdings = _object("Holdings", (str, "currency"), (_list(_Holding), "holdings"))

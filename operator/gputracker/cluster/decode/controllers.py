@@ -1,4 +1,4 @@
-"""Reads how many pods a Job, ReplicaSet or StatefulSet should have, and who owns a generated object."""
+"""Reads how many pods a workload controller should have, and who owns a generated object."""
 
 from dataclasses import replace
 
@@ -7,9 +7,9 @@ import msgspec
 from gputracker.cluster.decode.pod_status import mark_of
 from gputracker.cluster.decode.pods import template_pod
 from gputracker.cluster.decode.wire import Condition, Key, Metadata, Raw, Wire, key_in, shared_name, unix_time
-from gputracker.cluster.decode.workloads import owner_of, top_of
+from gputracker.cluster.decode.workloads import controller_of, top_of
 from gputracker.ledger.jobs import Controller
-from gputracker.ledger.marks import QUEUE_KEYS
+from gputracker.ledger.marks import QUEUE_KEYS, is_opted_out
 from gputracker.ledger.records import Pod, Workload
 
 _ENDED = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
@@ -81,10 +81,17 @@ def read_job(raw: Raw) -> tuple[Key, Controller | None]:
 
 
 def read_replicas(kind: str, raw: Raw) -> tuple[Key, Controller | None]:
-    """The record of a ReplicaSet or StatefulSet that has fewer pods than it should."""
+    """Keeps a record only where the object lacks pods, or says something that its pods do not."""
     wire = msgspec.json.decode(raw, type=_Controller)
     key, spec, status = key_in(wire.metadata), wire.spec, wire.status or _Status()
-    if spec is None or (wanted := 1 if spec.replicas is None else spec.replicas) <= (status.replicas or 0):
+    if spec is None:
+        return key, None
+    wanted = 1 if spec.replicas is None else spec.replicas
+    # A ReplicaSet's owner and annotations are those of its Deployment.
+    is_special = kind != "ReplicaSet" and (
+        controller_of(wire.metadata) or is_opted_out(wire.metadata.annotations or {})
+    )
+    if wanted <= (status.replicas or 0) and not is_special:
         return key, None
     found = _controller(wire, spec, Workload(kind, key[1], "apps"), wanted, status.replicas or 0)
     failure = next((one for one in status.conditions or () if one.holds and one.type == "ReplicaFailure"), None)
@@ -96,14 +103,15 @@ def read_replicas(kind: str, raw: Raw) -> tuple[Key, Controller | None]:
 
 def read_owner(raw: Raw) -> tuple[Key, Workload | None]:
     meta = msgspec.json.decode(raw, type=_Owned).metadata
-    return key_in(meta), owner_of(meta) if any(one.controller for one in meta.owner_references or ()) else None
+    return key_in(meta), controller_of(meta)
 
 
 def _controller(wire: _Controller, spec: _Spec, own: Workload, wanted: int, active: int) -> Controller | None:
     meta = wire.metadata
     pod = spec.template.pod(key_in(meta))
     special = pod.annotations or pod.claims or pod.claim_templates or any("/" in name for name in pod.requests)
-    if meta.deletion_timestamp or not special:
+    opted_out = is_opted_out(meta.annotations or {})
+    if meta.deletion_timestamp or not (special or opted_out):
         return None
     return Controller(
         pod.namespace,
@@ -116,4 +124,6 @@ def _controller(wire: _Controller, spec: _Spec, own: Workload, wanted: int, acti
         since=unix_time(meta.creation_timestamp),
         has_had_pods=active > 0,
         queue=mark_of(meta, QUEUE_KEYS) or pod.life.queue,
+        owner=controller_of(meta),
+        opted_out=opted_out,
     )

@@ -85,6 +85,10 @@ def was_rejected(status: PodStatus) -> bool:
     return by_reason or (status.message or "").startswith(_REJECTED)
 
 
+def is_unready(status: PodStatus) -> bool:
+    return any(condition.type == "Ready" and str(condition.status) == "False" for condition in status.conditions or ())
+
+
 def is_initialized(status: PodStatus) -> bool:
     ends = [one.state and one.state.terminated for one in status.init_container_statuses or ()]
     return bool(ends) and all(end and end.exit_code == 0 for end in ends)

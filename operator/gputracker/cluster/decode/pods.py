@@ -15,6 +15,7 @@ from gputracker.cluster.decode.pod_status import (
     PodStatus,
     ending_of,
     is_initialized,
+    is_unready,
     life_of,
     was_rejected,
 )
@@ -109,7 +110,7 @@ def _record(key: PodKey, wire: _Pod, settings: Settings) -> Pod | None:
         scheduler_message=next(
             (shared_name(c.message) for c in waiting if c.type == "PodScheduled" and c.message), None
         ),
-        traits=traits_of(meta, spec, settings.reservation_namespaces),
+        traits=traits_of(meta, spec, settings.reservation_namespaces, unready=is_unready(status)),
         started=seconds(started) if started and reuses_names(workload) else None,
         life=life_of(meta, spec, status, settings.user_labels) if special or not node else _NO_LIFE,
     )

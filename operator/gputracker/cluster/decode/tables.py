@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from gputracker.cluster.decode import controllers, device_requests, kueue, pod_groups, policies
+from gputracker.cluster.decode import controllers, device_requests, kueue, pod_groups, policies, protections
 from gputracker.cluster.decode.wire import Key, Raw, Wire
 from gputracker.ledger import tables
 from gputracker.ledger.tables import Table
@@ -44,7 +44,7 @@ OF_OWNERS = (
     _namespaced(tables.RAY_CLUSTERS, "RayCluster", "ray.io", _V1, controllers.read_owner),
     _namespaced(tables.JOB_SETS, "JobSet", "jobset.x-k8s.io", ("v1alpha2",), controllers.read_owner),
 )
-# These tell what waits and why; the operator watches them.
+# These tell what waits and why.
 OF_WAITS = (
     *OF_OWNERS,
     _namespaced(tables.JOBS, "Job", "batch", _V1, controllers.read_job),
@@ -70,8 +70,22 @@ OF_WAITS = (
     _namespaced(tables.KAI_GROUPS, "PodGroup", _KAI, ("v2alpha2",), pod_groups.read_kai_group),
     _global(tables.KAI_QUEUES, "Queue", _KAI, ("v2",), pod_groups.read_kai_queue),
 )
-# A pod that exists has been given what its RuntimeClass says.
-ALL = (*OF_WAITS, _global(tables.RUNTIME_CLASSES, "RuntimeClass", "node.k8s.io", _V1, policies.read_runtime_class))
+# These also tell whether a node can be drained.
+OF_DRAINS = (
+    *OF_WAITS,
+    _namespaced(tables.DISRUPTION_BUDGETS, "PodDisruptionBudget", "policy", _V1, protections.read_disruption_budget),
+)
+# These also tell whether a workload may be stopped or resized. The operator watches them.
+OF_ADVICE = (
+    *OF_DRAINS,
+    _namespaced(tables.SERVICES, "Service", "", _V1, protections.read_service),
+    _namespaced(tables.AUTOSCALERS, "HorizontalPodAutoscaler", "autoscaling", ("v2",), protections.read_autoscaler),
+    _namespaced(tables.DEPLOYMENTS, "Deployment", "apps", _V1, partial(controllers.read_replicas, "Deployment")),
+)
+# A pod that exists has been given what its RuntimeClass says, so only a manifest needs that kind.
+_RUNTIME_CLASS = _global(tables.RUNTIME_CLASSES, "RuntimeClass", "node.k8s.io", _V1, policies.read_runtime_class)
+OF_MANIFESTS = (*OF_WAITS, _RUNTIME_CLASS)
+ALL = (*OF_ADVICE, _RUNTIME_CLASS)
 
 
 def api_group(raw: Raw) -> str | None:

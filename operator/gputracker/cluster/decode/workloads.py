@@ -8,7 +8,7 @@ from functools import cache
 from gputracker.cluster.decode.limits import LARGEST_SPEC_BYTES, LONGEST_NAME
 from gputracker.cluster.decode.pod_spec import PodSpec, WireContainer
 from gputracker.cluster.decode.wire import Metadata, Owner, shared
-from gputracker.ledger.marks import GANG_KEYS, SAFE_TO_EVICT, is_marked
+from gputracker.ledger.marks import GANG_KEYS, SAFE_TO_EVICT, is_marked, is_opted_out
 from gputracker.ledger.records import Traits, Workload
 from gputracker.ledger.vendors.kai import looks_like_reservation
 
@@ -43,22 +43,27 @@ def workload_of(meta: Metadata) -> Workload:
     return top_of(owner, meta.labels or {}) if owner else Workload("Pod", meta.name)
 
 
-def _controller_of(meta: Metadata) -> Owner | None:
+def _main_owner(meta: Metadata) -> Owner | None:
     owners = meta.owner_references or ()
     return next((one for one in owners if one.controller), owners[0] if owners else None)
 
 
 def run_of(meta: Metadata) -> int:
-    owner = _controller_of(meta)
+    owner = _main_owner(meta)
     return zlib.crc32((owner.uid if owner else meta.uid or "").encode())
 
 
 def owner_of(meta: Metadata) -> Workload | None:
-    if (owner := _controller_of(meta)) is None:
+    if (owner := _main_owner(meta)) is None:
         return None
     group = owner.api_version.rpartition("/")[0] if owner.api_version else _USUAL_GROUPS.get(owner.kind, "")
     # The API server checks none of an owner's names.
     return shared(Workload(*(text[:LONGEST_NAME] for text in (owner.kind, owner.name, group))))
+
+
+def controller_of(meta: Metadata) -> Workload | None:
+    """The owner that manages the object. Any other owner only ties the object's life to its own."""
+    return owner_of(meta) if any(owner.controller for owner in meta.owner_references or ()) else None
 
 
 def top_of(owner: Workload, labels: Mapping[str, str]) -> Workload:
@@ -94,12 +99,14 @@ def reuses_names(workload: Workload) -> bool:
     return workload.group != "apps" or workload.kind not in ("Deployment", "DaemonSet")
 
 
-def traits_of(meta: Metadata, spec: PodSpec, reservation_namespaces: Collection[str]) -> Traits:
+def traits_of(meta: Metadata, spec: PodSpec, reservation_namespaces: Collection[str], *, unready: bool) -> Traits:
     annotations = meta.annotations or {}
     grouped = not (GANG_KEYS.isdisjoint(meta.labels or ()) and GANG_KEYS.isdisjoint(annotations))
     return _traits(
         controlled=any(owner.controller for owner in meta.owner_references or ()),
         marked=is_marked(annotations),
+        opted_out=is_opted_out(annotations),
+        unready=unready,
         declared_safe=SAFE_TO_EVICT in annotations and not is_marked(annotations),
         in_gang=grouped or bool(spec.workload_ref or spec.scheduling_group),
         runs_to_completion=spec.restart_policy in ("Never", "OnFailure"),
