@@ -95,8 +95,9 @@ telemetry:
     storage: 20Gi
     # Default: the cluster's.
     storageClassName: ""
-    # Most kubelets sign their own certificate.
-    verifyKubelets: false
+    # Prometheus sends its token to each kubelet for the containers' CPU and memory. Where kubelets sign their own
+    # certificates, those readings need `false`, which sends the token to whatever answers at a node's address.
+    verifyKubelets: true
     resources:
       requests: {cpu: 100m, memory: 512Mi}
     # As for the operator, below.

@@ -8,7 +8,8 @@ import time
 import yaml
 
 from hack.builders import custom, gpu_node, pod
-from hack.exporter import dcgm_card, dcgm_samples
+from hack.exporter import Exporter, dcgm_card, dcgm_samples
+from hack.prometheus import PrometheusProcess
 from tests.agent.running import STAND_IN, agent, kubelet_socket
 from tests.chart.rendering import rendered
 from tests.ledgers import condition, message
@@ -172,3 +173,40 @@ def test_every_alert_can_fire_and_every_panel_has_data(cluster, start, prometheu
         time.sleep(1)
     eventually(firing, set(alerts) - {"GPUTrackerStale"})
     eventually(lambda: [query for query in queries if not prometheus.query(query)], [])
+
+
+def test_the_bundled_prometheus_sends_no_token_to_a_kubelet_that_it_cannot_verify(plane, cluster, start, tmp_path):
+    def kubelet_job(values):
+        config = yaml.safe_load(rendered(values)["ConfigMap", "gputracker-prometheus"]["data"]["prometheus.yml"])
+        job = next(job for job in config["scrape_configs"] if job["job_name"] == "cadvisor")
+        # The API server stands at the kubelet's address. Without the CA file its certificate is as good as self-signed.
+        del job["kubernetes_sd_configs"], job["tls_config"]["ca_file"]
+        target = {"targets": [plane.url.removeprefix("https://")], "labels": {"instance": "a"}}
+        token = {"credentials": plane.token}
+        return job | {
+            "static_configs": [target],
+            "metrics_path": "/metrics",
+            "authorization": token,
+            "scrape_timeout": "1s",
+        }
+
+    cluster.create(gpu_node("a", 1))
+    verifying = PrometheusProcess(tmp_path / "default", scrape_configs=[kubelet_job("telemetry.enabled=true")])
+    waived = "telemetry.enabled=true,telemetry.prometheus.verifyKubelets=false"
+    trusting, exporter = (
+        PrometheusProcess(tmp_path / "waived", scrape_configs=[kubelet_job(waived)]),
+        Exporter(lambda: card(0, 40)),
+    )
+    try:
+        verifying.scrape("dcgm", exporter.port)
+        eventually(lambda: [len(one.query(query)) for one, query in ((verifying, "up"), (trusting, "up == 1"))], [2, 1])
+        operator = start(f"--prometheus-url={verifying.url}")
+        eventually(
+            lambda: condition(status(cluster, "GPUTracker", TRACKER), "Telemetry"), ("False", "KubeletsNotVerified")
+        )
+        said = message(status(cluster, "GPUTracker", TRACKER), "Telemetry")
+        assert all(text in said for text in ("on a,", "CPU, memory", "telemetry.prometheus.verifyKubelets=false"))
+        assert operator.metric("gputracker_telemetry_up") == 1
+    finally:
+        for server in (verifying, trusting, exporter):
+            server.stop()

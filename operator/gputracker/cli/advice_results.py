@@ -26,6 +26,8 @@ def advise_result(source: Source, view: View, namespace: str | None, resource: s
     columns = (*columns[:3], *columns[4:], "WHAT") if view.is_table else columns
     rows = [[cells[name] for name in columns] for cells in map(_cells, found)]
     notes = source.notes if access.url else [*source.notes, "No history, so no resize: add --prometheus-url."]
+    if access.url and not history.cpu:
+        notes = [*notes, "Prometheus has no readings of containers, so CPU and memory requests are not judged."]
     notes = [*notes, *unseen_waits(ledger)]
     if found and view.is_table:
         notes.append("SAVES is money, if the node is given up. WORTH is the price of capacity that stays on the bill.")

@@ -19,6 +19,7 @@ from gputracker.resources.names import gpu_name
 from gputracker.resources.node_status import HEARTBEAT_SECONDS
 from gputracker.telemetry.clusters import SeveralClustersError
 from gputracker.telemetry.current import current_readings
+from gputracker.telemetry.kubelets import KubeletCheck
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
 from gputracker.telemetry.silence import why_silent
 
@@ -41,7 +42,7 @@ class ReadingsFeed:
         self, prometheus: Prometheus, cache: Cache, writes: budget.Budget, options: Options, clock: Clock
     ) -> None:
         self._prometheus, self._cache, self._budget, self._options = prometheus, cache, writes, options
-        self._clock = clock
+        self._clock, self._kubelets = clock, KubeletCheck(prometheus)
         self._nodes: set[str] = set()
         self._read_at = self._heartbeats_at = float("-inf")
         # In Unix time.
@@ -72,6 +73,7 @@ class ReadingsFeed:
             problem, self._read_at = TelemetryProblem("NoSeries", why) if why else None, self._clock.monotonic()
             self._read_to = now
             await self._take(readings)
+            problem = problem or await self._kubelets.problem(now)
         except SeveralClustersError as error:
             problem = TelemetryProblem("SeveralClusters", str(error))
             await self._take({})
@@ -80,7 +82,9 @@ class ReadingsFeed:
             if self._clock.monotonic() - self._read_at >= STALE_SECONDS:
                 await self._take({})
         if bool(problem) != bool(cache.telemetry_problem):
-            log.warning("no readings" if problem else "readings are back", extra={"error": problem and problem.message})
+            log.warning(
+                "readings are missing" if problem else "readings are back", extra={"error": problem and problem.message}
+            )
         cache.set_telemetry_problem(problem)
 
     async def _take(self, readings: Mapping[str, NodeReading]) -> None:

@@ -74,7 +74,8 @@ class TrackerReconciler:
         if unusable := [why for kind in (kinds.GPU_NODE, kinds.GPU) if (why := self._crds.why_unusable(kind))]:
             findings.append(Finding("KindsServed", False, "CRDUnavailable", " ".join(unusable)))
         if problem := self._cache.telemetry_problem:
-            findings.append(Finding("Telemetry", False, problem.reason, f"There are no readings: {problem.message}."))
+            message = problem.message if problem.leaves_card_readings else f"There are no readings: {problem.message}"
+            findings.append(Finding("Telemetry", False, problem.reason, f"{message}."))
         elif self._options.with_readings:
             findings.append(Finding("Telemetry", True, "ReadingsCurrent", "Prometheus answers."))
         return findings

@@ -113,10 +113,14 @@ class NodeReading:
 
 @dataclass(frozen=True, slots=True)
 class TelemetryProblem:
-    """Why there are no readings."""
+    """Why readings are missing."""
 
-    reason: Literal["PrometheusUnavailable", "NoSeries", "SeveralClusters"]
+    reason: Literal["PrometheusUnavailable", "NoSeries", "SeveralClusters", "KubeletsNotVerified"]
     message: str
+
+    @property
+    def leaves_card_readings(self) -> bool:
+        return self.reason == "KubeletsNotVerified"
 
 
 def reading_of(index: int, card: Card, reading: NodeReading | None) -> CardReading | None:

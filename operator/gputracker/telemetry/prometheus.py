@@ -36,8 +36,15 @@ class _Series(msgspec.Struct, gc=False):
 _SERIES = msgspec.json.Decoder(_Series)
 
 
-class _Data(msgspec.Struct):
+class _Target(msgspec.Struct, rename="camel", gc=False):
+    labels: Labels
+    scrape_pool: str = ""
+    last_error: str = ""
+
+
+class _Data(msgspec.Struct, rename="camel"):
     result: list[msgspec.Raw] = []
+    active_targets: list[_Target] = []
 
 
 class _Reply(msgspec.Struct):
@@ -108,6 +115,14 @@ class Prometheus:
         form = {"query": query, "start": f"{start:.3f}", "end": f"{end:.3f}", "step": f"{step:.3f}"}
         return _points(await self._ask("query_range", form, long=True))
 
+    async def scrape_errors(self, job: str) -> dict[str, str]:
+        """By `instance`, the error of each of the job's targets whose last scrape failed."""
+        url = (self._url / "api/v1/targets").with_query(self._url.query).update_query(state="active", scrapePool=job)
+        targets = (await self._request(url, None, long=False, seconds=SHORT_SECONDS)).active_targets
+        # Prometheus 2 may ignore the parameter scrapePool.
+        failed = (target for target in targets if target.scrape_pool == job and target.last_error)
+        return {target.labels.get("instance", ""): target.last_error for target in failed}
+
     async def _ask(
         self,
         endpoint: str,
@@ -118,14 +133,22 @@ class Prometheus:
         most_bytes: float = math.inf,
     ) -> list[msgspec.Raw]:
         seconds = seconds or (LONG_SECONDS if long else SHORT_SECONDS)
+        form = {**form, "query": narrowed(form["query"], self._matchers), "timeout": f"{seconds}s"}
+        url = (self._url / "api/v1" / endpoint).with_query(self._url.query)
+        return (await self._request(url, form, long=long, seconds=seconds, most_bytes=most_bytes)).result
+
+    async def _request(
+        self, url: URL, form: Mapping[str, str] | None, *, long: bool, seconds: int, most_bytes: float = math.inf
+    ) -> _Data:
         # The address may have a password in it.
         where = f"Prometheus at {self._url.with_user(None).with_query(None)}"
         try:
             async with (
                 self._turns[long],
-                self._session.post(
-                    (self._url / "api/v1" / endpoint).with_query(self._url.query),
-                    data={**form, "query": narrowed(form["query"], self._matchers), "timeout": f"{seconds}s"},
+                self._session.request(
+                    "GET" if form is None else "POST",
+                    url,
+                    data=form,
                     headers=self._headers | self._access.credentials(),
                     timeout=aiohttp.ClientTimeout(total=seconds),
                     allow_redirects=False,
@@ -155,7 +178,7 @@ class Prometheus:
         partial = [warning for warning in reply.warnings or () if not warning.startswith("PromQL ")]
         if partial := partial + ["a storage node is missing"] * reply.is_partial:
             raise PrometheusError(f"{where} answered only in part: {partial[0][:200]}")
-        return reply.data.result
+        return reply.data
 
 
 def _points(found: list[msgspec.Raw]) -> list[tuple[Labels, Points]]:

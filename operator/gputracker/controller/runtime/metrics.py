@@ -40,7 +40,7 @@ class Metrics:
             ("queue_depth", "Objects waiting to be checked."): lambda: len(queue) + cache.behind if leading() else 0,
             ("leader", "1 on the replica that writes."): leading,
             ("state_fresh", "1 while the state is complete and current."): lambda: not cache.freshness.problem,
-            ("telemetry_up", "1 while Prometheus answers."): lambda: with_readings and not cache.telemetry_problem,
+            ("telemetry_up", "1 while Prometheus answers."): lambda: with_readings and _has_card_readings(cache),
         }
         for (name, meaning), value in gauges.items():
             Gauge(f"gputracker_{name}", meaning, registry=registry).set_function(value)
@@ -68,6 +68,10 @@ class Metrics:
         # A standby's journal ages by its scrapes too, so that a new leader repeats only the last minutes.
         page = self._journal.page()
         return (self._cache.snapshot(), page) if self._leading() else None
+
+
+def _has_card_readings(cache: Cache) -> bool:
+    return cache.telemetry_problem is None or cache.telemetry_problem.leaves_card_readings
 
 
 def ledger_parts(ledger: Ledger, page: Page | None = None) -> Iterator[bytes]:
