@@ -121,7 +121,7 @@ spec:
               availableGPUs:
                 minimum: 0
                 type: number
-                description: What the free units stand for.
+                description: What the free units stand for, without those of nodes that are out of service.
               schedulableGPUs:
                 minimum: 0
                 type: number

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterator
 from itertools import chain, groupby
+from operator import attrgetter
 from pathlib import Path
 
 import yaml
 
 from gputracker.ledger.catalog.rows import BUILT_IN, SOURCES
 from gputracker.ledger.faults.signals import APPLICATION_XIDS, SIGNALS
+from gputracker.ledger.service_signs import PLATFORMS
 from gputracker.resources.base import Json
 from gputracker.resources.crds import custom_resource_definitions
 from gputracker.resources.names import CRD_LABEL
@@ -19,7 +21,12 @@ _SWITCHES = {"GPUTracker": "gpuTracker", "GPUNode": "gpuNode", "GPU": "gpu"}
 
 
 def generated_files() -> dict[Path, str]:
-    pages = {"resources": _resources_page(), "catalog": _catalog_page(), "signals": _signals_page()}
+    pages = {
+        "out-of-service": _out_of_service_page(),
+        "resources": _resources_page(),
+        "catalog": _catalog_page(),
+        "signals": _signals_page(),
+    }
     files = {f"docs/{name}.md": "\n".join(lines) for name, lines in pages.items()}
     for crd in custom_resource_definitions():
         name, switch = crd["metadata"]["name"], _SWITCHES[crd["spec"]["names"]["kind"]]
@@ -75,6 +82,25 @@ def _catalog_page() -> Iterator[str]:
         yield f"| {' | '.join(str(cell or '') for cell in cells)} |"
     yield "\n## Sources\n"
     yield from (f"{number}. {source}" for source, number in numbers.items())
+    yield ""
+
+
+def _out_of_service_page() -> Iterator[str]:
+    yield f"<!-- {_NOTICE} -->\n# Nodes out of service\n"
+    yield (
+        "A node with one of these signs, or with a `deletionTimestamp`, is out of service. Its pods still hold their\n"
+        "cards, but no other card of it is free, and `fit` never suggests tolerating such a taint. A taint with the\n"
+        "effect `PreferNoSchedule` does not count. For any other taint that keeps GPU pods away, `status` says which\n"
+        "free cards need a toleration.\n\n"
+        "A condition marked *fault* also opens a [fault](faults.md) on one card. It is only a warning if it names\n"
+        "nothing but [harmless Xids](signals.md), or if EKS's reason is a warning or `DCGMError`.\n"
+        "The signs were read from each platform's source or docs, and **none was seen on a real cloud**.\n"
+    )
+    yield "| platform | sign | the node is |\n|---|---|---|"
+    for platform in PLATFORMS:
+        for (kind, state, is_fault), signs in groupby(platform.signs, attrgetter("kind", "state", "is_gpu_fault")):
+            names = ", ".join(f"`{sign.key}{'' if sign.value == '*' else f'={sign.value}'}`" for sign in signs)
+            yield f"| [{platform.name}]({platform.source}) | {kind} {names} | {state}{' (fault)' if is_fault else ''} |"
     yield ""
 
 

@@ -95,7 +95,7 @@ CASES = {
             with_status(asking().on("a", "Failed"), reason="UnexpectedAdmissionError", message="GPU is lost"),
         ],
     ),
-    "node leaves": ("Taint", "ailing or leaving", [gpu_node("a").tainted("ToBeDeletedByClusterAutoscaler"), asking()]),
+    "node leaves": ("Taint", "a is leaving", [gpu_node("a").tainted("ToBeDeletedByClusterAutoscaler"), asking()]),
     "quota": ("Quota", "cards", [gpu_node("a"), quota(3), job(asking(2))]),
     "suspended": ("Suspended", "spec.suspend", [gpu_node("a"), job(asking(2), suspend=True)]),
 }

@@ -35,7 +35,7 @@ def gpus(cluster):
     return {(gpu["metadata"]["namespace"], gpu["metadata"]["name"]): gpu for gpu in cluster.all("GPU")}
 
 
-def test_a_node_held_by_a_finalizer_is_gone_from_every_face(plane, cluster, start, settled, prometheus):
+def test_a_node_held_by_a_finalizer_keeps_its_holders_on_every_face(plane, cluster, start, settled, prometheus):
     cluster.patch("Node", "b", {"metadata": {"finalizers": ["example.com/hold"]}})
     operator = start(f"--prometheus-url={prometheus.url}")
     cluster.delete("Node", "b")
@@ -43,7 +43,9 @@ def test_a_node_held_by_a_finalizer_is_gone_from_every_face(plane, cluster, star
         settled(20)
         headers = {"Authorization": f"Bearer {plane.token}"}
         usage = httpx.get(f"{operator.api_url}/api/v1/resources/usage", headers=headers, trust_env=False).json()
-        assert (usage["resources"]["gpu"]["capacity"], status(cluster, "GPUTracker", TRACKER)["totalGPUs"]) == (2, 2)
+        totals = status(cluster, "GPUTracker", TRACKER)
+        assert usage["resources"]["gpu"]["capacity"] == totals["totalGPUs"] == 6
+        assert (totals["allocatedGPUs"], totals["availableGPUs"], totals["schedulableGPUs"]) == (1, 2, 2)
     finally:
         cluster.patch("Node", "b", {"metadata": {"finalizers": None}})
 

@@ -88,13 +88,39 @@ def test_pools(cluster, start):
     eventually(lambda: names(cluster, "GPUNode"), ["a"])
 
 
-def test_a_node_being_deleted_counts_as_gone_and_is_never_written(cluster, start):
+def test_a_node_being_deleted_keeps_its_holders_has_no_free_card_and_is_never_written(cluster, start):
     body = gpu_node("a")
     body["metadata"]["finalizers"] = ["kopf.zalando.org/KopfFinalizerMarker"]
     cluster.add(body, pod("p").on("a").gpus(1))
     before = writes(cluster, "nodes", "pods")
     start()
     cluster.delete("Node", "a")
-    eventually(lambda: (listed(cluster), names(cluster, "GPUNode")), ("", []))
+
+    def shown():
+        found = status(cluster, "GPUNode", "a")
+        return listed(cluster), found["phase"], found["allocatedGPUs"], found["availableGPUs"]
+
+    eventually(shown, ("a", "Destroying", 1, 0))
+    eventually(lambda: sorted(gpu["spec"]["status"] for gpu in cluster.all("GPU")), ["in-use", *["unavailable"] * 3])
     assert writes(cluster, "nodes", "pods") - before == 1
     cluster.patch("Node", "a", {"metadata": {"finalizers": None}})
+    eventually(lambda: (listed(cluster), names(cluster, "GPUNode")), ("", []))
+
+
+def test_the_command_line_still_knows_a_lost_card_after_its_node_is_untracked(plane, cluster, start, cli):
+    def set_cards(count):
+        body = gpu_node("a", count)
+        cluster.patch(
+            "Node", "a/status", {"metadata": {"labels": {f"{GPU}.count": str(count)}}, "status": body["status"]}
+        )
+
+    cluster.create(gpu_node("a", 8))
+    start()
+    set_cards(7)
+    eventually(lambda: status(cluster, "GPUNode", "a")["unhealthyGPUs"], 1)
+    cluster.patch("Node", "a", {"metadata": {"labels": {"node-type": None}}})
+    eventually(lambda: (listed(cluster), names(cluster, "GPU")), ("", []))
+    shown = json.loads(cli("status", "-o", "json", KUBECONFIG=plane.kubeconfig).out)
+    assert (shown["totalGPUs"], shown["unhealthyGPUs"]) == (8, 1)
+    set_cards(8)
+    eventually(lambda: names(cluster, "GPUNode"), [])

@@ -60,7 +60,8 @@ def test_another_card_in_the_slot_ends_it_and_cards_that_change_places_do_not(ma
 def test_a_card_that_is_missing_after_a_reboot_has_not_recovered_and_blames_no_other(machine):
     machine.read(card1="Xid79").step(sound("second", cards=3)).read(uuids=["GPU-0", "GPU-2", "GPU-3"])
     machine.read(uuids=["GPU-0", "GPU-2", "GPU-3"], after=600)
-    assert (machine.story, machine.figures) == ([("Xid79", "1", None)], (3, 0, 3, 0))
+    assert (machine.story, machine.figures) == ([("Xid79", "1", None)], ONE_DOWN)
+    assert machine.account.unhealthy == (3,), "the others have moved up"
 
 
 def test_a_verdict_ends_when_its_source_denies_it_and_not_when_it_is_silent(machine):
@@ -167,6 +168,7 @@ def test_a_node_that_joins_has_no_fault(bare):
         (sound().condition("KernelDeadlock", "True", "DockerHung"), [("KernelDeadlock", "node")], 4),
         (sound().condition("FrequentKubeletRestart", "True"), [("FrequentKubeletRestart", "node")], 0),
         (sound().condition("AcceleratedHardwareReady", "False", "NvidiaXID63Error"), [("OtherCondition", "node")], 0),
+        (sentinel("DCGM:ALL x", kind="GpuDcgmConnectivityFailure"), [("OtherCondition", "node")], 0),
         (sound().condition("AcceleratedHardwareReady", "True").condition("KernelDeadlock", "False"), [], 0),
         (sound().condition("DiskPressure", "True").condition("EtcdIsVoter", "True"), [], 0),
     ],
@@ -190,6 +192,11 @@ def test_a_warning_is_on_record_once_and_marks_no_card(machine):
     machine.read(card1="Xid63 RemapPending").read(card1="Xid63 RemapPending")
     assert sorted(machine.story) == [("RemapPending", "1", None), ("Xid63", "1", "Momentary")]
     assert (machine.figures, machine.account.recent_outages) == (ALL_FREE, 0)
+
+
+@pytest.mark.parametrize("xid", ["Xid171", "Xid172"])
+def test_the_xids_that_follow_a_double_bit_error_take_the_card_down(machine, xid):
+    assert (machine.read(card1=xid).story, machine.figures) == ([(xid, "1", None)], ONE_DOWN)
 
 
 def test_a_tainted_device(bare):

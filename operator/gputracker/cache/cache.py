@@ -247,8 +247,7 @@ class Cache:
             account = before.account
         tracked, pool_changes = self._pools.update(name, account)
         if account and (account.has_accelerators or tracked or spec):
-            covered = not account.node.deleting and (tracked or spec is not None)
-            self._states[name] = NodeState(account, gpu_node, tracked, covered)
+            self._states[name] = NodeState(account, gpu_node, tracked, covered=tracked or spec is not None)
         after = self._states.get(name)
         self._show(name, node, before, after)
         self._publish(*pool_changes)
@@ -286,7 +285,7 @@ class Cache:
         if after and after.account.expires is not None:
             self._expiries[name] = after.account.expires
             self._wake.set()
-        if node is None or node.deleting:
+        if node is None:
             return
         self._nodes[name] = node
         if after and after.account.has_accelerators:

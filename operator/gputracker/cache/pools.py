@@ -37,8 +37,8 @@ class _Pool:
     def selects(self, account: NodeAccount) -> bool:
         node = account.node
         was_member = node.name in self.members or node.name in self.inherited
-        if node.deleting or self.selector is None:
-            return was_member and not node.deleting
+        if self.selector is None:
+            return was_member
         in_grace = was_member and account.missing_since is not None
         return all(
             rule.matches(node.labels)
@@ -98,7 +98,7 @@ class Pools:
             if old is not new:
                 changes.append(PoolChanged(pool_name, only_totals=old is not None and new is not None))
         before = self._untracked.pop(name, None)
-        if account is not None and account.has_accelerators and not account.node.deleting and not tracked:
+        if account is not None and account.has_accelerators and not tracked:
             self._untracked[name] = _named(account)
         if before != self._untracked.get(name):
             changes += map(PoolChanged, self._pools)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gputracker.advice.draining import Drain, drains
-from gputracker.cli.node_columns import doubts, free_columns, percent
+from gputracker.cli.node_columns import free_columns, node_notes, percent
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
 from gputracker.cli.sources import Source, unknown_holdings
@@ -41,7 +41,7 @@ def nodes_result(whole: Source, source: Source, fleet: Totals, view: View, *, dr
         columns,
         [list(row.values()) for row in cells],
         "No node is sure to drain safely: -o wide says why." if drainable else "No node with cards was found.",
-        [*source.notes, *doubts(ledger.accounts.values()), *([_OF_DRAINS] if judged else [])],
+        [*source.notes, *node_notes(ledger), *source.unknown_faults(), *([_OF_DRAINS] if judged else [])],
         ends_in_prose=view.is_wide,
         items_at="items",
     )

@@ -59,6 +59,11 @@ class Source:
         written = (self.loaded.gpu_node(account.node.name)[1].get("status") or {}).get("nodeInfo") or {}
         return written.get("gpuDriverVersion")
 
+    def unknown_faults(self) -> list[str]:
+        """Where an operator runs, it may know of a broken card on a node for which it writes no GPUNode."""
+        has_operator = any(self.loaded.cache.objects(kind).keys() for kind in (kinds.TRACKER, kinds.GPU_NODE))
+        return without_memory(self) if has_operator else []
+
     def with_all_pods(self) -> "Source":
         if self.loaded.may_not_list_pods or not self.ledger.holdings_known:
             raise UserError(unknown_holdings(self.loaded))
@@ -133,7 +138,7 @@ def not_counted(ledger: Ledger) -> list[str]:
 
 def without_memory(source: Source) -> list[str]:
     names = [name for name in sorted(source.ledger.accounts) if not source.loaded.gpu_node(name)[1].get("status")]
-    return [f"No GPUNode was read for {some(names)}: only what shows now is known there."] if names else []
+    return [f"Faults are unknown for {some(names)}, unless they show now: no GPUNode was read."] if names else []
 
 
 def shown_name(name: str) -> str:

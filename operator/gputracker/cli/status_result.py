@@ -4,14 +4,15 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 from gputracker.cli.clusters import Clusters
-from gputracker.cli.node_columns import doubts, free_columns, percent
+from gputracker.cli.node_columns import free_columns, node_notes, percent
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
 from gputracker.cli.sources import Source
 from gputracker.ledger.account import NodeAccount
-from gputracker.ledger.node_facts import ZONE
+from gputracker.ledger.node_facts import ZONE, taints_to_tolerate
 from gputracker.ledger.pools import UNKNOWN_MODEL, Totals, rounded
 from gputracker.resources.base import Json
 from gputracker.resources.tracker_status import pool_status
@@ -23,18 +24,25 @@ _OF_HOLDINGS = ("allocatedGPUs", "availableGPUs", "schedulableGPUs", "availableV
 class _Sum:
     totals: Totals = field(default_factory=Totals)
     holdings_known: bool = True
+    # The schedulable cards on nodes with a taint that an ordinary GPU pod does not tolerate.
+    need_toleration: Fraction = Fraction(0)
     # How many nodes have each version.
     drivers: Counter[str] = field(default_factory=Counter)
     cudas: Counter[str] = field(default_factory=Counter)
 
     def add(self, account: NodeAccount, source: Source, driver: str | None) -> None:
         self.totals.add(account)
+        if taints_to_tolerate(account, source.ledger.settings):
+            self.need_toleration += account.available.gpus
         self.holdings_known &= source.ledger.holdings_known
         self.drivers[driver or "unknown"] += 1
         self.cudas[account.inventory.cuda_version or "unknown"] += 1
 
     def to_json(self) -> Json:
         found = pool_status(self.totals).to_json()
+        if self.holdings_known:
+            found["outOfServiceGPUs"] = rounded(self.totals.out_of_service)
+            found["needTolerationGPUs"] = rounded(self.need_toleration)
         return {key: value for key, value in found.items() if self.holdings_known or key not in _OF_HOLDINGS}
 
 
@@ -83,7 +91,7 @@ def status_result(clusters: Clusters, sources: Mapping[str, Source], by: str, vi
     if rows and not view.is_table:
         rows.append(total)
     notes = clusters.merged(
-        {name: [*one.notes, *doubts(one.ledger.accounts.values())] for name, one in sources.items()}
+        {name: [*one.notes, *node_notes(one.ledger), *one.unknown_faults()] for name, one in sources.items()}
     )
     if by == "pool":
         notes.append("A node may be in several pools; the total has it once.")

@@ -138,5 +138,6 @@ def _card_facts(account: NodeAccount) -> tuple[object, ...]:
         account.registered,
         account.failure,
         node.ready,
+        node.out_of_service,
         node.uid,
     )

@@ -61,8 +61,12 @@ class GPUNodeReconciler:
         state = self._cache.node(edit.key[1])
         if edit.body is not None and not custom.is_operators_gpu_node(edit.body):
             await edit.patch(ownership.unmarking(edit.metadata))
-        elif state is None or not state.tracked or state.gpu_node != edit.key[1]:
+        elif state is None or state.gpu_node != edit.key[1]:
             await edit.delete()
+        elif not state.tracked:
+            # The GPUNode is the only record of a fault that the Node does not show, so it stays until that ends.
+            if not state.account.has_remembered_fault:
+                await edit.delete()
         elif edit.body is None:
             await edit.create({"metadata": ownership.marks(state.account.node), "spec": {"manageMode": "AutoSelect"}})
         else:

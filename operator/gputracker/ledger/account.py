@@ -8,6 +8,7 @@ from typing import Literal
 
 from gputracker.ledger.checkpoint import Checkpoint, Shares
 from gputracker.ledger.faults.fault import Memory
+from gputracker.ledger.faults.signals import signal
 from gputracker.ledger.inventory import NONE, Card, Inventory
 from gputracker.ledger.records import Node, Pod, PodKey
 
@@ -119,6 +120,8 @@ class NodeAccount:
     recent_outages: int = 0
     # When time alone changes the account. Unix time.
     expires: float | None = None
+    # The cards that would be available if the node were in service.
+    out_of_service_gpus: Fraction = NONE
 
     @property
     def cards(self) -> tuple[Card, ...]:
@@ -127,7 +130,15 @@ class NodeAccount:
     @property
     def has_accelerators(self) -> bool:
         """It has cards, counted or not."""
-        return bool(self.cards or self.uncounted or self.broken or self.inventory.unreadable)
+        return bool(self.cards or self.uncounted or self.broken or self.inventory.unreadable or self.inventory.vanished)
+
+    @property
+    def has_remembered_fault(self) -> bool:
+        """A card is down for a cause that the Node and its pods need not show any more."""
+        signals = (signal(code) for fault in self.memory.down_now for code in fault.signals)
+        return bool(self.cards and self.inventory.vanished) or any(
+            one.needs_readings or one.nature == "event" for one in signals
+        )
 
     @property
     def model(self) -> str | None:

@@ -19,7 +19,7 @@ from gputracker.ledger.faults.outages import RECENT_SECONDS, recent_outages
 from gputracker.ledger.faults.sightings import Scene
 from gputracker.ledger.health import broken_on_offer, steadied, unhealthy_cards
 from gputracker.ledger.identity import identified, with_readings, with_registered
-from gputracker.ledger.inventory import MAX_CARDS_PER_NODE, WHOLE, Allocation, Card, Inventory
+from gputracker.ledger.inventory import MAX_CARDS_PER_NODE, NONE, WHOLE, Allocation, Card, Inventory
 from gputracker.ledger.placement import Assignment, Placement
 from gputracker.ledger.prices import node_price
 from gputracker.ledger.readings import NodeReading, reading_of
@@ -34,6 +34,7 @@ from gputracker.ledger.records import (
     TaintRule,
 )
 from gputracker.ledger.settings import Settings
+from gputracker.ledger.vanished import with_vanished_cards
 from gputracker.ledger.vendors import claims, fusion, guard, kai
 
 _QOS_BY_CLASS: dict[str, Qos] = {"Guaranteed": "high", "Burstable": "medium", "BestEffort": "low"}
@@ -70,6 +71,9 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     checkpoint = sources.checkpoint if sources.checkpoint and sources.checkpoint.node_uid == node.uid else Checkpoint()
     fresh = vendors.discover(vendors.NodeFacts(node, settings, sources.slices, sources.taint_rules))
     discovered, missing_since = standing(fresh, checkpoint, now)
+    remembered = checkpoint.memory
+    if missing_since is None:
+        discovered, remembered = with_vanished_cards(fresh, checkpoint, sources.recovered, int(now))
 
     cards, doubts = with_readings(discovered.cards, sources.reading, settings.catalog)
     registered: dict[PodKey, int] = {}
@@ -102,7 +106,7 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         away=plugin_away and not (unread or fresh.broken),
         unjudged=bool(unread or fresh.broken),
     )
-    known = followed(checkpoint.memory, scene, Hints(checkpoint.unhealthy, held), int(now))
+    known = followed(remembered, scene, Hints(checkpoint.unhealthy, held), int(now))
     unhealthy, broken = unhealthy_cards(known, scene, checkpoint.unhealthy), broken_on_offer(known, scene)
     usable = [at for at in managed if at not in unhealthy]
 
@@ -156,11 +160,13 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         expires=min(filter(None, ends), default=None),
     )
     failure = sources.unreadable or fresh.unreadable or guard.explained(unread, node, inventory.cards)
-    return uncounted(account, failure) if failure else account
+    if failure:
+        return uncounted(account, failure)
+    return replace(account, available=Amount(), out_of_service_gpus=free.gpus) if node.out_of_service else account
 
 
 def uncounted(account: NodeAccount, failure: str) -> NodeAccount:
-    return replace(account, available=Amount(), failure=failure)
+    return replace(account, available=Amount(), out_of_service_gpus=NONE, failure=failure)
 
 
 def cards_alone(sources: Sources, settings: Settings, now: float) -> NodeAccount:

@@ -98,6 +98,8 @@ class Inventory:
     schemes: tuple[str, ...] = ()
     # The node's resources and DRA drivers that look like accelerators, and that nothing counts.
     uncounted: tuple[str, ...] = ()
+    # How many cards the node once had and no longer reports. They are among `cards`, unless it reports none at all.
+    vanished: int = 0
 
     @property
     def advertised(self) -> bool:

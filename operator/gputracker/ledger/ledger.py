@@ -14,7 +14,7 @@ from gputracker.ledger.tables import Tables
 class Ledger:
     """A snapshot: later changes to the cluster leave it as it is, so another thread may read it."""
 
-    # Every node, with cards or without. One that is being deleted counts as gone.
+    # Every node, with cards or without. One that is being deleted is here until it has gone.
     nodes: Mapping[str, Node]
     # Unfinished pods by the name of their node; those that wait for one are under None.
     pods: Mapping[str | None, Mapping[PodKey, Pod]]

@@ -2,6 +2,9 @@
 
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.readings import NodeReading
+from gputracker.ledger.records import Taint
+from gputracker.ledger.settings import Settings
+from gputracker.ledger.vendors.registry import is_card_resource
 
 ZONE = "topology.kubernetes.io/zone"
 
@@ -10,15 +13,30 @@ def state_of(account: NodeAccount) -> str:
     """As kubectl would put it. A GPUNode's phase has TensorFusion's words, in which a cordoned node has `Succeeded`."""
     if not account.node.ready:
         return "NotReady"
-    if account.broken or (account.cards and len(account.unhealthy) == len(account.cards)):
+    has_no_working_card = len(account.unhealthy) == len(account.cards) and (account.cards or account.inventory.vanished)
+    if account.broken or has_no_working_card:
         health = "Failed"
     elif account.failure:
         health = "NotCounted"
     else:
         health = "Degraded" if account.unhealthy else "Running"
-    if not account.node.cordoned:
+    if account.node.schedulable:
         return health
-    return "Cordoned" if health == "Running" else f"{health},Cordoned"
+    closed = "Deleting" if account.node.deleting else "OutOfService" if account.node.out_of_service else "Cordoned"
+    return closed if health == "Running" else f"{health},{closed}"
+
+
+def taints_to_tolerate(account: NodeAccount, settings: Settings) -> list[Taint]:
+    """The taints that keep an ordinary GPU pod off a node that is in service.
+
+    A taint named after a GPU resource is not among them: GPU pods tolerate it by convention, and on most clouds the
+    API server adds that toleration.
+    """
+    return [
+        taint
+        for taint in (account.node.taints if account.node.schedulable else ())
+        if taint.effect == "NoExecute" or (taint.effect == "NoSchedule" and not is_card_resource(taint.key, settings))
+    ]
 
 
 def driver_of(account: NodeAccount, reading: NodeReading | None) -> str | None:

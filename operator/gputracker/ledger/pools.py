@@ -23,6 +23,8 @@ class Totals:
     # The available cards are of three kinds: these, those on nodes that are not Ready, and those on cordoned ones.
     schedulable: Fraction = NONE
     not_ready: Fraction = NONE
+    # Working cards that nobody holds on nodes that are out of service. They are not available.
+    out_of_service: Fraction = NONE
     vram_bytes: int = 0
     available_vram_bytes: int = 0
     gflops: int = 0
@@ -48,6 +50,7 @@ class Totals:
             self.schedulable += sign * free.gpus
         elif not account.node.ready:
             self.not_ready += sign * free.gpus
+        self.out_of_service += sign * account.out_of_service_gpus
         self.vram_bytes += sign * (total.vram_bytes or 0)
         self.available_vram_bytes += sign * (free.vram_bytes or 0)
         self.gflops += sign * (total.gflops or 0)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import Literal
 
 from gputracker.ledger.selectors import Requirement, Selector
 
@@ -18,6 +19,9 @@ class Taint:
     value: str
     effect: str
 
+    def __str__(self) -> str:
+        return f"{self.key}{f'={self.value}' if self.value else ''}:{self.effect}"
+
 
 @dataclass(frozen=True, slots=True)
 class NodeCondition:
@@ -26,6 +30,21 @@ class NodeCondition:
     reason: str | None = None
     message: str | None = None
     since: str | None = None
+
+
+ServiceState = Literal["starting", "unhealthy", "under maintenance", "leaving"]
+
+
+@dataclass(frozen=True, slots=True)
+class OutOfService:
+    """Why a node should get no new pods, apart from being cordoned or not Ready."""
+
+    state: ServiceState
+    # What shows it, such as `taint karpenter.sh/disrupted`.
+    sign: str
+
+    def __str__(self) -> str:
+        return f"{self.state} ({self.sign})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +78,7 @@ class Node:
     provider_id: str | None = None
     system: SystemInfo = SystemInfo()
     boot_id: str | None = None
+    out_of_service: OutOfService | None = None
 
     @property
     def ready(self) -> bool:
@@ -66,7 +86,7 @@ class Node:
 
     @property
     def schedulable(self) -> bool:
-        return self.ready and not self.cordoned
+        return self.ready and not (self.cordoned or self.out_of_service)
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,7 +28,7 @@ _RAW_DEFLATE, _MOST_BYTES = -15, 2**22
 
 def last_known(account: NodeAccount) -> LastKnown | None:
     memory = account.memory
-    if not (account.discovered.cards or memory.recorded or memory.spent):
+    if not (account.discovered.cards or account.discovered.vanished or memory.recorded or memory.spent):
         return None
     return LastKnown(
         node_uid=account.node.uid or None,

@@ -212,7 +212,7 @@ class GPUNodeStatus(Part):
     allocated_gpus: Number | None = Field(None, alias="allocatedGPUs")
     """The sum of the shares that pods hold."""
     available_gpus: Number | None = Field(None, alias="availableGPUs")
-    """What the free units of managed cards stand for."""
+    """What the free units of managed cards stand for; 0 while the node is out of service."""
     unhealthy_gpus: Int32 | None = Field(None, alias="unhealthyGPUs")
     """Cards that do not work."""
     sharing: str | None = None

@@ -58,7 +58,8 @@ def without_readings(spec: Json) -> Json:
 def gpu_spec(account: NodeAccount, index: int, reading: CardReading | None) -> Json:
     card, seen = account.cards[index], reading or CardReading(index)
     held = bool(account.holders(index))
-    works = account.node.ready and index not in account.unhealthy and (held or not account.failure)
+    is_withheld = account.failure or account.node.out_of_service
+    works = account.node.ready and index not in account.unhealthy and (held or not is_withheld)
     spec = GPUSpec(
         model=card.model,
         memory=CardMemory(total=_size(card.vram_bytes), available=_size(seen.vram_free_bytes)),
@@ -136,6 +137,8 @@ def _readiness(account: NodeAccount, index: int, *, held: bool) -> tuple[str, Fi
         return "Unknown", Finding("Ready", None, "NotCounted", "It is unknown whether it is free: see its GPUNode.")
     if held:
         return "Running", Finding("Ready", True, "GPUInUse", "The card is held.")
+    if why_out := account.node.out_of_service:
+        return "Running", Finding("Ready", True, "NodeOutOfService", f"The card is not free: its node is {why_out}.")
     return "Running", Finding("Ready", True, "GPUAvailable", "The card is free.")
 
 

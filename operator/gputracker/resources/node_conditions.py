@@ -2,9 +2,10 @@
 
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.checkpoint import GRACE_SECONDS
-from gputracker.ledger.faults.fault import Fault
+from gputracker.ledger.faults.fault import RECOVERED, Fault
 from gputracker.ledger.faults.outages import RECENT_DAYS, REPEATED
 from gputracker.ledger.readings import NodeReading
+from gputracker.ledger.vanished import faults_of_missing_cards
 from gputracker.resources.base import timestamp
 from gputracker.resources.conditions import Finding, some
 
@@ -42,14 +43,33 @@ def ready(account: NodeAccount) -> Finding:
 def degraded(account: NodeAccount) -> Finding:
     if account.broken:
         return Finding("Degraded", True, "Misconfigured", account.broken)
+    if account.inventory.vanished:
+        return Finding("Degraded", True, "GPUsUnhealthy", f"{_vanished(account)} {_named_faults(account)}".strip())
+    if not account.unhealthy and (faults := _named_faults(account)):
+        return Finding(
+            "Degraded", True, "GPUsUnhealthy", f"A fault is open on a card that is no longer counted. {faults}"
+        )
     if not account.unhealthy and account.uncounted:
         return Finding("Degraded", False, "NoneKnownToFail", "No source names a failed card; see Consistent.")
     if not account.unhealthy:
         return Finding("Degraded", False, "AllGPUsHealthy", "No card is missing.")
     cards = len(account.cards)
     message = NONE_OFFERED if none_offered(account) else f"{cards - len(account.unhealthy)} of {cards} cards work."
-    named = [fault_sentence(one) for one in account.memory.down_now if one.signals[0] not in _SAID_ALREADY]
-    return Finding("Degraded", True, "GPUsUnhealthy", f"{message} {some(named, ' ')}".strip())
+    return Finding("Degraded", True, "GPUsUnhealthy", f"{message} {_named_faults(account)}".strip())
+
+
+def _named_faults(account: NodeAccount) -> str:
+    return some(
+        [fault_sentence(fault) for fault in account.memory.down_now if fault.signals[0] not in _SAID_ALREADY], " "
+    )
+
+
+def _vanished(account: NodeAccount) -> str:
+    had = len(account.cards) or account.inventory.vanished
+    message = f"The node now reports {had - account.inventory.vanished} of the {had} cards that it had."
+    if ids := ",".join(fault.id for fault in faults_of_missing_cards(account.memory)):
+        return f"{message} If that is intended, annotate its GPUNode with {RECOVERED}={ids}."
+    return message
 
 
 def keeps_failing(account: NodeAccount) -> list[Finding]:
@@ -62,6 +82,9 @@ def keeps_failing(account: NodeAccount) -> list[Finding]:
 
 
 def schedulable(account: NodeAccount) -> Finding:
+    if why_out := account.node.out_of_service:
+        reason = "NodeDeleting" if account.node.deleting else "OutOfService"
+        return Finding("Schedulable", False, reason, f"The node is {why_out}, so none of its cards is free.")
     if account.node.cordoned:
         return Finding("Schedulable", False, "Cordoned", "The node is cordoned.")
     if not account.node.ready:

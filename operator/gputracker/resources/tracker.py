@@ -46,7 +46,7 @@ class TrackerStatus(Part):
     allocated_gpus: Number | None = Field(None, alias="allocatedGPUs")
     """The sum of the shares that pods hold."""
     available_gpus: Number | None = Field(None, alias="availableGPUs")
-    """What the free units stand for."""
+    """What the free units stand for, without those of nodes that are out of service."""
     schedulable_gpus: Number | None = Field(None, alias="schedulableGPUs")
     """What is available on nodes that are Ready and not cordoned."""
     unhealthy_gpus: int | None = Field(None, alias="unhealthyGPUs")

@@ -138,7 +138,7 @@ spec:
               availableGPUs:
                 minimum: 0
                 type: number
-                description: What the free units of managed cards stand for.
+                description: What the free units of managed cards stand for; 0 while the node is out of service.
               unhealthyGPUs:
                 format: int32
                 type: integer

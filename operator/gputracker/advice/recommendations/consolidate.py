@@ -61,7 +61,9 @@ def closed_nodes(plan: Plan, now: float) -> Iterator[Recommendation]:
     """A drain saves nothing by itself: the saving stays listed until the node has been removed."""
     for info in plan.cluster.nodes:
         node, account, pods = info.node, info.account, leaving(info)
-        if not (account and account.cards and node.cordoned) or node.deleting:
+        if not (account and account.cards and node.cordoned):
+            continue
+        if node.out_of_service and node.out_of_service.state == "leaving":
             continue
         if pods and DRAIN_ANNOTATION not in node.annotations:
             continue

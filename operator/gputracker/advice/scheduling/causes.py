@@ -12,11 +12,9 @@ from gputracker.advice.scheduling.doubts import Refusal, not_judged
 from gputracker.advice.scheduling.node_sets import NodeSet, common
 from gputracker.advice.scheduling.shortage import MORE_NODES, Shortage, shortage
 from gputracker.advice.words import amount_in_words, counted, sentences
+from gputracker.ledger.out_of_service import is_service_taint
 from gputracker.ledger.records import Constraints
 from gputracker.ledger.selectors import Requirement
-
-# Tolerating one of these would be no cure.
-_TAINTS_OF_STATE = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/", "ToBeDeletedBy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,22 +97,27 @@ class Causes:
         return Refusal("TooLarge", f"No node{which} has {asked or 'that'} at once, even when empty. {cure}")
 
     def _barred(self, candidates: Candidates, nodes: NodeSet) -> Refusal | None:
-        cluster, tolerated = self.cluster, nodes & candidates.tolerated
-        if not tolerated and (
-            taint := repelling_taint(candidates.pod.constraints.tolerations, cluster.first(nodes).node)
-        ):
-            text = f"{taint.key}{f'={taint.value}' if taint.value else ''}:{taint.effect}"
-            is_state = taint.key.startswith(_TAINTS_OF_STATE)
-            cure = f"That marks a node that is starting, ailing or leaving: see to it, or {MORE_NODES}."
-            barred = f"{_could_hold(nodes)}, but it does not tolerate a taint, such as {text}."
-            return Refusal("Taint", f"{barred} {cure if is_state else 'Add a toleration.'}")
-        if tolerated & candidates.open:
+        cluster = self.cluster
+        if nodes & candidates.tolerated & candidates.open:
             return None
-        cordoned = (tolerated & cluster.cordoned).bit_count()
+        # A toleration helps only on a node that is in service.
+        tolerable = nodes & ~cluster.out_of_service
+        if tolerable and not tolerable & candidates.tolerated:
+            taint = repelling_taint(candidates.pod.constraints.tolerations, cluster.first(tolerable).node)
+            barred = f"{_could_hold(tolerable)}, but it does not tolerate a taint, such as {taint}."
+            return Refusal("Taint", f"{barred} Add a toleration.")
+        if closed := tolerable & candidates.tolerated:
+            cordoned = (closed & cluster.cordoned).bit_count()
+            return Refusal(
+                "Unschedulable",
+                f"{_could_hold(closed)}: {cordoned} cordoned and {closed.bit_count() - cordoned} not Ready. "
+                f"Uncordon or mend one, such as {cluster.first(closed).node.name}.",
+            )
+        example = cluster.first(nodes).node
         return Refusal(
-            "Unschedulable",
-            f"{_could_hold(tolerated)}: {cordoned} cordoned and {tolerated.bit_count() - cordoned} not Ready. "
-            f"Uncordon or mend one, such as {cluster.first(tolerated).node.name}.",
+            "Taint" if any(map(is_service_taint, example.taints)) else "Unschedulable",
+            f"{_could_hold(nodes)}, but none is in service: {example.name} is {example.out_of_service}. "
+            f"Wait until one is back, or {MORE_NODES}.",
         )
 
     def _by_company(self, candidates: Candidates) -> Refusal | None:
@@ -135,7 +138,9 @@ class Causes:
         first = selected & -selected
         lacks = next((f"lacks {tie.what}" for tie, having in candidates.ties.items() if not having & first), None)
         state = "is cordoned or not Ready" if first & candidates.tolerated else "has a taint that it does not tolerate"
-        return f"There is room on {self.cluster.first(first).node.name}, which {lacks or state}."
+        node = self.cluster.first(first).node
+        state = f"is {node.out_of_service}" if node.out_of_service else state
+        return f"There is room on {node.name}, which {lacks or state}."
 
 
 def selector_in_words(constraints: Constraints) -> str:

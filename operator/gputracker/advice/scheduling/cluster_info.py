@@ -41,6 +41,7 @@ class ClusterInfo:
         # Nodes of one kind read a request for cards in the same way.
         self.kinds = list(grouped(map(_kind_of, self.nodes)).values())
         self.cordoned = self.where(lambda info: info.node.cordoned)
+        self.out_of_service = self.where(lambda info: info.node.out_of_service)
         self.levels, self.total = cache(self._levels), cache(self._total)
         self._requests: dict[Hashable, PodRequest] = {}
 

@@ -3,21 +3,24 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from gputracker.ledger.out_of_service import CORDON_TAINT, NOT_READY_TAINTS, is_service_taint
 from gputracker.ledger.records import Node, Pod, Taint, Toleration
 
-_CORDONED = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
-_NOT_READY = Taint("node.kubernetes.io/not-ready", "", "NoSchedule")
-# The taints that only say that a node is cordoned or not Ready.
-_OF_STATE = (_CORDONED.key, _NOT_READY.key, "node.kubernetes.io/unreachable")
+_CORDONED = Taint(CORDON_TAINT, "", "NoSchedule")
+_NOT_READY = Taint(NOT_READY_TAINTS[0], "", "NoSchedule")
 
 
 def repelling_taint(tolerations: Sequence[Toleration], node: Node) -> Taint | None:
-    return untolerated(tolerations, (taint for taint in node.taints if taint.key not in _OF_STATE))
+    """A taint that the pod could be told to tolerate."""
+    return untolerated(tolerations, (taint for taint in node.taints if not is_service_taint(taint)))
 
 
 def is_closed(tolerations: Sequence[Toleration], node: Node) -> bool:
-    """Cordoned or not Ready, and the pod does not tolerate that."""
-    states = [taint for taint in node.taints if taint.key in _OF_STATE]
+    """Cordoned, not Ready or out of service, and the pod does not tolerate that."""
+    states = list(filter(is_service_taint, node.taints))
+    # No toleration helps where only a condition, a label or the node's deletion says so.
+    if node.out_of_service and (node.deleting or not states):
+        return True
     if node.cordoned:
         states.append(_CORDONED)
     if not node.ready:

@@ -74,7 +74,7 @@ class NodeIndex:
         self.all: NodeSet = (1 << len(nodes)) - 1
         self.position = {node.name: position for position, node in enumerate(nodes)}
         self._keys = set[str]().union(*(node.labels for node in nodes))
-        self._alike = grouped((node.taints, node.cordoned, node.ready) for node in nodes).values()
+        self._alike = grouped((node.taints, node.cordoned, node.ready, node.out_of_service) for node in nodes).values()
         self.domains = cache(self._domains)
         self.labelled = cache(lambda key: union(self.domains(key).values()))
         self.passing = cache(self._passing)
@@ -104,7 +104,7 @@ class NodeIndex:
     def _passing(
         self, bars: Callable[[Sequence[Toleration], Node], object], tolerations: Sequence[Toleration]
     ) -> NodeSet:
-        """`bars` may look only at a node's taints, and at whether it is cordoned or Ready."""
+        """`bars` may look only at a node's taints, and at whether it is cordoned, Ready or in service."""
         return union(nodes for nodes in self._alike if not bars(tolerations, self._nodes[nodes.bit_length() - 1]))
 
     def _by_label(self, rule: Requirement) -> NodeSet:

@@ -104,6 +104,7 @@ def _narrowed(filters: Filters, pod_sets: Sequence[PodSet], members: Sequence[Me
     usable = union(one.candidates.before_tallies & one.candidates.scope for one in members)
     suspect = {
         "what is held on {}": filters.unseen,
+        "whether it can run on {}: it tolerates a taint that marks a node as out of service": cluster.out_of_service,
         "whether the kubelet of {} takes it: it has rejected GPU pods": filters.rejecting,
         "{}, where room is being made for another pod": cluster.index.named(
             pod.life.nominated for pod in cluster.waiting()

@@ -11,6 +11,7 @@ export const STATES = {
   t: "too hot",
   d: "down",
   c: "free but cordoned",
+  o: "on a node that is out of service",
   s: "on a node that is not Ready",
   u: "not managed",
   n: "not counted",

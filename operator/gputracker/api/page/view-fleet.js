@@ -16,6 +16,7 @@ export const figureTiles = (figures) => [
   ["Free to use", cards(figures.usable)],
   figures.cordoned > 0 && ["Free but cordoned", cards(figures.cordoned)],
   figures.not_ready > 0 && ["Unheld, node not Ready", cards(figures.not_ready), "trouble"],
+  figures.out_of_service > 0 && ["Out of service", cards(figures.out_of_service), "trouble"],
   ["Down", cards(figures.down), figures.down > 0 && "trouble"],
 ];
 

@@ -20,6 +20,7 @@ from gputracker.cache.pools import PoolSnapshot
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.node_facts import driver_of, state_of
 from gputracker.ledger.pools import rounded, totals
+from gputracker.ledger.records import Node
 from gputracker.resources import kinds
 from gputracker.resources.base import Json
 from gputracker.resources.node_status import phase
@@ -32,7 +33,8 @@ router = APIRouter(prefix="/api/v1/fleet", tags=["fleet"])
 async def fleet(caller: Who) -> Response:
     """Every node with cards.
 
-    `cards` has a letter for each: free, part held, held, idle, down, too hot, unmanaged, not counted.
+    `cards` has a letter for each: free, part held, held, idle, down, too hot, unmanaged, not counted, out of
+    service.
     `problem` says why a node's cards are not counted or cannot be used; it may then have no letters.
     `figures` tells the free cards that can be used from those on nodes that are cordoned or not Ready. `pools` has the
     same for each tracker, and `untracked` for the nodes that are in none. `cardless` are tracked, and have no card.
@@ -83,6 +85,10 @@ async def waiting_pods(
     )
 
 
+def _out_of_service(node: Node) -> str | None:
+    return f"The node is {node.out_of_service}." if node.out_of_service else None
+
+
 def _fleet(ledger: Ledger, pools: Mapping[str, PoolSnapshot]) -> Json:
     accounts = [account for _, account in sorted(ledger.accounts.items())]
     pools_of: defaultdict[str, list[str]] = defaultdict(list)
@@ -100,7 +106,7 @@ def _fleet(ledger: Ledger, pools: Mapping[str, PoolSnapshot]) -> Json:
             "available": rounded(account.available.gpus),
             "usable": rounded(account.available.gpus) if account.node.schedulable else 0,
             "down": len(account.unhealthy),
-            "problem": account.failure or account.broken,
+            "problem": account.failure or account.broken or _out_of_service(account.node),
             "cards": letters(account, ledger.readings.get(account.node.name)),
             "pools": pools_of[account.node.name],
             "driver": driver_of(account, ledger.readings.get(account.node.name)),

@@ -66,6 +66,7 @@ async def node_cards(caller: Who, node_id: Name) -> Response:
 
 def figures(sums: Totals) -> Json:
     parts = {"held": sums.allocated, "usable": sums.schedulable, "cordoned": sums.cordoned, "not_ready": sums.not_ready}
+    parts["out_of_service"] = sums.out_of_service
     return {"nodes": sums.nodes, "cards": sums.cards, "down": sums.unhealthy} | {
         name: rounded(part) for name, part in parts.items()
     }
@@ -80,6 +81,7 @@ def letters(account: NodeAccount, reading: NodeReading | None) -> str:
             ("t", seen and seen.overheated),
             ("u", index not in account.managed),
             ("n", account.failure and not held[index]),
+            ("o", account.node.out_of_service and not held[index]),
             ("f", not held[index]),
             ("i", seen and seen.utilization is not None and is_idle(seen.utilization)),
             ("p", held[index] < 0.999),

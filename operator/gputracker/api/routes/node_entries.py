@@ -22,7 +22,8 @@ def role_of(node: Node) -> str:
 
 
 def status_of(node: Node) -> str:
-    return "cordoned" if node.cordoned else "ready" if node.ready else "not_ready"
+    """The API has no word for a node that is out of service, and it is not ready for new pods."""
+    return "cordoned" if node.cordoned else "ready" if node.schedulable else "not_ready"
 
 
 def node_entry(node: Node, account: NodeAccount | None, pods: Collection[Pod] | None, drain: Json | None) -> Json:

@@ -48,7 +48,7 @@ _Waiting = _object(
     base=_PodReason,
 )
 Pending = _object("Pending", (_list(_Waiting), "pending jobs"), (_list(str), "notes"))
-_Figures = _object("Figures", (int, "nodes cards down"), (float, "held usable cordoned not_ready"))
+_Figures = _object("Figures", (int, "nodes cards down"), (float, "held usable cordoned not_ready out_of_service"))
 _FleetNode = _object(
     "FleetNode",
     (str, "name sharing phase state cards"),

@@ -1,11 +1,14 @@
 """Reads a Node into its record."""
 
+from dataclasses import replace
+
 import msgspec
 
 from gputracker.cluster.decode import limits
 from gputracker.cluster.decode.quantities import RawQuantity, amounts
 from gputracker.cluster.decode.wire import Condition, Metadata, Wire, shared, shared_labels, shared_map, shared_name
 from gputracker.ledger.marks import DRAIN_ANNOTATION, MARKS
+from gputracker.ledger.out_of_service import out_of_service
 from gputracker.ledger.records import Node, NodeCondition, SystemInfo, Taint
 from gputracker.ledger.vendors.registry import NODE_ANNOTATIONS
 from gputracker.resources.base import Json
@@ -61,7 +64,7 @@ def read_node(body: Json) -> Node:
     labels = shared_labels(meta.labels)
     annotations = meta.annotations or {}
     *system, boot_id = msgspec.structs.astuple(status.node_info or _System())
-    return Node(
+    node = Node(
         name=shared_name(meta.name),
         uid=meta.uid or "",
         created=meta.creation_timestamp,
@@ -89,3 +92,5 @@ def read_node(body: Json) -> Node:
         system=shared(SystemInfo(*(shared_name(fact) if fact else None for fact in system))),
         boot_id=boot_id[: limits.LONGEST_NAME] if boot_id else None,
     )
+    why_out = out_of_service(node)
+    return replace(node, out_of_service=why_out) if why_out else node

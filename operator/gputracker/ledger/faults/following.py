@@ -29,7 +29,7 @@ class Followed(NamedTuple):
 def followed(before: Memory, scene: Scene, hints: Hints, now: int) -> Followed:
     memory = _with_boot(before, scene, now)
     faults = [
-        _ended(one, now, "Replaced") if one.end is None and is_replaced(one, scene.cards) else one
+        ended(one, now, "Replaced") if one.end is None and is_replaced(one, scene.cards) else one
         for one in memory.faults
     ]
     said = list(named_sightings(scene))
@@ -154,7 +154,8 @@ def _with_sightings(
         elif is_card_down and (position := _same_card(adrift, faults, seen)) is not None:
             # The guess was wrong, or has now been given a name.
             adrift.remove(position)
-            faults[position] = _with(faults[position]._replace(cards=seen[0].cards), seen, scene)
+            moved = faults[position]._replace(cards=seen[0].cards, node_cards=len(scene.cards))
+            faults[position] = _with(moved, seen, scene)
         elif last and _is_relapse(last, start):
             again = last._replace(end=None, recovery="", relapses=last.relapses + 1)
             faults[by_place[place]] = _with(again, seen, scene)
@@ -236,21 +237,21 @@ def _settled(fault: Fault, seen: Sequence[Sighting], scene: Scene, known: Follow
     if fault.tentative and (fault.relapses >= FLAPPING or now >= fault.start + GRACE_SECONDS):
         fault = fault._replace(tentative=False)
     if fault.cause.nature == "gauge" and fault.cause.severity == "Warning":
-        return _ended(fault, fault.start, "Momentary")
+        return ended(fault, fault.start, "Momentary")
     if fault.id in scene.recovered and not any(signal(one.signal).binding for one in seen):
-        return _ended(fault, now, "Admin")
+        return ended(fault, now, "Admin")
     if any(signal(one.signal).nature != "event" for one in seen):
         return fault
     why = "Withdrawn" if fault.tentative and scene.cards else recovery(fault, scene, known.blame, known.memory)
     if not why:
         return fault._replace(clear_since=None)
     if fault.relapses < FLAPPING:
-        return _ended(fault, ended_at(fault, scene, now), why)
+        return ended(fault, ended_at(fault, scene, now), why)
     since = fault.clear_since or now
-    return _ended(fault, since, why) if now >= since + FLAP_SECONDS else fault._replace(clear_since=since)
+    return ended(fault, since, why) if now >= since + FLAP_SECONDS else fault._replace(clear_since=since)
 
 
-def _ended(fault: Fault, at: int, why: str) -> Fault:
+def ended(fault: Fault, at: int, why: str) -> Fault:
     return fault._replace(end=max(at, fault.start), recovery=why, rebooted=(), clear_since=None)
 
 

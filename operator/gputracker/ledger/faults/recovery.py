@@ -49,7 +49,7 @@ def _is_withdrawn(one: Signal, fault: Fault, scene: Scene, blame: Blame, memory:
         # The slices need not show it, so it does not end with the pod.
         holders = {hit.uid for hit in fault.pods if not hit.guess}
         return any(pod.uid in holders and pod.life.unhealthy == () for pod in scene.pods.values())
-    return one.code in ("NVSentinel", "OtherCondition") or _is_offered(at, scene, blame)
+    return one.code in ("NVSentinel", "PlatformGPUFault", "OtherCondition") or _is_offered(at, scene, blame)
 
 
 def _is_clean(one: Signal, at: tuple[int, ...], scene: Scene, blame: Blame, memory: Memory) -> bool:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gputracker.ledger.faults.signals import APPLICATION_XIDS, DETECTOR_CONDITIONS
 from gputracker.ledger.inventory import Card, Inventory
+from gputracker.ledger.out_of_service import reports_failed_gpu
 from gputracker.ledger.readings import CardReading, NodeReading, reading_of
 from gputracker.ledger.records import Node, NodeCondition, Pod, PodKey, ResourceClaim, ResourceSlice
 
@@ -20,7 +21,8 @@ _ENTITY = re.compile(r"(?:^| )(ErrorCode|GPU|GPU_UUID|PCI):(\S+)")
 _ACTION = re.compile(r"Recommended Action=\w+")
 # NVML's words, as the device plugin passes them on. "No healthy devices" is also said after any reboot.
 _LOST = re.compile("Allocate failed.*(GPU is lost|GPU requires re(set|start)|nvlink state: Unknown Error)")
-_LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
+# This check of NVSentinel's fails when it cannot reach DCGM, which says nothing about the cards.
+_MONITORING_IS_DOWN = "GpuDcgmConnectivityFailure"
 _LONGEST_DETAIL = 160
 
 
@@ -61,7 +63,8 @@ class Scene:
 
     @property
     def in_maintenance(self) -> bool:
-        return self.node.cordoned or self.node.deleting or any(one.key in _LEAVING for one in self.node.taints)
+        why_out = self.node.out_of_service
+        return self.node.cordoned or bool(why_out and why_out.state in ("under maintenance", "leaving"))
 
     def reading_of(self, index: int) -> CardReading | None:
         return reading_of(index, self.cards[index], self.reading)
@@ -101,7 +104,9 @@ def _of_conditions(scene: Scene) -> Iterator[Sighting]:
         if one.type in _OF_KUBELET:
             if one.type == "Ready" and one.status != "True":
                 yield Sighting("NodeNotReady", every, True, detail=_detail(one.reason), since=moment(one.since))
-        elif one.reason in (f"{one.type}IsNotHealthy", f"{one.type}IsHealthy"):
+        elif reports_failed_gpu(one):
+            yield Sighting("PlatformGPUFault", detail=_detail(one.type, one.reason), since=moment(one.since))
+        elif one.reason in (f"{one.type}IsNotHealthy", f"{one.type}IsHealthy") and one.type != _MONITORING_IS_DOWN:
             yield from _of_sentinel(scene, one) if one.status == "True" else ()
         elif one.type in _OF_DETECTOR:
             if one.status == "True":

@@ -65,19 +65,39 @@ _XIDS_DOWN = (
             155: "an NVLink has gone down",
             156: "a part of the card is being retired",
             158: "a fatal timeout",
+            # The driver logs these two right after a 48, so the gauge may show them in its place.
+            171: "a double-bit memory error (Xid 48) in DRAM",
+            172: "a double-bit memory error (Xid 48) in SRAM",
+            # The catalog has no step for these yet. The driver marks the card for a reset, or calls the error fatal.
+            # https://github.com/NVIDIA/open-gpu-kernel-modules/blob/main/src/common/sdk/nvidia/inc/nverror.h
+            167: "a fatal PCIe timeout",
+            169: "the security microcontroller has halted",
+            173: "the link to the CPU has failed",
+            175: "the memory system does not answer",
+            182: "a PCIe reset has failed",
         },
     ),
-    # It follows another Xid, often so soon that the gauge never shows that one.
+    # It follows another Xid, which the gauge may then never show.
     *_xids("Down", "The kernel's log says which: a reset or a reboot.", {154: "the driver asks for a recovery"}),
 )
 _XIDS_WARNING = (
-    *_xids("Warning", "Reset the card when it is next idle.", {63: "a row of memory is to be remapped"}),
+    *_xids(
+        "Warning",
+        "Reset the card when it is next idle.",
+        {
+            63: "a row of memory is to be remapped",
+            160: "a memory channel is to be repaired",
+            177: "a bank of memory is to be remapped",
+        },
+    ),
     *_xids("Warning", "Restart the job that had the card.", {94: "a memory error that was contained"}),
     *_xids(
         "Warning",
         _WATCH,
         {
             92: "many single-bit memory errors",
+            161: "a memory channel could not be repaired",
+            176: "many corrected PCIe errors",
             # The catalog asks for a reset, but programs cause it too, and NVIDIA's own drivers for Kubernetes skip it.
             109: "a context switch has timed out",
             # Only the kernel's log tells the fatal ones from the others.
@@ -89,7 +109,7 @@ _XIDS_WARNING = (
 APPLICATION_XIDS = frozenset(
     {
         *(8, 11, 13, 25, 31, 32, 37, 38, 39, 40, 41, 43, 44, 45, 60, *range(66, 73), 75, 76, 77, 80, *range(82, 87)),
-        *(88, 89, *range(96, 108), *range(126, 136), 137, 139, 141),
+        *(88, 89, 93, *range(96, 109), 121, *range(126, 136), 137, 139, 141, 152, 153, 162),
     }
 )
 # https://github.com/kubernetes/node-problem-detector/tree/master/config
@@ -103,6 +123,7 @@ DETECTOR_CONDITIONS = (
         for code in (
             *("ContainerRuntimeUnhealthy", "KubeletUnhealthy", "CorruptDockerOverlay2", "DiskBadBlock"),
             *("FrequentKubeletRestart", "FrequentContainerdRestart", "FrequentDockerRestart"),
+            "FrequentUnregisterNetDevice",
         )
     ),
 )
@@ -116,6 +137,9 @@ SIGNALS = (
     Signal("ResetRequired", (AGENT,), "Down", "the driver asks for a reset", _RESET),
     Signal("AMDUnhealthy", (AMD,), "Down", "the card fails its health check", "Read `amd-smi metric --ecc`."),
     Signal("NVSentinel", ("NVSentinel",), "Down", "a fatal health event", "Do what the node's condition recommends."),
+    Signal(
+        "PlatformGPUFault", ("the cloud's health agent",), "Down", "a node condition reports a failed card", _REBOOT
+    ),
     Signal("PodRejected", (_KUBELET,), "Down", "pods are rejected, as a card is lost", _REBOOT, "event"),
     Signal("DeviceTaint", (_DRA,), "Down", "the card is tainted or unhealthy", "Read its ResourceSlice.", binding=True),
     Signal("PluginUnhealthy", ("the device plugin",), "Down", "the card is listed as unhealthy", _LOOK, binding=True),
@@ -143,6 +167,11 @@ def signal(code: str) -> Signal:
     if code.startswith("Xid"):
         return Signal(code, (DCGM,), "Warning", "an error that is not known here", "See NVIDIA's catalog.", "gauge")
     return Signal(code, ("another release",), "Down", "a fault that is not known here", "Upgrade gputracker.", "event")
+
+
+def is_harmless_xid(xid: int) -> bool:
+    """Whether the Xid is known to leave its card usable."""
+    return xid in APPLICATION_XIDS or any(warning.code == f"Xid{xid}" for warning in _XIDS_WARNING)
 
 
 def rank(code: str) -> int:

@@ -72,7 +72,8 @@ def _discover(facts: NodeFacts) -> Inventory | None:
         tuple(cards),
         devices=tuple(devices),
         sharing="DRA",
-        evidence=("capacity", "resource slices"),
+        # While a pool is being rewritten, the last known cards stand in for those that are not listed yet.
+        evidence=("capacity",) if doubts else ("capacity", "resource slices"),
         driver_version=text_of(first, "driverVersion"),
         cuda_version=_major_minor(text_of(first, "cudaDriverVersion")),
         doubts=doubts,
