@@ -1,6 +1,7 @@
 """The real agent, and a kubelet's pod-resources server for it."""
 
 import contextlib
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from hack.operator_process import GPUTRACKER
 from hack.processes import Process, free_port, wait_for
 
-STAND_IN = {"PYTHONPATH": str(Path(__file__).with_name("stand_in"))}
+STAND_IN_DIRECTORY = str(Path(__file__).with_name("stand_in"))
+STAND_IN = {"PYTHONPATH": os.pathsep.join(filter(None, (STAND_IN_DIRECTORY, os.environ.get("PYTHONPATH"))))}
 
 
 @contextlib.contextmanager
@@ -55,8 +57,26 @@ def field(number, *parts):
 
 
 @contextlib.contextmanager
-def kubelet_socket(directory, holders):
-    """Answers v1.PodResourcesLister/List. `holders`: pod name to its resource and device ids."""
+def kubelet_socket(directory, holders, claimants=None):
+    """Answers v1.PodResourcesLister/List.
+
+    `holders`: pod name to its resource and device ids. `claimants`: pod name to its DRA driver and device names.
+    """
+
+    def claimant(name, driver, devices):
+        claimed = (
+            field(
+                4,
+                field(1, field(1, f"k8s.{driver}/claim=uid-{device}")),
+                field(2, driver),
+                field(3, "a"),
+                field(4, device),
+            )
+            for device in devices
+        )
+        claim = field(5, field(2, "claim"), field(3, "default"), *claimed)
+        memory = field(4, field(1, "memory"))
+        return field(1, field(1, name), field(2, "default"), field(3, field(1, "main"), memory, claim))
 
     def pod(name, resource, ids):
         topology, cpu_ids = field(3, field(1, b"\x08\x01")), field(3, b"\x01\x02")
@@ -64,6 +84,7 @@ def kubelet_socket(directory, holders):
         return field(1, field(1, name), field(2, "default"), field(3, field(1, "main"), devices, cpu_ids))
 
     reply = b"".join(pod(name, *held) for name, held in holders.items())
+    reply += b"".join(claimant(name, *claimed) for name, claimed in (claimants or {}).items())
     methods = {"List": grpc.unary_unary_rpc_method_handler(lambda request, context: reply)}
     server = grpc.server(
         ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("v1.PodResourcesLister", methods)]

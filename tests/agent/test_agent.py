@@ -23,7 +23,8 @@ def test_cards_their_holders_and_their_faults(tmp_path):
         "on-gke": ("nvidia.com/gpu", ["nvidia0"]),
         "network": ("example.com/nic", ["0000:01:00.0"]),
     }
-    with kubelet_socket(tmp_path, holders), agent(tmp_path, "--read-timeout=8", environment=STAND_IN) as process:
+    kubelet = kubelet_socket(tmp_path, holders, {"on-dra": ("gpu.nvidia.com", ["gpu-3"])})
+    with kubelet, agent(tmp_path, "--read-timeout=8", environment=STAND_IN) as process:
         values = scraped(process)
         assert psutil.Process(process.pid).children() == [], "nothing keeps NVML open between scrapes"
     identity = {"uuid": "GPU-0", "model": "NVIDIA A30", "cuda_version": "12.8", "compute_capability": "8.0"}
@@ -37,8 +38,8 @@ def test_cards_their_holders_and_their_faults(tmp_path):
     assert values("card_utilization_ratio", index="1") == values("card_power_watts", index="3") == []
     assert values("card_temperature_celsius", index="3") == [61]
     assert values("agent_source_problem", source="nvidia", reason="timeout") == [1]
-    assert values("card_holder") == [2, 1, 1]
-    for pod, index in (("sliced", "0"), ("on-mig", "1"), ("on-gke", "3")):
+    assert values("card_holder") == [2, 1, 1, 1]
+    for pod, index in (("sliced", "0"), ("on-mig", "1"), ("on-gke", "3"), ("on-dra", "0")):
         assert values("card_holder", holder_pod=pod, index=index)
 
 

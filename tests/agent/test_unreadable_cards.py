@@ -6,7 +6,7 @@ import pytest
 
 from gputracker.agent.nvidia_host import NvidiaHost
 from gputracker.agent.samples import Sample, SourceError
-from tests.agent.running import STAND_IN, agent, host_with, scraped
+from tests.agent.running import STAND_IN_DIRECTORY, agent, host_with, scraped
 from tests.watching import eventually
 
 CARD, AUDIO, OTHER_VENDOR = ("0x10de", "0x030200"), ("0x10de", "0x040300"), ("0x1a03", "0x030000")
@@ -65,7 +65,7 @@ def test_it_says_so_and_recovers_once_it_can(tmp_path):
         eventually(lambda: scraped(process)("agent_source_problem", source="nvidia", reason="unreadable"), [1])
         assert "1 of the host's 1 NVIDIA cards cannot be read. The host has loaded no driver" in process.output()
         load_driver(root)
-        shutil.copytree(STAND_IN["PYTHONPATH"], libraries, dirs_exist_ok=True)
+        shutil.copytree(STAND_IN_DIRECTORY, libraries, dirs_exist_ok=True)
         eventually(lambda: scraped(process)("card_info", uuid="GPU-0"), [1])
         assert scraped(process)("agent_source_problem", reason="unreadable") == []
 

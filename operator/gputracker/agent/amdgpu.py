@@ -1,6 +1,7 @@
 """AMD's cards, from the amdgpu driver's files: https://docs.kernel.org/gpu/amdgpu/thermal.html"""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -20,14 +21,34 @@ _FILES = (
     ("temperature_limit_celsius", ("hwmon/*/temp1_crit", "hwmon/*/temp2_crit"), 1000),
     ("voltage_volts", ("hwmon/*/in0_input",), 1000),
 )
+_KFD_PROPERTY = re.compile(r"^(\w+) ([0-9]+)$", re.MULTILINE)
 
 
 def amd_cards(sys_root: Path) -> dict[str, Callable[[], Iterator[Sample]]]:
     """One reader for each card, so that one which hangs holds up no other."""
-    devices = sorted(sys_root.glob("bus/pci/drivers/amdgpu/*:*:*.*"))
-    if not devices:
+    if not (devices := _pci_devices(sys_root)):
         return {"amd": _absent}
     return {f"amd/{index}": partial(_card, index, device, sys_root) for index, device in enumerate(devices)}
+
+
+def addresses_by_render_minor(sys_root: Path) -> dict[int, str]:
+    """Returns the PCI address of the card behind each /dev/dri/renderD<minor>, those of partitions included."""
+    addresses = {}
+    # A partition has no PCI device of its own. Its KFD node has its card's bus and device number:
+    # https://github.com/torvalds/linux/blob/master/drivers/gpu/drm/amd/amdkfd/kfd_topology.c
+    for file in sys_root.glob("class/kfd/kfd/topology/nodes/*/properties"):
+        properties = {name: int(number) for name, number in _KFD_PROPERTY.findall(first_text([file]))}
+        if properties.get("drm_render_minor") and "location_id" in properties:
+            bus, slot = properties["location_id"] >> 8 & 0xFF, properties["location_id"] >> 3 & 0x1F
+            addresses[properties["drm_render_minor"]] = f"{properties.get('domain', 0):04x}:{bus:02x}:{slot:02x}.0"
+    for device in _pci_devices(sys_root):
+        for render_node in device.glob("drm/renderD[0-9]*"):
+            addresses[int(render_node.name.removeprefix("renderD"))] = device.name
+    return addresses
+
+
+def _pci_devices(sys_root: Path) -> list[Path]:
+    return sorted(sys_root.glob("bus/pci/drivers/amdgpu/*:*:*.*"))
 
 
 def _absent() -> Iterator[Sample]:

@@ -37,7 +37,7 @@ def serve(
     fixed: dict[str, Source] = {
         "nvidia": NvidiaHost(Nvml("nvidia", None, seconds), root, driver_came),
         "iluvatar": Nvml("iluvatar", IXML_LIBRARY, seconds),
-        "pod_resources": partial(held_devices, socket or root / _KUBELET_SOCKET, seconds),
+        "pod_resources": partial(held_devices, socket or root / _KUBELET_SOCKET, root / "sys", seconds),
         **host_sources(root),
     }
     registry = CollectorRegistry(auto_describe=False)
