@@ -159,7 +159,8 @@ def any_pod(draw, node):
     ]
     for key in draw(st.sets(st.sampled_from(sorted(registry.POD_ANNOTATIONS)), max_size=3)):
         body.annotated(
-            key, draw(_PARTS) * draw(st.integers(1, 9)) if key in registry.LISTING_ANNOTATIONS else draw(_NUMBER)
+            key.replace("*", "c0"),
+            draw(_PARTS) * draw(st.integers(1, 9)) if key in registry.LISTING_ANNOTATIONS else draw(_NUMBER),
         )
     body.labels(draw(st.dictionaries(st.sampled_from(["runai-gpu-group", "app", "team"]), _LABEL, max_size=2)))
     return body.on(node) if node else body

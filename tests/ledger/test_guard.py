@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gputracker.advice.waiting.pending import pending
 from gputracker.cli.config_file import read_settings
-from gputracker.ledger.settings import Settings
+from gputracker.ledger.settings import ResourceRow, Settings
 from hack.builders import GPU, dra_device, gpu_node, node, pod, resource_claim, resource_slice
 from tests.asking import fit_of
 from tests.ledgers import account_of, condition, figures, ledger_of, message, status_of
@@ -148,3 +148,88 @@ def test_the_rows_for_two_measures_of_the_same_cards_count_them_once(tmp_path):
 def test_rows_that_are_pasted_one_below_the_other_all_count(tmp_path):
     (tmp_path / "config").write_text("ignore: [a.com/gpu]\nignore: [b.com/gpu]\n")
     assert read_settings(tmp_path / "config").ignore == ("a.com/gpu", "b.com/gpu")
+
+
+ON_DEMAND_PROFILES = {"1g.5gb": 28, "1g.5gb-plus-me": 28, "1g.10gb": 16, "2g.10gb": 12, "4g.20gb": 4, "7g.40gb": 4}
+
+
+def on_demand_mig(prefix):
+    """Four cards, of which each profile is offered as if it had them all."""
+    machine = gpu_node("a", 4, "NVIDIA-A100-SXM4-40GB", 40960).offers(GPU, 0)
+    for profile, units in ON_DEMAND_PROFILES.items():
+        machine.offers(prefix + profile, units)
+    return machine, pod("p").on("a").asks(f"{prefix}4g.20gb", 1)
+
+
+@pytest.mark.parametrize("prefix", ["mig.das.com/", "instaslice.redhat.com/mig-", "openshift.io/slice-"])
+def test_mig_profiles_of_another_scheme_flag_the_node_and_get_no_row(prefix, tmp_path):
+    objects = on_demand_mig(prefix)
+    assert_flagged(status := status_of(*objects), f"{prefix}1g.5gb")
+    assert (status["totalGPUs"], "resources:" in message(status, "Consistent")) == (4, False)
+    assert not ledger_of(*objects, settings=pasted(status, "ignore", tmp_path)).accounts
+
+
+def test_configured_mig_profiles_that_overlap_are_not_counted():
+    rows = tuple(ResourceRow(f"mig.das.com/{name}", "NVIDIA", units_per_card=1) for name in ON_DEMAND_PROFILES)
+    status = status_of(*on_demand_mig("mig.das.com/"), settings=Settings(resources=rows))
+    assert_flagged(status, "mig.das.com/1g.5gb")
+    assert status["totalGPUs"] == 4
+
+
+def test_a_configured_mig_profile_that_fits_the_cards_is_counted():
+    name = "example.com/1g.5gb"
+    objects = gpu_node("a", 2).offers(GPU, 0).offers(name, 14), pod("p").on("a").asks(name, 7)
+    settings = Settings(resources=(ResourceRow(name, "NVIDIA", units_per_card=7),))
+    assert figures(account_of(*objects, settings=settings)) == (2, 1, 1, 0)
+
+
+@pytest.mark.parametrize(("slices", "consistent"), [(4, "True"), (7, "False")])
+def test_mig_slices_must_also_fit_the_memory_of_the_cards(slices, consistent):
+    machine = gpu_node("a", 1, "NVIDIA-A100-SXM4-40GB", 40536).mig({"1g.10gb": slices})
+    assert condition(status_of(machine), "Consistent")[0] == consistent
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        pytest.param([gpu_node("a", 4).offers("example.com/gpu-slice", 10)], id="does not divide among the cards"),
+        pytest.param([gpu_node("a", 1).offers("nvidia.com/gpu-10gb", 4)], id="a slice with its own size"),
+        pytest.param(
+            [gpu_node("a", 2).offers(GPU, 0).offers("example.com/gpu-a", 8).offers("example.com/gpu-b", 4)],
+            id="two rows for the same cards",
+        ),
+        pytest.param([gpu_node("a"), pod("p").on("a").asks("example.com/vcuda", 50)], id="not offered"),
+        pytest.param([node("a").offers("tencent.com/vcuda-core", 200)], id="hundredths of unknown cards"),
+        pytest.param([node("a").offers("aws.amazon.com/neuroncore", 2)], id="cores of unknown cards"),
+        pytest.param([node("a").offers("example.com/npu", 200)], id="too many cards"),
+        pytest.param([node("a").offers("example.com/npu", 80_000)], id="more cards than are read"),
+        pytest.param(
+            [node("a").offers("huawei.com/Ascend910", 8).offers("huawei.com/Ascend910-4c", 12)],
+            id="parts of counted cards",
+        ),
+        pytest.param(
+            [
+                gpu_node("a", 2),
+                resource_slice("a", [dra_device(f"d{at}", "1Gi") for at in range(8)], driver="vgpu.example.com"),
+            ],
+            id="more DRA devices than cards",
+        ),
+    ],
+)
+def test_no_row_is_suggested_that_would_give_an_impossible_count(objects):
+    status = status_of(*objects)
+    assert_flagged(status, "No row is suggested")
+    assert re.findall(r"`(\w+):", message(status, "Consistent")) == ["ignore"]
+
+
+@pytest.mark.parametrize(
+    ("machine", "cards"),
+    [
+        (node("a").offers("google.com/tpu", 4), 4),
+        (gpu_node("a", 2).offers("example.com/fpga", 1), 3),
+        (gpu_node("a", 2).offers(GPU, 0).offers("example.com/h100", 8), 2),
+    ],
+)
+def test_a_suggested_row_gives_the_right_number_of_cards(machine, cards, tmp_path):
+    account = account_of(machine, settings=pasted(status_of(machine), "resources", tmp_path))
+    assert (figures(account), account.failure) == ((cards, 0, cards, 0), None)

@@ -111,8 +111,10 @@ class NodeAccount:
     failure: str | None = None
     # False when there is no earlier account to take the holdings from either.
     holdings_known: bool = True
-    # The accelerator resources and DRA drivers, of the node or of its pods, that `failure` is about.
+    # The accelerator resources, DRA drivers and signs of GPU sharing, of the node or its pods, that `failure` is about.
     uncounted: tuple[str, ...] = ()
+    # The KAI reservation pods that keep a card of which no counted pod has a part.
+    idle_reservations: tuple[PodKey, ...] = ()
     # A sentence, when there are cards that cannot be used as they are set up.
     broken: str | None = None
     memory: Memory = field(default_factory=Memory)

@@ -35,7 +35,7 @@ from gputracker.ledger.records import (
 )
 from gputracker.ledger.settings import Settings
 from gputracker.ledger.vanished import with_vanished_cards
-from gputracker.ledger.vendors import claims, fusion, guard, kai
+from gputracker.ledger.vendors import claims, fusion, kai
 
 _QOS_BY_CLASS: dict[str, Qos] = {"Guaranteed": "high", "Burstable": "medium", "BestEffort": "low"}
 _SYSTEM_PRIORITIES = ("system-cluster-critical", "system-node-critical")
@@ -69,7 +69,8 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     node, spec = sources.node, sources.spec
     # A node made again under the same name is another machine.
     checkpoint = sources.checkpoint if sources.checkpoint and sources.checkpoint.node_uid == node.uid else Checkpoint()
-    fresh = vendors.discover(vendors.NodeFacts(node, settings, sources.slices, sources.taint_rules))
+    facts = vendors.NodeFacts(node, settings, sources.slices, sources.taint_rules)
+    fresh = vendors.discover(facts)
     discovered, missing_since = standing(fresh, checkpoint, now)
     remembered = checkpoint.memory
     if missing_since is None:
@@ -83,7 +84,7 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     managed = tuple(at for at in range(len(cards)) if not spec.card_indices or at in spec.card_indices)
 
     pods = {pod.key: pod for pod in sources.pods if vendors.wants_cards(pod, settings)}
-    allocations, pod_doubts, asked = _allocations(pods, inventory, sources, settings)
+    allocations, pod_doubts, asked, signs = _allocations(pods, inventory, sources, settings)
     unread = dict.fromkeys(fresh.uncounted) | {name: asked[name] for name in asked if name not in fresh.uncounted}
     named = _named_by_kubelet(inventory, sources.reading, pods)
     named |= _named_before(allocations, named, checkpoint, len(cards)) if sources.reading else {}
@@ -127,6 +128,14 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         if one.card in managed:
             taken.append((one.source, 1, one.card, amount_of(inventory.cards[one.card], one.share, 1, one.vram_bytes)))
 
+    # The card of a reservation without members is not free. It is no holding either: the history bills a holder
+    # from its start, which would charge again for the time in which the members held the card.
+    idle_reservations = kai.reservations_without_members(pods, allocations) if cards else ()
+    for key in idle_reservations:
+        for kept in vendors.request_of(pods[key], inventory, sources.claims, settings).allocations:
+            amount = amount_of(inventory.cards[kept.card or 0], kept.share, kept.count, kept.share_vram_bytes)
+            taken.append((kept.source, kept.count, kept.card, amount))
+
     total = total_of(amount_of(inventory.cards[at], WHOLE) for at in managed)
     free = Amount() if plugin_away else available(inventory, usable, node.allocatable, taken)
     cost, spec_errors = node_price(spec.cost_per_hour, inventory.cards, settings)
@@ -153,13 +162,14 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         (*inventory.doubts, *doubts, *pod_doubts),
         missing_since,
         registered,
-        uncounted=tuple(unread),
+        uncounted=tuple(unread | signs),
+        idle_reservations=idle_reservations,
         broken=fresh.broken,
         memory=memory,
         recent_outages=len(outages),
         expires=min(filter(None, ends), default=None),
     )
-    failure = sources.unreadable or fresh.unreadable or guard.explained(unread, node, inventory.cards)
+    failure = sources.unreadable or fresh.unreadable or vendors.explain_uncounted(unread, signs, facts, inventory)
     if failure:
         return uncounted(account, failure)
     return replace(account, available=Amount(), out_of_service_gpus=free.gpus) if node.out_of_service else account
@@ -179,23 +189,26 @@ def cards_alone(sources: Sources, settings: Settings, now: float) -> NodeAccount
 
 def _allocations(
     pods: Mapping[PodKey, Pod], inventory: Inventory, sources: Sources, settings: Settings
-) -> tuple[dict[PodKey, Sequence[Allocation]], list[str], dict[str, PodKey]]:
-    """The allocations of each pod that holds any, sorted by pod; doubts; and who first asks for each uncounted name."""
+) -> tuple[dict[PodKey, Sequence[Allocation]], list[str], dict[str, PodKey], dict[str, PodKey]]:
+    """Each holder's allocations, sorted by pod; doubts; and the first pod with each uncounted name and unread sign."""
     allocations: dict[PodKey, Sequence[Allocation]] = {}
     doubts: list[str] = []
     unread: dict[str, PodKey] = {}
+    signs: dict[str, PodKey] = {}
     for key in sorted(pods):
         if not pods[key].traits.reservation:
             request = vendors.request_of(pods[key], inventory, sources.claims, settings)
             doubts += request.doubts
             for name in request.uncounted:
                 unread.setdefault(name, key)
+            for sign in request.unread_signs:
+                signs.setdefault(sign, key)
             possible = _possible(request.allocations, len(inventory.cards))
             if possible != request.allocations:
                 doubts.append(f"Pod {'/'.join(key)} asks for more cards than the node has, and counts on each of them.")
             if possible:
                 allocations[key] = possible
-    return claims.shared_out(allocations) if inventory.devices else allocations, doubts, unread
+    return claims.shared_out(allocations) if inventory.devices else allocations, doubts, unread, signs
 
 
 def _possible(allocations: tuple[Allocation, ...], cards: int) -> tuple[Allocation, ...]:

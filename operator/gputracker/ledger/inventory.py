@@ -163,3 +163,5 @@ class Request:
     doubts: tuple[str, ...] = ()
     # Its resources and DRA drivers that look like accelerators, and that nothing counts.
     uncounted: tuple[str, ...] = ()
+    # The keys that suggest that it shares a GPU, if it holds nothing that is counted.
+    unread_signs: tuple[str, ...] = ()

@@ -248,6 +248,8 @@ class Pod:
     annotations: Mapping[str, str] = field(default_factory=dict)
     # The annotations that hold a Kubernetes quantity, parsed. One that is no quantity is missing here.
     amounts: Mapping[str, Fraction] = field(default_factory=dict)
+    # The keys of the labels, annotations and environment variables that suggest that a bound pod uses a GPU.
+    sharing_signs: tuple[str, ...] = ()
     # Names of its ResourceClaims.
     claims: tuple[str, ...] = ()
     # Names of the ResourceClaimTemplates of which no claim has been made for it yet.

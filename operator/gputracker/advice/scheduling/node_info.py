@@ -109,7 +109,11 @@ class NodeInfo:
         if account and self.card and self.unit is None:
             alike = (index for index, card in enumerate(cards) if card.scheme == self.card.scheme)
             self.spare = {index: CARD for index in alike if index not in account.unhealthy}
-        shares = {h.pod.key: h.shares for h in account.holdings if self.unit not in h.pod.requests} if account else {}
+        # A pod that requests a device plugin's units is counted by those, not by parts of cards.
+        holdings = account.holdings if account else ()
+        units = {unit.resource for unit in expected if self.unit and unit.expected}
+        shares = {holding.pod.key: holding.shares for holding in holdings if units.isdisjoint(holding.pod.requests)}
+        self._idle_reservations = account.idle_reservations if account else ()
         self.pods = list(pods)
         for pod in self.pods:
             self._count(pod, -1)
@@ -189,8 +193,8 @@ class NodeInfo:
     def _count(self, pod: Pod, sign: int) -> None:
         free = self.free
         free["pods"] = free.get("pods", 0) + sign
-        # The unit that a reservation keeps is counted with the parts of its card.
-        skipped = self.unit if pod.traits.reservation else None
+        # The unit that a reservation keeps is counted with the parts of its card, unless it has no members.
+        skipped = self.unit if pod.traits.reservation and pod.key not in self._idle_reservations else None
         for name, amount in pod.requests.items():
             if name != skipped and name not in pod.claimed_resources:
                 free[name] = free.get(name, 0) + sign * amount

@@ -10,6 +10,15 @@ LARGEST_SPEC_BYTES = 2**16
 MOST_RESOURCES = 64
 MOST_LABELS = 128
 MOST_CLAIMS = 256
+# Of a pod: the annotations that the schemes read, and the signs of GPU sharing.
+MOST_ANNOTATIONS = 64
+MOST_SIGNS = 16
+# How many of its labels, and of its annotations, are searched for those signs.
+MOST_SEARCHED_KEYS = 256
+# How much of a value is looked at, to tell whether it is a sign of GPU sharing.
+LONGEST_SIGN = 256
+# The key of a label or an annotation: Kubernetes allows 253 characters, a slash and 63 more.
+LONGEST_KEY = 317
 # Kubernetes counts in 64 bits.
 LARGEST_QUANTITY = 2**63 - 1
 # Go's JSON goes 10,000 levels deep, and a tenant may put as much into a ResourceClaim's parameters.

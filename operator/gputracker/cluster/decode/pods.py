@@ -1,14 +1,12 @@
 """Reads a Pod into its record."""
 
-import contextlib
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from fractions import Fraction
 
 import msgspec
 
-from gputracker.cluster.decode import limits
+from gputracker.cluster.decode import limits, pod_sharing
 from gputracker.cluster.decode.pod_spec import PodSpec, demand_of
 from gputracker.cluster.decode.pod_status import (
     ExtendedClaim,
@@ -19,14 +17,13 @@ from gputracker.cluster.decode.pod_status import (
     life_of,
     was_rejected,
 )
-from gputracker.cluster.decode.quantities import quantity
 from gputracker.cluster.decode.wire import Metadata, Raw, Wire, key_in, shared_labels, shared_map, shared_name
 from gputracker.cluster.decode.workloads import models_of, reuses_names, traits_of, workload_of
 from gputracker.ledger.facts import Ending
 from gputracker.ledger.records import Life, NodeTerm, Pod, PodKey
 from gputracker.ledger.selectors import Requirement
 from gputracker.ledger.settings import Settings
-from gputracker.ledger.vendors.registry import LISTING_ANNOTATIONS, POD_ANNOTATIONS, QUANTITY_ANNOTATIONS
+from gputracker.ledger.vendors.registry import LISTING_ANNOTATIONS
 from gputracker.resources.base import seconds
 
 _NOTHING = shared_map({})  # type: ignore[var-annotated]
@@ -48,7 +45,7 @@ def read_pod(raw: Raw, settings: Settings = _USUAL) -> tuple[PodKey, Pod | None]
     key, status = key_in(wire.metadata), wire.status
     if status and (status.phase == "Succeeded" or (status.phase == "Failed" and not was_rejected(status))):
         return key, None
-    return key, _record(key, wire, settings)
+    return key, _record(key, wire, raw, settings)
 
 
 def read_finished(raw: Raw, settings: Settings, since: float) -> tuple[Pod, Ending] | None:
@@ -57,11 +54,11 @@ def read_finished(raw: Raw, settings: Settings, since: float) -> tuple[Pod, Endi
     if not (wire.status and wire.status.phase in ("Succeeded", "Failed") and wire.spec and wire.spec.node_name):
         return None
     ending = ending_of(wire.metadata, wire.status)
-    pod = _record(key_in(wire.metadata), wire, settings) if ending.at >= since else None
+    pod = _record(key_in(wire.metadata), wire, raw, settings) if ending.at >= since else None
     return (pod, ending) if pod else None
 
 
-def _record(key: PodKey, wire: _Pod, settings: Settings) -> Pod | None:
+def _record(key: PodKey, wire: _Pod, raw: Raw, settings: Settings) -> Pod | None:
     meta, spec, status = wire.metadata, wire.spec or PodSpec(), wire.status or PodStatus()
     node, spec.node_name = spec.node_name, None
     models = models_of(meta, spec.containers or ())
@@ -69,7 +66,10 @@ def _record(key: PodKey, wire: _Pod, settings: Settings) -> Pod | None:
         container.command = container.args = None
     stated, spec.resource_claims, volumes = spec.resource_claims or (), None, _take_volumes(spec)
     demand = demand_of(spec)
-    annotations = _annotations(meta.annotations or {})
+    sharing = pod_sharing.read_annotations(meta.annotations)
+    annotations = sharing.kept
+    if sharing.resources:
+        demand = pod_sharing.add_annotated_resources(demand, sharing.resources)
     extended = status.extended_resource_claim_status or _NO_CLAIM
     made = {one.name for one in status.resource_claim_statuses or ()}
     templates = [name for one in stated if (name := one.resource_claim_template_name) and one.name not in made]
@@ -81,6 +81,8 @@ def _record(key: PodKey, wire: _Pod, settings: Settings) -> Pod | None:
         return None
     waiting = () if node else status.conditions or ()
     workload, started = workload_of(meta), status.start_time or meta.creation_timestamp
+    # Device plugins, exporters and the like see every GPU of their node without taking any.
+    is_node_agent = workload.kind in ("DaemonSet", "Node")
     return Pod(
         namespace=key[0],
         name=meta.name,
@@ -95,13 +97,14 @@ def _record(key: PodKey, wire: _Pod, settings: Settings) -> Pod | None:
         init_containers=demand.init_containers,
         initialized=not LISTING_ANNOTATIONS.isdisjoint(annotations) and is_initialized(status),
         labels=_labels(meta.labels) if meta.labels else _NOTHING,
-        annotations=shared_map(annotations) if annotations else _NOTHING,
-        amounts=_amounts(annotations) if annotations else _NOTHING,
+        annotations=annotations,
+        amounts=sharing.amounts,
+        sharing_signs=pod_sharing.find_signs(sharing, meta.labels, raw) if node and not is_node_agent else (),
         claims=claims[: limits.MOST_CLAIMS],
         claim_templates=tuple(templates[: limits.MOST_CLAIMS]),
         volumes=volumes,
         claimed_resources=tuple(name for name in demand.requests if name in mapped) if mapped else (),
-        unreadable=demand.unreadable or len(claims) > limits.MOST_CLAIMS,
+        unreadable=demand.unreadable or sharing.too_many or len(claims) > limits.MOST_CLAIMS,
         qos_class=shared_name(status.qos_class or demand.qos_class),
         priority=spec.priority or 0,
         priority_class=spec.priority_class_name and shared_name(spec.priority_class_name),
@@ -140,20 +143,3 @@ def _take_volumes(spec: PodSpec) -> tuple[str, ...]:
 
 def _labels(labels: Mapping[str, str]) -> Mapping[str, str]:
     return shared_map(shared_labels(dict(itertools.islice(labels.items(), limits.MOST_LABELS))))
-
-
-def _annotations(annotations: Mapping[str, str]) -> dict[str, str]:
-    """A value that is too long is replaced by one that says so, and that no vendor's module can read."""
-    found = {}
-    for name in sorted(POD_ANNOTATIONS.intersection(annotations)):
-        longest = limits.LONGEST_LISTING if name in LISTING_ANNOTATIONS else limits.LONGEST_NUMBER
-        found[name] = annotations[name] if len(annotations[name]) <= longest else f"(over {longest} characters)"
-    return found
-
-
-def _amounts(annotations: Mapping[str, str]) -> Mapping[str, Fraction]:
-    found = {}
-    for name in sorted(QUANTITY_ANNOTATIONS & annotations.keys()):
-        with contextlib.suppress(ValueError):  # The ledger reports what is missing here.
-            found[name] = quantity(annotations[name])
-    return shared_map(found)

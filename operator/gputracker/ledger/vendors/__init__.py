@@ -1,7 +1,8 @@
 """Reads what vendors say of a node's cards, and what a pod holds of them."""
 
 from gputracker.ledger.vendors.discovery import discover
+from gputracker.ledger.vendors.explanation import explain_uncounted
 from gputracker.ledger.vendors.requests import request_of, wants_cards
 from gputracker.ledger.vendors.scheme import NodeFacts
 
-__all__ = ["NodeFacts", "discover", "request_of", "wants_cards"]
+__all__ = ["NodeFacts", "discover", "explain_uncounted", "request_of", "wants_cards"]

@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from gputracker.ledger.vendors import mig
+
 
 def _words(*patterns: str) -> str:
     """Any of them with no letter on either side, so that `tpu` is not found in `throughput`."""
@@ -50,12 +52,20 @@ def is_accelerator(resource: str) -> bool:
     """A resource is one if its name says so."""
     text = resource.casefold()
     domain, slash, name = text.partition("/")
+    if slash and mig.profile_in(name):
+        return True
     # Intel's IPU is a network card.
     if not slash or _NETWORK_DOMAINS.search(domain) or _NEAR_ACCELERATORS.search(name) or text == "intel.com/ipu":
         return False
     if domain == "deviceclass.resource.kubernetes.io":
         return is_accelerator_driver(name)
     return bool(_KINDS.search(text) or _MODELS.search(name) or _MAKERS.search(domain) or _NVIDIA_CARD.match(text))
+
+
+def names_gpu(name: str) -> bool:
+    """Whether a resource or a DRA driver is named after GPUs or a model of them, not another kind of accelerator."""
+    text = name.casefold()
+    return "xilinx" not in text and ("gpu" in text or "cuda" in text or bool(_MODELS.search(text)))
 
 
 @lru_cache(maxsize=256)

@@ -1,10 +1,12 @@
 """Asks every scheme for a node's cards, and makes one inventory of their answers."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from gputracker.ledger.inventory import Inventory
 from gputracker.ledger.records import Node
-from gputracker.ledger.vendors import dra, guard, kubevirt, registry, table
+from gputracker.ledger.settings import ResourceRow
+from gputracker.ledger.vendors import dra, guard, kubevirt, mig, nvidia, registry, table
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
 
 
@@ -14,6 +16,8 @@ def discover(facts: NodeFacts) -> Inventory:
     offered = [name for name, amount in node.capacity.items() if amount > 0 and "/" in name]
     # A configured row comes before a vendor's module.
     configured = {row.resource: row for row in settings.resources if row.resource in node.capacity}
+    if _mig_profiles_overlap(configured, facts):
+        configured = {name: row for name, row in configured.items() if not mig.profile_in(name)}
     found: list[Inventory] = []
     speaking = {scheme.name for name in offered for scheme in registry.readers_of(name) if scheme.request is None}
     for scheme in (*table.schemes_of(configured.values()), *registry.SCHEMES):
@@ -29,6 +33,15 @@ def discover(facts: NodeFacts) -> Inventory:
         found = [one for one in found if one.advertised]  # The labels are of cards that the user has left out.
     whole = _joined(_without_repeats(found, node))
     return replace(whole, schemes=tuple(sorted(speaking)), uncounted=tuple(sorted(unread)))
+
+
+def _mig_profiles_overlap(rows: Mapping[str, ResourceRow], facts: NodeFacts) -> bool:
+    """Whether the configured MIG profiles would count the same cards more than once.
+
+    A scheme that cuts slices on demand offers each profile as if it had all the cards to itself.
+    """
+    cards = sum(facts.node.capacity[name] / row.units_per_card for name, row in rows.items() if mig.profile_in(name))
+    return bool(cards) and cards > (nvidia.describe(facts).count or cards)
 
 
 def _without_read(facts: NodeFacts, scheme: Scheme, found: Inventory) -> NodeFacts:

@@ -40,9 +40,13 @@ def _discover(facts: NodeFacts) -> Inventory | None:
     return labels.inventory(cards, (), _NAME, ("capacity",)) if cards else None
 
 
+def _is_client(pod: Pod) -> bool:
+    """A client's annotations are copied to a worker pod, which is the one on the card's node."""
+    return pod.labels.get(f"{_PREFIX}component") == "client"
+
+
 def _asks(pod: Pod) -> bool:
-    # The annotations are copied to a worker pod, which is the one on the card's node.
-    if pod.labels.get(f"{_PREFIX}component") == "client":
+    if _is_client(pod):
         return False
     return _takes_whole_cards(pod) or any(key in pod.annotations for key in _ASKING)
 
@@ -99,6 +103,7 @@ SCHEME = Scheme(
     sizes=_is_own,
     request=_request,
     asks=_asks,
+    is_remote_client=_is_client,
     whole_card_annotations=lambda count: {_PERCENT: "100", _COUNT: str(count)},
     word_annotations=(_COUNT, _ISOLATION, QOS),
     quantity_annotations=(*_ASKING, *_LIMITS),

@@ -11,6 +11,7 @@ from gputracker.ledger.catalog import Model
 from gputracker.ledger.sizes import GIB
 
 _PROFILE = re.compile(r"(?:([1-8])c\.)?([1-8])g\.([1-9][0-9]{0,3})gb(.*)", re.IGNORECASE)
+_PROFILE_IN_NAME = re.compile(r"(?<![0-9])([1-8])g[-._]?([1-9][0-9]{0,3})gb", re.IGNORECASE)
 _USUAL_SLICES = 7
 _MEMORY_SLICES = 8
 
@@ -53,6 +54,12 @@ def resource_profile(resource: str) -> Profile | None:
     """The profile of `nvidia.com/mig-1g.10gb`, with `.shared` or without."""
     name = resource.removeprefix("nvidia.com/mig-")
     return None if name == resource else profile(name.removesuffix(".shared"))
+
+
+def profile_in(resource: str) -> Profile | None:
+    """The profile that a resource of any scheme is named after, such as `mig.das.com/1g.5gb`."""
+    named = _PROFILE_IN_NAME.search(resource)
+    return profile(f"{named[1]}g.{named[2]}gb") if named else None
 
 
 def _slices(model: Model | None) -> int:

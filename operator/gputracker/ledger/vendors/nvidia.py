@@ -20,6 +20,8 @@ _MIG_INVALID = (
     "MIG is invalid under the strategy single: a card has no slices, or the cards are not all cut alike. "
     "Give all of them one profile, or use the strategy mixed."
 )
+# Profile names round their memory up, so a full card's slices can add up to a little more than it has.
+_ROUNDED_MEMORY = 1.15
 
 # Amounts by resource.
 _Offered = dict[str, int]
@@ -172,6 +174,9 @@ def _mig_mixed(reader: Reader, labels: Labels, whole: _Offered, slices: _Offered
     needed = len(plain_cards) + math.ceil(sum(unit.share * unit.expected for unit in units))
     if not count:
         needed = max(needed, *(len(plain_cards) + _cards_for(unit, labels.model) for unit in units))
+    if count and labels.card.vram_bytes:
+        slices_bytes = sum((unit.vram_bytes or 0) * unit.expected for unit in units)
+        needed = max(needed, len(plain_cards) + math.ceil(slices_bytes / (labels.card.vram_bytes * _ROUNDED_MEMORY)))
     if needed <= count or not count:
         total = reader.plausible(count or needed, "The MIG capacity")
         cut = tuple(range(len(plain_cards), total))
@@ -184,8 +189,8 @@ def _mig_mixed(reader: Reader, labels: Labels, whole: _Offered, slices: _Offered
         cards, units = _mig_mixed(reader, labels, whole, slices) if slices else _whole(reader, labels, whole)
         return cards, units + _lingering(reader, labels, gone, len(cards))
     reader.doubts.append(
-        f"The resources would take {needed} cards, but the node has {count}: some are left from an earlier MIG layout, "
-        "and what is free may not be had under every name."
+        f"The resources would take {needed} cards, but the node has {count}: some are left from an earlier MIG layout "
+        "or are cut on demand, and what is free may not be had under every name."
     )
     return [labels.card] * count, [replace(unit, cards=tuple(range(count))) for unit in (*plain_units, *units)]
 

@@ -1,8 +1,11 @@
 """Every vendor and way of sharing that is counted, and what the rest of the product asks of them."""
 
+import fnmatch
+import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from gputracker.ledger.inventory import Card, Inventory
 from gputracker.ledger.records import Pod
@@ -19,6 +22,7 @@ from gputracker.ledger.vendors import (
     kubevirt,
     nvidia,
     open_gpu_share,
+    sharing_signs,
     table,
     volcano,
 )
@@ -42,12 +46,43 @@ SCHEMES: tuple[Scheme, ...] = (
 )
 
 NODE_ANNOTATIONS = frozenset(key for scheme in SCHEMES for key in scheme.node_annotations)
-QUANTITY_ANNOTATIONS = frozenset(key for scheme in SCHEMES for key in scheme.quantity_annotations)
 LISTING_ANNOTATIONS = frozenset(key for scheme in SCHEMES for key in scheme.listing_annotations)
-POD_ANNOTATIONS = QUANTITY_ANNOTATIONS.union(LISTING_ANNOTATIONS, *(scheme.word_annotations for scheme in SCHEMES))
+POD_ANNOTATIONS = LISTING_ANNOTATIONS.union(
+    *(scheme.word_annotations + scheme.quantity_annotations for scheme in SCHEMES)
+)
 LABEL_PREFIXES = tuple(prefix for scheme in SCHEMES for prefix in scheme.label_prefixes)
 
 _BY_NAME = {scheme.name: scheme for scheme in SCHEMES}
+_QUANTITY_ANNOTATION = re.compile(
+    "|".join(fnmatch.translate(key) for scheme in SCHEMES for key in scheme.quantity_annotations)
+)
+
+
+class KeyMeaning(NamedTuple):
+    """What the key of a pod's annotation or label has to do with cards."""
+
+    # A scheme reads the annotation, so the pod's record keeps it.
+    is_read: bool
+    is_quantity: bool
+    # The annotation is a request for the resource of the same name.
+    is_resource: bool
+    # The values with which the key is a sign of GPU sharing.
+    sign_values: re.Pattern[str] | None
+
+
+def is_read_annotation(key: str) -> bool:
+    return key in POD_ANNOTATIONS or bool(_QUANTITY_ANNOTATION.match(key))
+
+
+def meaning_of(key: str) -> KeyMeaning | None:
+    """Returns None for a key that has nothing to do with cards, as nearly all have."""
+    meaning = KeyMeaning(
+        is_read=is_read_annotation(key),
+        is_quantity=bool(_QUANTITY_ANNOTATION.match(key)),
+        is_resource=any(scheme.resource_annotations(key) for scheme in SCHEMES),
+        sign_values=sharing_signs.sign_values(key),
+    )
+    return meaning if any(meaning) else None
 
 
 def scheme_of(card: Card) -> Scheme | None:

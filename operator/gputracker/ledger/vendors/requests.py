@@ -13,6 +13,8 @@ def wants_cards(pod: Pod, settings: Settings) -> bool:
     """Whether a pod may hold cards, or another accelerator, wherever it runs."""
     if pod.claims or pod.claim_templates or pod.unreadable or registry.annotation_scheme(pod):
         return True
+    if guard.suspect_signs(pod, settings):
+        return True
     if pod.annotations and not registry.LISTING_ANNOTATIONS.isdisjoint(pod.annotations):
         return True
     return any(
@@ -24,7 +26,8 @@ def wants_cards(pod: Pod, settings: Settings) -> bool:
 def request_of(pod: Pod, inventory: Inventory, known: Mapping[PodKey, ResourceClaim], settings: Settings) -> Request:
     """All that a pod holds of the cards of its node."""
     if pod.unreadable:
-        doubt = f"Pod {pod.namespace}/{pod.name} has too many resources or claims, so it counts on every card."
+        cause = "too many resources, claims or GPU annotations"
+        doubt = f"Pod {pod.namespace}/{pod.name} has {cause}, so it counts on every card."
         return Request((Allocation(WHOLE, len(inventory.cards)),) if inventory.cards else (), (doubt,))
     found = [claims.request(pod, inventory, known, settings)] if pod.claims else []
     left = [name for name in pod.requests if "/" in name and name not in pod.claimed_resources]
@@ -41,12 +44,12 @@ def request_of(pod: Pod, inventory: Inventory, known: Mapping[PodKey, ResourceCl
     allocations = tuple(allocation for one in found for allocation in one.allocations)
     ask(registry.annotation_scheme(pod))
     unread = [name for name in left if name not in held and _is_uncounted(name, inventory, settings)]
-    return Request(
-        # What the kubelet handed out is held, whatever an annotation says.
-        allocations or found[-1].allocations,
-        tuple(doubt for one in found for doubt in one.doubts),
-        (*found[0].uncounted, *unread),
-    )
+    # What the kubelet handed out is held, whatever an annotation says.
+    allocations = allocations or found[-1].allocations
+    uncounted = (*found[0].uncounted, *unread)
+    # Signs matter only if nothing else tells what the pod has, and if there are cards that could be called free.
+    signs = guard.suspect_signs(pod, settings) if inventory.cards and not (allocations or uncounted) else ()
+    return Request(allocations, tuple(doubt for one in found for doubt in one.doubts), uncounted, signs)
 
 
 def _largest_measures(asked: dict[str, Allocation]) -> tuple[Allocation, ...]:

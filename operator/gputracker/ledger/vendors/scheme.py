@@ -51,9 +51,14 @@ class Scheme:
     # Records keep only the annotations that are named here.
     node_annotations: tuple[str, ...] = ()
     # A pod's: short words, Kubernetes quantities, and lists of cards, which may be long.
+    # In the key of a quantity, `*` stands for the name of a container.
     word_annotations: tuple[str, ...] = ()
     quantity_annotations: tuple[str, ...] = ()
     listing_annotations: tuple[str, ...] = ()
+    # The annotations that its scheduler takes as a request for the resource of the same name.
+    resource_annotations: Names = _NO_NAME
+    # Whether a pod uses cards on another node, through a worker pod that is counted there.
+    is_remote_client: Callable[[Pod], bool] = lambda pod: False
     # The labels that vanish while its labeller restarts.
     label_prefixes: tuple[str, ...] = ()
 
