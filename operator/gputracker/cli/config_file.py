@@ -1,25 +1,50 @@
-"""Reads --config."""
+"""Validates --config, and turns it into settings."""
 
+from collections.abc import Hashable
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
-import msgspec
-from pydantic import ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
-from gputracker.cluster.dumps.documents import Found, objects_in
+from gputracker.cli.config_text import ConfigText
 from gputracker.ledger.catalog import Catalog, Model
+from gputracker.ledger.catalog.names import spelling
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.settings import Oversubscription, ResourceRow, Settings
 from gputracker.ledger.sizes import card_memory_bytes
 from gputracker.ledger.usage import label_name
-from gputracker.resources.base import Json, Part
-from gputracker.resources.gpu import Size
+from gputracker.resources.base import Part
+
+_PLAINER = {"extra_forbidden": "is no known setting", "missing": "is missing", "model_type": "should be a map"}
+_SMALLEST = Decimal("0.000001")
+
+
+def _bound_digits(number: Decimal) -> Decimal:
+    """Exact arithmetic on a number such as 1e-999999999 or 0e-999999999 would take a billion digits."""
+    if 0 < number < _SMALLEST:
+        raise ValueError(f"should be at least {_SMALLEST}")
+    return round(number, 12)
+
+
+def _refuse_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("should be a whole number")
+    return value
+
+
+def _check_memory(text: str) -> str:
+    if not card_memory_bytes(text):
+        raise ValueError("should be a size such as 48GB, above 0 and up to 16TB")
+    return text
+
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=253)]
-_PLAINER = {"extra_forbidden": "is no known setting", "missing": "is missing", "model_type": "should be a map"}
-_Figure = Annotated[Decimal, Field(ge=0, le=10**9)]
+_Figure = Annotated[Decimal, Field(ge=0, le=10**9), AfterValidator(_bound_digits)]
+_Ratio = Annotated[Decimal, Field(gt=0, le=1000), AfterValidator(_bound_digits)]
+_Portion = Annotated[Decimal, Field(ge=0, le=1), AfterValidator(_bound_digits)]
+_Count = Annotated[int, Field(gt=0, le=10**6), BeforeValidator(_refuse_boolean)]
 
 
 class _Strict(Part):
@@ -30,12 +55,12 @@ class _Model(_Strict):
     name: _Text
     vendor: _Text | None = None
     aliases: tuple[_Text, ...] = ()
-    memory: Size | None = None
+    memory: Annotated[_Text, AfterValidator(_check_memory)] | None = None
     tflops: _Figure | None = None
     architecture: _Text | None = None
     compute_capability: _Text | None = None
-    power_watts: int | None = Field(None, gt=0)
-    mig_slices: int | None = Field(None, gt=0, le=8)
+    power_watts: _Count | None = None
+    mig_slices: Annotated[int, Field(gt=0, le=8), BeforeValidator(_refuse_boolean)] | None = None
 
 
 class _Resource(_Strict):
@@ -43,7 +68,7 @@ class _Resource(_Strict):
     vendor: _Text | None = None
     model: _Text | None = None
     model_label: _Text | None = None
-    units_per_card: int = Field(1, gt=0, le=10**6)
+    units_per_card: _Count = 1
 
 
 class _Driver(_Strict):
@@ -53,10 +78,10 @@ class _Driver(_Strict):
 
 
 class _Ratios(_Strict):
-    vram: _Figure = Field(Decimal(1), gt=0)
-    tflops: _Figure = Field(Decimal(1), gt=0)
-    ram_part: _Figure = Field(Decimal(0), le=1)
-    disk_part: _Figure = Field(Decimal(0), le=1)
+    vram: _Ratio = Decimal(1)
+    tflops: _Ratio = Decimal(1)
+    ram_part: _Portion = Decimal(0)
+    disk_part: _Portion = Decimal(0)
 
 
 class _Config(_Strict):
@@ -72,29 +97,26 @@ class _Config(_Strict):
     reservation_namespaces: tuple[_Text, ...] = Settings().reservation_namespaces
 
 
+class _Entry(NamedTuple):
+    # Its key or position in its section.
+    step: str | int
+    name: str
+    identity: Hashable
+    content: object
+
+
 def read_settings(path: Path | None) -> Settings:
     if path is None:
         return Settings()
-    stated: Json = {}
-    documents: dict[object, Found] = {}
+    text = ConfigText(path)
     try:
-        with path.open("rb") as file:
-            for found in objects_in(file, str(path), "map of settings"):
-                for key, value in msgspec.json.decode(found.raw).items():
-                    documents[key] = found
-                    # Rows that are pasted one below the other repeat their key.
-                    if isinstance(value, list) and isinstance(stated.get(key), list):
-                        stated[key] += value
-                    elif value is not None:
-                        stated[key] = value
-        config = _Config.model_validate(stated)
-    except OSError as error:
-        raise UserError(f"cannot read --config {path}: {error.strerror}") from None
+        config = _Config.model_validate(text.values)
     except ValidationError as error:
         first = error.errors()[0]
-        line, field = documents[first["loc"][0]].line(first["loc"]), ".".join(map(str, first["loc"]))
-        said = _PLAINER.get(first["type"], f"{first['msg'].removeprefix('Input ')}, but is {str(first['input'])[:60]}")
-        raise UserError(f"{path}, line {line}: {field} {said}") from None
+        rule = first["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        said = _PLAINER.get(first["type"], f"{rule}, but is {str(first['input'])[:60]}")
+        raise UserError(f"{text.place(first['loc'])} {said}") from None
+    _refuse_conflicts(config, text)
     ratios = config.oversubscription
     labels = Settings().report_labels if config.report_labels is None else config.report_labels
     return Settings(
@@ -102,13 +124,37 @@ def read_settings(path: Path | None) -> Settings:
         tuple(ResourceRow(**row.model_dump()) for row in config.resources),
         config.prices,
         config.currency.upper(),
-        tuple({label_name(label): label for label in labels}.values()),
+        tuple(dict.fromkeys(labels)),
         config.reservation_namespaces,
         Oversubscription(*map(Fraction, (ratios.vram, ratios.tflops, ratios.ram_part, ratios.disk_part))),
         tuple(ResourceRow(row.driver.lower(), row.vendor, row.model) for row in config.drivers),
         tuple(config.ignore),
         (*config.user_labels, *Settings().user_labels),
     )
+
+
+def _refuse_conflicts(config: _Config, text: ConfigText) -> None:
+    """Two entries for one model, resource, driver or label must agree, since only one of them would count."""
+    prices = (_Entry(name, name, spelling(name), price) for name, price in config.prices.items())
+    models = (
+        _Entry(position, row.name, (spelling(row.name), card_memory_bytes(row.memory or "")), row)
+        for position, row in enumerate(config.catalog)
+    )
+    resources = (_Entry(position, row.resource, row.resource, row) for position, row in enumerate(config.resources))
+    drivers = (_Entry(position, row.driver, row.driver.lower(), row) for position, row in enumerate(config.drivers))
+    labels = (
+        _Entry(position, label, label_name(label), label) for position, label in enumerate(config.report_labels or ())
+    )
+    sections = {"prices": prices, "catalog": models, "resources": resources, "drivers": drivers, "reportLabels": labels}
+    for section, entries in sections.items():
+        seen: dict[Hashable, _Entry] = {}
+        for entry in entries:
+            first = seen.setdefault(entry.identity, entry)
+            if first.content != entry.content:
+                raise UserError(
+                    f"{text.place((section, entry.step))} conflicts with line {text.line((section, first.step))}, "
+                    f"which is also about {first.name}. Merge the two, or remove one"
+                )
 
 
 def _model(row: _Model) -> Model:

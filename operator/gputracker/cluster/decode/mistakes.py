@@ -51,7 +51,7 @@ def lines_before(text: bytes, path: Sequence[str | int]) -> int:
         node = yaml.compose(text, yaml.CSafeLoader) if path else None
         for step in path:
             if isinstance(node, yaml.MappingNode):
-                key, node = {key.value: (key, value) for key, value in node.value}[str(step)]
+                key, node = {key.value: (key, value) for key, value in reversed(node.value)}[str(step)]
             elif isinstance(node, yaml.SequenceNode):
                 key = node = node.value[int(step)]
             else:

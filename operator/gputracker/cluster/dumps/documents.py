@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -69,6 +70,15 @@ def objects_in(file: BinaryIO, name: str, expected: str = "Kubernetes object or 
     except (msgspec.DecodeError, yaml.YAMLError, TypeError, ValueError) as error:
         cause = "is truncated" if re.search("truncated|end of stream", str(error)) else "is neither JSON nor YAML"
         raise UserError(f"{name} {cause}: {in_words(error)[:200]}") from None
+
+
+def is_json(data: bytes | bytearray) -> bool:
+    return bool(_JSON_START.match(data))
+
+
+def yaml_parser(data: bytes | bytearray) -> Any:
+    """Files that were joined may each begin with a byte order mark."""
+    return yaml.CSafeLoader(bytes(data).replace(b"\n\xef\xbb\xbf", b"\n"))
 
 
 def known_kind(written: str, known: Collection[str]) -> str:
@@ -154,7 +164,7 @@ class _YamlReader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml
         yaml.composer.Composer.__init__(self)
         yaml.constructor.SafeConstructor.__init__(self)
         yaml.resolver.Resolver.__init__(self)
-        parser: Any = yaml.CSafeLoader(bytes(data).replace(b"\n\xef\xbb\xbf", b"\n"))
+        parser = yaml_parser(data)
         self.check_event, self.peek_event, self.get_event = (parser.check_event, parser.peek_event, parser.get_event)
         self._depth = self._values = 0
         self._anchored: dict[str, int] = {}
@@ -229,3 +239,12 @@ class _YamlReader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml
         if event.anchor and not isinstance(event, yaml.AliasEvent):
             self._anchored[event.anchor] = self._values - before
         return node
+
+    def construct_float(self, node: yaml.ScalarNode) -> float | str:
+        """Keeps the text of a number that no float can hold, which would otherwise become null or 0 unnoticed."""
+        number = self.construct_yaml_float(node)
+        underflows = number == 0 and re.match(r"[^eE]*[1-9]", node.value)
+        return number if math.isfinite(number) and not underflows else str(node.value)
+
+
+_YamlReader.add_constructor("tag:yaml.org,2002:float", _YamlReader.construct_float)  # type: ignore[type-var]
