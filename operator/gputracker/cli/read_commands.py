@@ -140,7 +140,7 @@ def fit(
     gpus: Annotated[
         int | None, flag("gpus", "In place of a manifest: this many whole cards.", min=1, max=10**6)
     ] = None,
-    replicas: Annotated[int | None, flag("replicas", "Default: the manifest's, or 1.", min=1)] = None,
+    replicas: Annotated[int | None, flag("replicas", "Default: the manifest's, or 1.", min=1, max=2**31 - 1)] = None,
     namespace: Annotated[str | None, flag("namespace", "For a manifest that names none.", "-n")] = None,
     strict: Annotated[bool, flag("strict", "Exit 3 if the verdict is unknown.")] = False,
     model: o.Model = None,

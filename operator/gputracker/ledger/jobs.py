@@ -25,6 +25,8 @@ class Job:
     marks: Mapping[str, str] = field(default_factory=dict)
     # Phrases for what it has, or would make, that is not read.
     unjudged: tuple[str, ...] = ()
+    # A sentence for each misspelled or misplaced field, with its correction.
+    typos: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

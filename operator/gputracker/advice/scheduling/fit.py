@@ -9,12 +9,13 @@ from gputracker.advice.scheduling.blockers import Blockers, fewest_in_the_way
 from gputracker.advice.scheduling.broken import as_offered, without_broken
 from gputracker.advice.scheduling.causes import Causes
 from gputracker.advice.scheduling.cluster_info import ClusterInfo
-from gputracker.advice.scheduling.doubts import Check, Doubt, Verdict, phrases, verdict_of
+from gputracker.advice.scheduling.doubts import Check, Doubt, Refusal, Verdict, phrases, verdict_of
 from gputracker.advice.scheduling.gang import most_of
 from gputracker.advice.scheduling.node_sets import common, union
 from gputracker.advice.scheduling.placement import Placement, place
 from gputracker.advice.scheduling.quotas import Quotas
 from gputracker.advice.words import counted, sentences
+from gputracker.ledger import vendors
 from gputracker.ledger.jobs import Job, PodSet
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import listed
@@ -49,7 +50,7 @@ class Fit:
     in_the_way: Blockers | None
     not_judged: list[str]
     pod_sets: list[SetFit]
-    # Sentences about the broken cards that the scheduler could still give it. The rest is of cards that work.
+    # Sentences about jobs that ask for no GPU, and about broken cards that the scheduler could still hand out.
     warnings: list[str] = field(default_factory=list)
 
 
@@ -63,20 +64,21 @@ def fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None = Non
     ):
         return found
     where = listed([f"{name} ({broken[name]})" for name in risky])
-    return replace(
-        found, warnings=[f"The scheduler could still give it a card that is known to be broken, on {where}."]
-    )
+    warning = f"The scheduler could still give it a card that is known to be broken, on {where}."
+    return replace(found, warnings=[*found.warnings, warning])
 
 
 def _fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None, doubts: Sequence[Doubt]) -> Fit:
     causes = Causes(ClusterInfo(ledger))
+    typos, warnings = _typo_checks(jobs), _no_gpu_warnings(ledger, jobs)
     jobs, checks = _through_api_server(ledger, jobs)
     jobs, queues, by_queues = _through_queues(ledger, causes, jobs)
     pod_sets = [one for job in jobs for one in job.pod_sets if one.count]
     placed = place(causes, pod_sets, among)
     by_quotas = _quota_checks(ledger, placed, pod_sets)
     own = [Doubt(what) for job in jobs for what in job.unjudged]
-    checks = [*checks, *by_queues, replace(placed.check, doubts=[*placed.check.doubts, *own, *doubts]), *by_quotas]
+    by_scheduler = replace(placed.check, doubts=[*placed.check.doubts, *own, *doubts])
+    checks = [*typos, *checks, *by_queues, by_scheduler, *by_quotas]
     sets = [_set_fit(causes, placed, position) for position in range(len(placed.members))]
     with_cards = [one.candidates for one in placed.members if one.candidates.request.wants_cards]
     nodes = union(one.nodes for one in with_cards or (member.candidates for member in placed.members))
@@ -98,12 +100,33 @@ def _fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None, dou
         quota_allows=False if any(check.refusal for check in (*by_quotas, *by_queues)) else None if unread else True,
         queue=", ".join(dict.fromkeys(queues)) or None,
         message=sentences(
-            premise, *dict.fromkeys(refusals), "" if placed.check.refusal else _room(sets, nodes.bit_count())
+            premise, *dict.fromkeys(refusals), "" if placed.check.refusal or typos else _room(sets, nodes.bit_count())
         ),
         in_the_way=_in_the_way(placed, sets) if placed.check.refusal else None,
         not_judged=phrases(doubt for check in checks for doubt in check.doubts),
         pod_sets=sets,
+        warnings=warnings,
     )
+
+
+def _typo_checks(jobs: Sequence[Job]) -> list[Check]:
+    """kubectl refuses an unknown field. Whether the corrected job would fit is not known."""
+    doubt = Doubt("the job as it will be once its typos are corrected", may_admit=True)
+    return [Check(Refusal("Refused", typo), [doubt]) for job in jobs for typo in job.typos]
+
+
+def _no_gpu_warnings(ledger: Ledger, jobs: Sequence[Job]) -> list[str]:
+    names = [
+        str(job.workload)
+        for job in jobs
+        if not any(pod_set.count and vendors.wants_cards(pod_set.pod, ledger.settings) for pod_set in job.pod_sets)
+    ]
+    if not names:
+        return []
+    return [
+        f"As written, {listed(names)} {'asks' if len(names) == 1 else 'ask'} for no GPU. "
+        "To ask for one, name it in a container's resources.limits, such as nvidia.com/gpu: 1."
+    ]
 
 
 def _through_api_server(ledger: Ledger, jobs: Sequence[Job]) -> tuple[list[Job], list[Check]]:

@@ -4,8 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from gputracker.cluster.decode import known_fields
 from gputracker.ledger.marks import VOLCANO_QUEUES
 from gputracker.resources.base import Json
+
+# Kubernetes keeps a number of pods in 32 bits.
+_MOST_REPLICAS = 2**31 - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +30,17 @@ class JobKind:
     group: str
     kind: str
     stamps: Stamps
+    spec_fields: known_fields.Struct
 
 
 def _number(spec: Json, name: str, default: int = 1) -> int:
     stated = spec.get(name)
-    if stated is not None and not str(stated).strip().isdecimal():
-        raise ValueError(f"{name} must be a whole number, not {str(stated)[:40]}")
-    return default if stated is None else int(stated)
+    if stated is None:
+        return default
+    text = str(stated).strip()
+    if not text.isdecimal() or len(text) > 40 or int(text) > _MOST_REPLICAS:
+        raise ValueError(f"{name} must be a whole number from 0 to {_MOST_REPLICAS:,}, not {text[:40]}")
+    return int(text)
 
 
 def _with(template: Json, *containers: Json, **spec: object) -> Json:
@@ -153,24 +161,39 @@ def _inside(stamps: Stamps, *path: str) -> Stamps:
     return of_inner
 
 
-_TRAINING = {"PyTorch": "pytorch", "TF": "tf", "XGBoost": "xgb", "Paddle": "paddle", "JAX": "jax", "MPI": "mpi"}
+# Each of Kubeflow's training jobs, with the field that has its roles, and the fields that only this kind has.
+_TRAINING_JOBS = (
+    ("PyTorchJob", "pytorchReplicaSpecs", "elasticPolicy nprocPerNode"),
+    ("TFJob", "tfReplicaSpecs", "enableDynamicWorker successPolicy"),
+    ("XGBoostJob", "xgbReplicaSpecs", ""),
+    ("PaddleJob", "paddleReplicaSpecs", "elasticPolicy"),
+    ("JAXJob", "jaxReplicaSpecs", ""),
+    (
+        "MPIJob",
+        "mpiReplicaSpecs",
+        "cleanPodPolicy launcherCreationPolicy mainContainer mpiImplementation runLauncherAsWorker slotsPerWorker "
+        "sshAuthMountPath",
+    ),
+)
 # Of two with one name, the first is meant where a manifest has no apiVersion.
 JOB_KINDS = (
-    JobKind("", "Pod", lambda _, spec: iter([Stamp({"spec": spec}, 1)])),
-    JobKind("batch", "Job", _job),
-    JobKind("batch", "CronJob", _inside(_job, "jobTemplate", "spec")),
-    *(JobKind("apps", kind, _replicas) for kind in ("Deployment", "StatefulSet", "ReplicaSet")),
-    JobKind("jobset.x-k8s.io", "JobSet", _job_set),
-    JobKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", _leader_worker_set),
+    JobKind("", "Pod", lambda _, spec: iter([Stamp({"spec": spec}, 1)]), known_fields.POD),
+    JobKind("batch", "Job", _job, known_fields.JOB),
+    JobKind("batch", "CronJob", _inside(_job, "jobTemplate", "spec"), known_fields.CRON_JOB),
+    JobKind("apps", "Deployment", _replicas, known_fields.DEPLOYMENT),
+    JobKind("apps", "StatefulSet", _replicas, known_fields.STATEFUL_SET),
+    JobKind("apps", "ReplicaSet", _replicas, known_fields.REPLICA_SET),
+    JobKind("jobset.x-k8s.io", "JobSet", _job_set, known_fields.JOB_SET),
+    JobKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", _leader_worker_set, known_fields.LEADER_WORKER_SET),
     *(
-        JobKind("kubeflow.org", f"{kind}Job", partial(_training_job, f"{prefix}ReplicaSpecs"))
-        for kind, prefix in _TRAINING.items()
+        JobKind("kubeflow.org", kind, partial(_training_job, roles), known_fields.training_job(roles, other_fields))
+        for kind, roles, other_fields in _TRAINING_JOBS
     ),
-    JobKind("kubeflow.org", "Notebook", _replicas),
-    JobKind("trainer.kubeflow.org", "TrainJob", _train_job),
-    JobKind("ray.io", "RayCluster", _ray_cluster),
-    JobKind("ray.io", "RayJob", _ray_job),
-    JobKind("ray.io", "RayService", _inside(_ray_cluster, "rayClusterConfig")),
-    JobKind("batch.volcano.sh", "Job", _volcano_job),
-    JobKind("batch.volcano.sh", "CronJob", _inside(_volcano_job, "jobTemplate", "spec")),
+    JobKind("kubeflow.org", "Notebook", _replicas, known_fields.NOTEBOOK),
+    JobKind("trainer.kubeflow.org", "TrainJob", _train_job, known_fields.TRAIN_JOB),
+    JobKind("ray.io", "RayCluster", _ray_cluster, known_fields.RAY_CLUSTER),
+    JobKind("ray.io", "RayJob", _ray_job, known_fields.RAY_JOB),
+    JobKind("ray.io", "RayService", _inside(_ray_cluster, "rayClusterConfig"), known_fields.RAY_SERVICE),
+    JobKind("batch.volcano.sh", "Job", _volcano_job, known_fields.VOLCANO_JOB),
+    JobKind("batch.volcano.sh", "CronJob", _inside(_volcano_job, "jobTemplate", "spec"), known_fields.VOLCANO_CRON_JOB),
 )

@@ -1,17 +1,22 @@
 """Reads the jobs that a manifest would start, and the other objects in it that bear on them."""
 
+import io
+import itertools
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, BinaryIO
 
 import msgspec
 
+from gputracker.cluster.decode import known_fields
 from gputracker.cluster.decode import tables as table_kinds
 from gputracker.cluster.decode.dra import read_claim
 from gputracker.cluster.decode.job_kinds import JOB_KINDS, JobKind, Stamp
 from gputracker.cluster.decode.pods import template_pod
+from gputracker.cluster.decode.unknown_fields import UnknownField, unknown_fields
 from gputracker.cluster.decode.wire import UNREADABLE, Key
-from gputracker.cluster.dumps.documents import known_kind, objects_in
+from gputracker.cluster.dumps.documents import Found, known_kind, objects_in, utf8
+from gputracker.cluster.dumps.repeated_keys import refuse_repeated_keys
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.jobs import Job, PodSet
 from gputracker.ledger.marks import VOLCANO_QUEUES
@@ -30,6 +35,9 @@ _PODLESS = (
 )
 _TABLE_KINDS = (*table_kinds.ALL, table_kinds.TableKind(CLAIMS, kinds.CLAIM, read_claim))
 _KNOWN = {*(one.kind for one in JOB_KINDS), *(one.kind.name for one in _TABLE_KINDS), *_PODLESS}
+# These ask for devices on a job's behalf.
+_CLAIM_FIELDS = {"ResourceClaim": known_fields.CLAIM, "ResourceClaimTemplate": known_fields.CLAIM_TEMPLATE}
+_MOST_UNKNOWN_FIELDS = 10
 # With these annotations a controller or Kueue adds rules of its own to the pods.
 _TOPOLOGY = re.compile(rb'"([a-z0-9./-]+(?:exclusive-topology|required-topology|topology-required-placement))"')
 
@@ -49,7 +57,11 @@ def read_manifest(file: BinaryIO, name: str, namespace: str) -> Manifest:
     records: dict[Table[Any], dict[Key, Any]] = {}
     podless: list[str] = []
     unread: list[str] = []
-    for stated in objects_in(file, name):
+    in_claims: list[tuple[str, UnknownField]] = []
+    data = utf8(file, name)
+    objects = list(objects_in(io.BytesIO(data), name))
+    refuse_repeated_keys(data, name)
+    for stated in objects:
         kind, raw = known_kind(stated.kind, _KNOWN), stated.raw
         if not (body := msgspec.json.decode(raw) if raw else None):
             continue
@@ -61,10 +73,13 @@ def read_manifest(file: BinaryIO, name: str, namespace: str) -> Manifest:
             }
             body["metadata"], group = meta | named, table_kinds.api_group(raw)
             if job_kind := next((one for one in JOB_KINDS if one.kind == kind and group in (None, one.group)), None):
-                jobs.append(_job(job_kind, body, sorted({key.decode() for key in _TOPOLOGY.findall(raw)})))
+                job = _job(job_kind, body, sorted({key.decode() for key in _TOPOLOGY.findall(raw)}))
+                jobs.append(_with_unknown_fields(job, _unknown_in(stated, name, job_kind.spec_fields)))
             elif found := table_kinds.table_kind(kind, raw, _TABLE_KINDS):
                 key, record = found.read(msgspec.json.encode(body))
                 records.setdefault(found.table, {}).update({} if record is None else {key: record})
+                if kind in _CLAIM_FIELDS:
+                    in_claims += _unknown_in(stated, name, _CLAIM_FIELDS[kind])
             else:
                 is_podless = kind in _PODLESS and group != "serving.knative.dev"
                 (podless if is_podless else unread).append(f"{kind or 'an object with no kind'}/{named['name']}")
@@ -76,6 +91,8 @@ def read_manifest(file: BinaryIO, name: str, namespace: str) -> Manifest:
         listed = ", ".join(dict.fromkeys(one.kind for one in JOB_KINDS))
         has = f", only {', '.join([*unread, *podless][:10])}" if unread or podless else ""
         raise UserError(f"{name} has no job of a kind that is known{has}. The known kinds are {listed}")
+    # All jobs of a file get one answer, so it does not matter which of them uses the claim.
+    jobs[0] = _with_unknown_fields(jobs[0], in_claims)
     return Manifest(tuple(jobs), Tables(records), tuple(podless), tuple(unread))
 
 
@@ -84,6 +101,19 @@ def with_replicas(manifest: Manifest, replicas: int) -> Manifest:
         raise UserError("--replicas needs a manifest with one pod template: change the numbers in the file instead")
     (job,) = manifest.jobs
     return replace(manifest, jobs=(replace(job, pod_sets=(replace(job.pod_sets[0], count=replicas),)),))
+
+
+def _unknown_in(stated: Found, name: str, spec_fields: known_fields.Struct) -> list[tuple[str, UnknownField]]:
+    """Returns an object's first unknown fields, each with its file and line."""
+    fields = unknown_fields(msgspec.json.decode(stated.raw), known_fields.object_with(spec_fields))
+    first = itertools.islice(fields, _MOST_UNKNOWN_FIELDS)
+    return [(f"{name}, line {stated.line(unknown.path)}", unknown) for unknown in first]
+
+
+def _with_unknown_fields(job: Job, fields: list[tuple[str, UnknownField]]) -> Job:
+    unjudged = (f"the {unknown} ({place})" for place, unknown in fields)
+    typos = (f"{place}: {unknown}: {unknown.correction}" for place, unknown in fields if unknown.correction)
+    return replace(job, unjudged=(*job.unjudged, *unjudged), typos=(*job.typos, *typos))
 
 
 def _job(kind: JobKind, body: Json, topologies: list[str]) -> Job:
