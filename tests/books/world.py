@@ -26,8 +26,8 @@ class World:
         self.now, self.recording, self.target = START, recording or Recording(), target
         self.objects, self.operators, self._uids = {}, {}, Counter()
 
-    def start(self, name="one", leading=True):
-        self.operators[name] = Collector(Clock(lambda: self.now), self.objects.values())
+    def start(self, name="one", leading=True, settings=None):
+        self.operators[name] = Collector(Clock(lambda: self.now), self.objects.values(), settings)
         self.operators[name].leading = leading
         return self.operators[name]
 

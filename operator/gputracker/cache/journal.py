@@ -125,7 +125,8 @@ class Journal:
 
     def _enter_node(self, name: str, account: NodeAccount | None, now: int) -> None:
         old = self._nodes.pop(name, None)
-        new = account and node_fact(account, int(unix_time(account.node.created) or now), now)
+        currency = self._cache.settings.currency
+        new = account and node_fact(account, currency, int(unix_time(account.node.created) or now), now)
         if old and new and new._replace(since=old.since) == old:
             new = old
         elif old and now > old.since:

@@ -13,6 +13,7 @@ from gputracker.cluster.decode.custom import node_spec
 from gputracker.cluster.decode.tables import ALL, TableKind, table_kind
 from gputracker.cluster.decode.wire import UNREADABLE
 from gputracker.cluster.dumps.documents import Found, known_kind, objects_in
+from gputracker.cluster.dumps.dump_time import DumpTime
 from gputracker.cluster.listing import list_into
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.ledger import Ledger
@@ -38,6 +39,8 @@ class Loaded:
     from_dump: bool
     # The one namespace whose pods were read, by someone who may not list all.
     only_namespace: str | None = None
+    # Set when a dump is judged as of the time that it was made.
+    dump_time: DumpTime | None = None
 
     @property
     def may_not_list_pods(self) -> bool:

@@ -1,7 +1,5 @@
 """What `advise` prints."""
 
-import time
-
 from gputracker.advice.recommendations.advise import advise, chosen
 from gputracker.advice.waiting.gaps import unseen_waits
 from gputracker.cli.options import View
@@ -14,7 +12,7 @@ from gputracker.telemetry.history import read_history
 
 
 def advise_result(source: Source, view: View, namespace: str | None, resource: str | None, kind: str | None) -> Result:
-    ledger, access, now = source.ledger, source.access, time.time()
+    ledger, access, now = source.ledger, source.access, source.now()
     history = History()
     if access.url:
         history = ask(access, lambda prometheus: read_history(prometheus, ledger, now))

@@ -18,6 +18,7 @@ from gputracker.ledger.errors import UserError
 from gputracker.ledger.periods import Period
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.pools import rounded
+from gputracker.ledger.settings import Settings
 from gputracker.telemetry.access import Access
 from gputracker.telemetry.past import Wanted, read_past
 
@@ -39,11 +40,13 @@ _OF_USE = ("GPU-HOURS", "LOAD", "PEAK", "COST")
 
 
 def report_result(
-    access: Access, period: Period, question: Question, namespace: str | None, currency: str, view: View
+    access: Access, period: Period, question: Question, namespace: str | None, config: Settings | None, view: View
 ) -> Result:
     books = _books(access, period, Wanted(question.gauge_labels, namespace=namespace))
     report = Report(books, question, namespace, with_balance=True)
-    found, shown = report.to_json(currency), _OF_ROW | (_OF_SHARES if question.share else {})
+    found = report.to_json(config.currency if config else None)
+    found["notes"] += _config_notes(config)
+    shown = _OF_ROW | (_OF_SHARES if question.share else {})
     rows: list[list[Cell]] = [[row[key] for key in (*report.names, *shown.values())] for row in found["rows"]]
     total = ["TOTAL", *(" " for _ in report.names[1:]), *(shown_figure(found["total"][key]) for key in shown.values())]
     if view.is_table:
@@ -65,9 +68,10 @@ def _balance(found: Json, namespace: str | None) -> list[Result]:
     return [Result(dict, ("ALL NAMESPACES" if namespace else "BALANCE", *(part.upper() for part in parts)), rows)]
 
 
-def jobs_result(access: Access, period: Period, wanted: Filter, currency: str, view: View) -> Result:
+def jobs_result(access: Access, period: Period, wanted: Filter, config: Settings | None, view: View) -> Result:
     books = _books(access, period, Wanted(with_memory=True, with_faults=True, namespace=wanted.namespace))
-    found = jobs(books, wanted, currency)
+    found = jobs(books, wanted, config.currency if config else None)
+    found["notes"] += _config_notes(config)
     notes = _notes(found, books, access)
     if not view.is_table:
         cells = [[*(_flat(job[key]) for key in _OF_JOB_CSV), _flat(_faults(job))] for job in found["jobs"]]
@@ -142,6 +146,15 @@ def _books(access: Access, period: Period, wanted: Wanted) -> list[Books]:
         raise UserError("history is in Prometheus: add --prometheus-url, of one that scrapes the operator")
     period, pasts = ask(access, lambda prometheus: read_past(prometheus, period, wanted, time.time()))
     return books_of(pasts, period)
+
+
+def _config_notes(config: Settings | None) -> list[str]:
+    if not (config and config.prices):
+        return []
+    return [
+        "The prices in --config are not applied: past costs use the prices that the operator recorded at the time. "
+        "To change future costs, give the prices to the operator."
+    ]
 
 
 def _notes(found: Json, books: Sequence[Books], access: Access) -> list[str]:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from gputracker.cache.cache import Cache
 from gputracker.cache.loading import Loaded, Progress, load_live, load_objects
 from gputracker.cli.config_file import read_settings
-from gputracker.cli.dump_groups import by_cluster
+from gputracker.cli.dump_groups import Dumps, by_cluster
 from gputracker.cli.options import Where
 from gputracker.cli.progress import progress_bar
 from gputracker.cli.result import Result
@@ -20,8 +21,10 @@ from gputracker.clock import Clock
 from gputracker.cluster.client import ApiError, Client
 from gputracker.cluster.credentials import load_credentials
 from gputracker.cluster.decode.tables import OF_OWNERS, TableKind
+from gputracker.cluster.dumps.dump_time import DumpTime
 from gputracker.cluster.kubeconfig import context_names
 from gputracker.ledger.errors import UserError
+from gputracker.ledger.settings import Settings
 from gputracker.telemetry.access import Access
 from gputracker.telemetry.promql import literal
 
@@ -121,9 +124,11 @@ def load(
         if where.dumps:
             groups, notes = by_cluster(where.dumps, stack)
             clusters = Clusters(len(groups) > 1, notes=notes)
+            # Readings are of the present, so a dump that is combined with them is judged at the present too.
+            at_present = bool(access and access.url and (where.cluster_label or not clusters.several))
             loads = {
-                name: (load_objects(one.files, Cache(settings, Clock()), progress, tables), "default")
-                for name, one in groups.items()
+                name: (_load_dump(group, settings, progress, tables, at_present=at_present), "default")
+                for name, group in groups.items()
             }
         else:
             names = _contexts(where)
@@ -139,6 +144,17 @@ def load(
         own = _of_cluster(access, where.cluster_label, name) if access and clusters.several else access
         clusters.sources[name] = source_of(loaded, namespace, own or Access(), with_readings=with_readings)
     return clusters
+
+
+def _load_dump(
+    group: Dumps, settings: Settings, progress: Progress, tables: Sequence[TableKind], *, at_present: bool
+) -> Loaded:
+    if at_present:
+        return load_objects(group.files, Cache(settings, Clock()), progress, tables)
+    dump_time = DumpTime(time.time())
+    files = [(name, dump_time.observe(objects)) for name, objects in group.files]
+    # The cache reads its clock only when it counts, which is after all objects are loaded.
+    return replace(load_objects(files, Cache(settings, Clock(dump_time.now)), progress, tables), dump_time=dump_time)
 
 
 def _contexts(where: Where) -> list[str]:

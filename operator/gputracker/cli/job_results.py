@@ -1,7 +1,6 @@
 """What `pending` and `fit` print."""
 
 import re
-import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
@@ -22,6 +21,7 @@ from gputracker.cluster.dumps.manifests import Manifest
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.prices import is_model
+from gputracker.resources import kinds
 from gputracker.resources.conditions import some
 
 _CSV = ("namespace", "name", "reason", "message", "kind", "workload", "gpus", "since", "queue", "ahead", "freeAt")
@@ -32,23 +32,25 @@ _Asked = Manifest | tuple[int, int, str]
 
 
 def pending_result(source: Source, namespace: str | None, name: str | None, view: View) -> Result:
-    ledger, now = source.ledger, time.time()
+    ledger, now = source.ledger, source.now()
     namespace = namespace or source.loaded.only_namespace
-    found = [one for one in pending(ledger, now) if namespace in (None, one.namespace)]
+    dump_time = source.loaded.dump_time
+    may_be_later = dump_time is not None and not dump_time.has_heartbeat
+    found = [one for one in pending(ledger, now, may_be_later=may_be_later) if namespace in (None, one.namespace)]
     if name:
         found = [
             one for one in found if name in _names(one.name, one.kind) | _names(one.workload.name, one.workload.kind)
         ]
     notes = [*source.notes, *unseen_waits(ledger, namespace or "")]
+    if any(waiting.since for waiting in found):
+        notes += source.counted_until("Waits")
     if not view.is_table:
         entries = [one.to_json() for one in found]
         columns = [re.sub("[A-Z]", r" \g<0>", key) for key in _CSV]
         return Result(lambda: entries, columns, [[entry[key] for key in _CSV] for entry in entries], notes=notes)
     jobs = sorted(by_job(found), key=lambda one: (one.since or now, one.namespace, one.name))
-    if source.loaded.from_dump and any(one.since for one in jobs):
-        notes.append("WAITED is counted until now, not until the dump was made.")
     columns = ["NAMESPACE", "JOB", "GPUS", "WAITED", "QUEUE", "AHEAD", "REASON", "MESSAGE"]
-    empty = _not_waiting(source, namespace, name) if name and not jobs else "No GPU job is waiting."
+    empty = "" if jobs else _not_waiting(source, namespace, name)
     rows = [_job_row(one, now) for one in jobs]
     return Result(lambda: [one.to_json() for one in jobs], columns, rows, empty, notes, ends_in_prose=True)
 
@@ -59,12 +61,16 @@ def _names(name: str, kind: str) -> set[str]:
 
 def _job_row(one: Waiting, now: float) -> list[Any]:
     cards = None if one.gpus is None else rounded(one.gpus)
-    waited = age(now - one.since) if one.since else None
+    waited = age(now - one.since) if one.since and one.since <= now else None
     return [one.namespace, str(one.workload), cards, waited, one.queue, one.ahead, one.reason, one.message]
 
 
-def _not_waiting(source: Source, namespace: str | None, name: str) -> str:
+def _not_waiting(source: Source, namespace: str | None, name: str | None) -> str:
     """Tells a job that has started from a name that is mistyped."""
+    if source.loaded.from_dump and kinds.POD in source.loaded.missing:
+        return "It is unknown whether a pod is waiting: the dump has no pods."
+    if not name:
+        return "No GPU job is waiting."
     ledger = source.ledger
     pods = (one.pod for account in ledger.accounts.values() for one in account.holdings)
     for pod in (pod for pod in pods if namespace in (None, pod.namespace)):

@@ -1,6 +1,5 @@
 """What `nodes` prints."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -49,18 +48,19 @@ def nodes_result(whole: Source, source: Source, fleet: Totals, view: View, *, dr
 
 def _gpu_node(source: Source, name: str) -> Json:
     ledger, (stored_as, stored) = source.ledger, source.loaded.gpu_node(name)
-    # A dump may have no pods because its nodes have none: it gets their figures, and a condition that warns.
-    counted = ledger.holdings_known or (source.loaded.from_dump and kinds.POD in source.loaded.missing)
     unknown = Finding("HoldingsKnown", False, "NotRead", f"{unknown_holdings(source.loaded)}.")
     findings = () if ledger.holdings_known else (unknown,)
     account, reading = ledger.accounts[name], ledger.readings.get(name)
-    view = NodeView(name, account, NodeSpec(), reading, holdings_known=counted, findings=findings)
+    view = NodeView(name, account, NodeSpec(), reading, holdings_known=ledger.holdings_known, findings=findings)
+    status = node_status(view, ledger.settings, {}, None, source.now())
+    if _known_phase(account, ledger) is None:
+        del status["phase"]
     return {
         "apiVersion": kinds.GPU_NODE.api_version,
         "kind": kinds.GPU_NODE.name,
         "metadata": {"name": stored_as},
         "spec": stored.get("spec") or {"manageMode": "AutoSelect"},
-        "status": node_status(view, ledger.settings, {}, None, time.time()),
+        "status": status,
     }
 
 
@@ -79,7 +79,7 @@ def _cells(account: NodeAccount, ledger: Ledger, fleet: Totals, view: View) -> d
     if ledger.readings:
         used = node_used(account, ledger.readings.get(account.node.name)) if ledger.holdings_known else None
         cells["USED"] = used and round(used, 2)
-    cells["STATE"] = state_of(account) if view.is_table else _phase(account)
+    cells["STATE"] = state_of(account) if view.is_table else _csv_state(account, ledger)
     return cells | {name: cell(own) if known else None for name, cell in last.items()}
 
 
@@ -94,8 +94,15 @@ def _wide(account: NodeAccount, source: Source, pools: Mapping[str, list[str]], 
     }
 
 
-def _phase(account: NodeAccount) -> str:
+def _known_phase(account: NodeAccount, ledger: Ledger) -> str | None:
+    """Only its pods tell whether a cordoned node is still Migrating or has Succeeded."""
+    depends_on_pods = phase(account) == "Succeeded"
+    return None if depends_on_pods and not ledger.holdings_known else phase(account)
+
+
+def _csv_state(account: NodeAccount, ledger: Ledger) -> str | None:
     """CSV has the GPUNode's phase, unless that hides trouble."""
-    if account.failure and account.node.ready and phase(account) in ("Running", "Unknown"):
+    known = _known_phase(account, ledger)
+    if account.failure and account.node.ready and known in ("Running", "Unknown"):
         return "NotCounted"
-    return "Degraded" if account.unhealthy and phase(account) == "Running" else phase(account)
+    return "Degraded" if account.unhealthy and known == "Running" else known

@@ -1,6 +1,7 @@
 """The commands that read the past, from Prometheus."""
 
 import time
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -39,7 +40,7 @@ def report(
     from gputracker.ledger.periods import read_period
 
     question, when = Question.of(by, share=share), read_period(period, start, end, timezone, time.time())
-    result = report_result(access, when, question, tidy(namespace), read_settings(config).currency, view)
+    result = report_result(access, when, question, tidy(namespace), read_settings(config) if config else None, view)
     return strictly(result) if strict else result
 
 
@@ -67,7 +68,8 @@ def jobs(
     from gputracker.ledger.periods import read_period
 
     when = read_period(period, start, end, timezone, time.time())
-    result = jobs_result(access, when, Filter(name, user, tidy(namespace)), read_settings(config).currency, view)
+    settings = read_settings(config) if config else None
+    result = jobs_result(access, when, Filter(name, user, tidy(namespace)), settings, view)
     return strictly(result) if strict else result
 
 
@@ -106,10 +108,17 @@ def faults(
             found["notes"].append("This is all that Prometheus has, whatever the context: see --prometheus-selector.")
     else:
         clusters = load(where, access)
-        notes = clusters.each(lambda source: [*source.notes, *without_memory(source)])
-        ledgers = {name if clusters.several else "": one.ledger for name, one in clusters.sources.items()}
-        when = read_period(period, start, end, timezone, now := time.time())
-        found = recorded_faults(ledgers, when, question, now)
+        notes = clusters.each(
+            lambda source: [*source.notes, *without_memory(source), *source.counted_until("Open faults")]
+        )
+        when = read_period(period, start, end, timezone, time.time())
+        snapshots = {
+            name if clusters.several else "": (source.ledger, source.now()) for name, source in clusters.sources.items()
+        }
+        # A period that ends now ends, for a dump, when the dump was made.
+        periods = [when.up_to(int(now)) for _, now in snapshots.values()]
+        when = replace(when, start=min(own.start for own in periods), end=max(own.end for own in periods))
+        found = recorded_faults(snapshots, when, question)
         found["notes"] += clusters.merged(notes)
     result = faults_result(found, when.zone, view, of_node=bool(question.node), only_rows=bool(by))
     return clusters.completed(strictly(result) if strict else result)

@@ -15,6 +15,7 @@ from gputracker.ledger.errors import UserError
 from gputracker.ledger.history import Activity
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.node_facts import driver_of
+from gputracker.ledger.phrases import timestamp
 from gputracker.ledger.prices import is_model
 from gputracker.ledger.records import PodKey
 from gputracker.ledger.selectors import SelectorError, matches, parse_selector
@@ -51,6 +52,20 @@ class Source:
     # With the selector for this cluster.
     access: Access
     activity: Mapping[PodKey, Activity] = field(default_factory=dict)
+
+    def now(self) -> float:
+        """The time until which waits, faults and other durations are counted."""
+        return self.loaded.dump_time.now() if self.loaded.dump_time else time.time()
+
+    def counted_until(self, subject: str) -> list[str]:
+        """For a dump, a note that says when `now` is."""
+        if not self.loaded.from_dump:
+            return []
+        if self.loaded.dump_time is None:
+            return [f"{subject} are counted until now, because the dump is combined with current readings."]
+        if self.loaded.dump_time.newest is None:
+            return [f"{subject} are counted until now, because the dump has no timestamp in the past."]
+        return [f"{subject} are counted until {timestamp(self.now())}, the newest timestamp in the dump."]
 
     def driver(self, account: NodeAccount) -> str | None:
         """The operator may know it from readings that are not at hand here."""

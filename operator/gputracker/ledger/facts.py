@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from gputracker.ledger.account import Holding, NodeAccount
+from gputracker.ledger.availability import available
 from gputracker.ledger.faults.fault import Fault, Hit
 from gputracker.ledger.pools import UNKNOWN_MODEL
 from gputracker.ledger.usage import label_name
@@ -84,6 +85,8 @@ class NodeFact(NamedTuple):
     counted: bool
     created: int
     since: int
+    # None without a price, and in a series that was stored without this label.
+    currency: str | None = None
 
 
 class FaultFact(NamedTuple):
@@ -146,12 +149,12 @@ def fault_fact(node: str, fault: Fault) -> FaultFact:
     )
 
 
-def node_fact(account: NodeAccount, created: int, now: int) -> NodeFact:
+def node_fact(account: NodeAccount, currency: str, created: int, now: int) -> NodeFact:
     cards, node = len(account.cards), account.node
     if node.schedulable and not (node.deleting or account.broken):
-        held = account.held_by_card() if account.unhealthy else ()
-        down = sum(max(0.0, 1 - held[index]) for index in account.unhealthy)
-        stranded = max(0.0, float(cards - account.allocated.gpus - account.available.gpus) - down)
+        unavailable = max(0.0, float(cards - account.allocated.gpus - account.available.gpus))
+        down = min(unavailable, _lost_to_faults(account, unavailable))
+        stranded = unavailable - down
     else:
         down, stranded = cards, 0
     return NodeFact(
@@ -165,4 +168,29 @@ def node_fact(account: NodeAccount, created: int, now: int) -> NodeFact:
         counted=not account.failure,
         created=created,
         since=now,
+        currency=None if account.cost_per_hour is None else currency,
     )
+
+
+def _lost_to_faults(account: NodeAccount, unavailable: float) -> float:
+    """How many of the `unavailable` cards, which are neither held nor free, the node's broken cards account for."""
+    broken = account.unhealthy
+    if not broken:
+        return 0.0
+    # A pod whose cards are only inferred may be on working cards, so it does not count as holding a broken one.
+    named_shares = [share for holding in account.holdings if holding.exact for share in holding.shares]
+    unheld = sum(max(0.0, 1 - float(sum(share for card, share in named_shares if card == index))) for index in broken)
+    # A broken card that is held costs a working one too, once the device plugin has lowered the allocatable count.
+    return max(unheld, min(len(broken), unavailable - _never_offered(account)))
+
+
+def _never_offered(account: NodeAccount) -> float:
+    """How much of the working cards would not be on offer even if the node were empty and had no fault."""
+    working = set(range(len(account.cards))).difference(account.unhealthy)
+    all_units = {
+        unit.resource: max(unit.expected, account.node.capacity.get(unit.resource, 0))
+        for unit in account.inventory.units
+    }
+    offered = available(account.inventory, account.managed, all_units, ()).gpus
+    offered_per_card = offered / len(account.managed) if account.managed else 0
+    return float(len(working) - offered_per_card * len(working.intersection(account.managed)))

@@ -96,10 +96,11 @@ def _holding_line(fact: HoldingFact, until: int) -> str:
 
 def _node_line(fact: NodeFact, until: int) -> str:
     price = "" if fact.price is None else f'price="{fact.price!r}",'
+    currency = f'currency="{_text(fact.currency)}",' if fact.currency else ""
     return (
         f'{NODE}{{node="{_text(fact.node)}",model="{_text(fact.model)}",cards="{fact.cards}",down="{fact.down!r}",'
-        f'stranded="{fact.stranded!r}",{price}counted="{int(fact.counted)}",created="{fact.created}",'
-        f'since="{fact.since}"}} {until}\n'
+        f'stranded="{fact.stranded!r}",{price}{currency}counted="{int(fact.counted)}",'
+        f'created="{fact.created}",since="{fact.since}"}} {until}\n'
     )
 
 
@@ -187,6 +188,7 @@ def node_in(labels: Labels) -> NodeFact:
         down=float(labels["down"]),
         stranded=float(labels["stranded"]),
         price=float(labels["price"]) if "price" in labels else None,
+        currency=own_label(labels, "currency") or None,
         counted=labels["counted"] == "1",
         created=int(labels["created"]),
         since=int(labels["since"]),

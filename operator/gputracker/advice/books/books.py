@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from gputracker.advice.books.coverage import Kind, stretch_at, stretches
+from gputracker.advice.books.currency import Currencies
 from gputracker.advice.books.lives import PodLife, node_spells, pod_lives
 from gputracker.advice.books.settling import NodeBooks
 from gputracker.advice.books.sums import Entry, Json, figure
@@ -18,8 +19,10 @@ _Trouble = Kind | Literal["lossy"]
 
 
 class Books:
-    def __init__(self, past: Past, period: Period, *, alone: bool) -> None:
-        self.past, self.period, self.alone = past, period, alone
+    def __init__(self, past: Past, period: Period, currencies: Currencies, *, alone: bool) -> None:
+        """`currencies` are those of all the clusters in the answer."""
+        self.past, self.period, self.alone = currencies.drop_other_prices(past), period, alone
+        self.currencies = currencies
         self.cover = stretches(past, period)
         self.lives = list(pod_lives(past))
         if not alone and past.watched:
@@ -124,7 +127,8 @@ class Caveats:
 
 
 def books_of(pasts: Sequence[Past], period: Period) -> list[Books]:
-    return [Books(past, period, alone=len(pasts) == 1) for past in pasts]
+    currencies = Currencies.of(pasts, period)
+    return [Books(past, period, currencies, alone=len(pasts) == 1) for past in pasts]
 
 
 def amount(number: float) -> float:

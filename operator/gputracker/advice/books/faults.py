@@ -42,20 +42,18 @@ def told_faults(pasts: Sequence[Past], period: Period, question: FaultQuestion) 
     return covered | {"source": "Prometheus"} | _answer(histories, period, question, notes)
 
 
-def recorded_faults(ledgers: Mapping[str, Ledger], period: Period, question: FaultQuestion, now: float) -> Json:
-    """`ledgers` are by their cluster's name, which is empty where there is only one."""
-    histories = [recorded_history(name, ledger, period, int(now)) for name, ledger in ledgers.items()]
+def recorded_faults(snapshots: Mapping[str, tuple[Ledger, float]], period: Period, question: FaultQuestion) -> Json:
+    """`snapshots` has each cluster's ledger and its time, by the cluster's name, which is empty if there is one."""
+    histories = [recorded_history(name, ledger, period, int(now)) for name, (ledger, now) in snapshots.items()]
+    ledgers = [ledger for ledger, _ in snapshots.values()]
     notes = [
         f"These are the faults that show now, and the last {MOST_ENDED} that each GPUNode has on record. "
         "Availability and the time between failures need the whole history, from Prometheus."
     ]
-    if question.node and not any(question.node in one.nodes for one in ledgers.values()):
+    if question.node and not any(question.node in one.nodes for one in ledgers):
         notes.insert(0, f"There is no node named {question.node}.")
     accounts = [
-        one
-        for ledger in ledgers.values()
-        for name, one in sorted(ledger.accounts.items())
-        if question.node in (None, name)
+        one for ledger in ledgers for name, one in sorted(ledger.accounts.items()) if question.node in (None, name)
     ]
     if quiet := [one.node.name for one in accounts if any(f.tentative and f.end is None for f in one.memory.faults)]:
         notes.append(

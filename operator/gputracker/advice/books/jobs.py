@@ -38,7 +38,7 @@ class Filter:
         return named and (not user or any(life.fact.user.casefold() == user for life in lives))
 
 
-def jobs(books: Sequence[Books], wanted: Filter, currency: str) -> Json:
+def jobs(books: Sequence[Books], wanted: Filter, configured_currency: str | None) -> Json:
     found: list[Json] = []
     runs = [[run for run in _runs(one, wanted.namespace) if wanted.takes(run)] for one in books]
     uids = {life.fact.uid for own in runs for run in own for life in run}
@@ -68,7 +68,9 @@ def jobs(books: Sequence[Books], wanted: Filter, currency: str) -> Json:
     )
     if found and (until := max((end for _, end in unkept), default=None)):
         notes.append(f"Faults are on record only since {timestamp(until)}.")
-    return caveats.to_json() | {"currency": currency, "jobs": found, "notes": notes}
+    currencies = books[0].currencies
+    notes += currencies.notes(configured_currency)
+    return caveats.to_json() | {"currency": currencies.shown(configured_currency), "jobs": found, "notes": notes}
 
 
 def _runs(books: Books, namespace: str | None) -> Iterator[list[PodLife]]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gputracker.advice.books.books import Books, Caveats, amount
-from gputracker.advice.books.sums import UNHELD, Balance, Entry, Held, Hours, Json, figure
+from gputracker.advice.books.sharing import Scope, Sharing
+from gputracker.advice.books.sums import UNHELD, Balance, Entry, Held, Json, figure
 from gputracker.ledger.grouping import LABEL, groups_in
 from gputracker.ledger.past import Sampled
 from gputracker.ledger.usage import label_name
@@ -48,10 +49,10 @@ class Report:
         self._labels = [_label(one) for one in self._groups]
         self._parts = [one for one in self._groups if one in _OF_CAPACITY]
         self._caveats = Caveats(books, lambda fact: self._shows(fact.namespace))
-        # By cluster first, since each shares out its own.
-        self._rows: defaultdict[tuple[str, _Key], Held] = defaultdict(Held)
-        self._balances: defaultdict[_Key, Balance] = defaultdict(Balance)
-        self._clusters: defaultdict[str, Balance] = defaultdict(Balance)
+        self._currencies, self._sharing = books[0].currencies, Sharing()
+        self._rows: defaultdict[_Key, Held] = defaultdict(Held)
+        self._balances: defaultdict[Scope, Balance] = defaultdict(Balance)
+        self._whole = Balance()
         self._uncounted_hours = 0.0
         for one in books:
             self._add_facts(one)
@@ -65,15 +66,13 @@ class Report:
         taken = {*self._groups, *Held().to_json()}
         return [one if one.removeprefix(LABEL) in taken else one.removeprefix(LABEL) for one in self._groups]
 
-    def to_json(self, currency: str) -> Json:
-        total, whole = Held(), Balance()
+    def to_json(self, configured_currency: str | None) -> Json:
+        total, whole = Held(), self._whole
         for held in self._rows.values():
             total.merge(held)
-        for balance in self._clusters.values():
-            whole.merge(balance)
         rows = [
-            dict(zip(self.names, key, strict=True)) | held.to_json() | self._shares([(cluster, held)])
-            for (cluster, key), held in sorted(self._rows.items(), key=self._order)
+            dict(zip(self.names, key, strict=True)) | held.to_json() | self._shares([key])
+            for key, held in sorted(self._rows.items(), key=self._order)
         ]
         balances = [
             dict(zip(self._parts, key, strict=True)) | balance.to_json()
@@ -81,75 +80,84 @@ class Report:
             if key
         ]
         return self._caveats.to_json() | {
-            "currency": currency,
+            "currency": self._currencies.shown(configured_currency),
             "rows": rows,
-            "total": total.to_json() | self._shares([(key[0], held) for key, held in self._rows.items()]),
+            "total": total.to_json() | self._shares(list(self._rows)),
+            **({"unshared": self._sharing.unshared()} if self._question.share else {}),
             "balance": whole.to_json() if self._with_balance else None,
             "balances": balances if self._with_balance else None,
-            "notes": [*self._caveats.notes(_WHEN_SAMPLED), *self._notes(total, whole)],
+            "notes": [
+                *self._caveats.notes(_WHEN_SAMPLED),
+                *self._notes(total, whole),
+                *self._currencies.notes(configured_currency),
+            ],
         }
 
     def _shows(self, namespace: str) -> bool:
         return self._namespace in (None, namespace)
 
-    def _order(self, row: tuple[tuple[str, _Key], Held]) -> tuple[object, ...]:
-        (cluster, key), held = row
-        return cluster, key[self._groups.index("day")] if "day" in self._groups else "", -figure(held.hours), key
+    def _order(self, row: tuple[_Key, Held]) -> tuple[object, ...]:
+        key, held = row
+        values = dict(zip(self._groups, key, strict=True))
+        return values.get("cluster", ""), values.get("day", ""), -figure(held.hours), key
+
+    def _scope(self, traits: Mapping[str, str]) -> Scope:
+        return tuple(traits.get(name, _NOT_SAMPLED) for name in self._parts)
 
     def _add_facts(self, books: Books) -> None:
         cluster = books.past.cluster
         for node, settled in books.nodes():
             self._uncounted_hours += settled.uncounted_hours
             for (day, model), balance in settled.balances.items():
+                self._whole.merge(balance)
                 self._add_balance({"cluster": cluster, "day": day, "node": node, "model": model}, balance)
             for entry in settled.entries(books.past):
+                traits = _traits(cluster, entry)
+                self._sharing.add_held(self._scope(traits), entry.held)
                 if self._shows(entry.fact.namespace):
                     self._caveats.add(entry)
-                    self._add_row(_traits(cluster, entry), entry.held, "")
+                    self._add_row(traits, entry.held, "")
 
     def _add_sampled(self, when: Mapping[str, str], sampled: Sampled) -> None:
         hours, balance = (sampled.end - sampled.start) / 3600, Balance()
         # The gauges of workloads name no node, and those of nodes no holder.
-        by_node = {"node", "model"} & {*self._groups} and self._parts == self._groups and not self._namespace
+        needs_nodes = "node" in self._parts or "model" in self._parts
+        rows_from_nodes = needs_nodes and sampled.nodes and self._parts == self._groups and not self._namespace
         for labels, means in sampled.workloads:
             held = _sampled_held(means, hours)
             balance.parts["held"].merge(held)
-            if held.hours and not (by_node and sampled.nodes) and self._shows(labels["namespace"]):
-                self._add_row({**when, **labels}, held, _NOT_SAMPLED)
+            if held.hours and not rows_from_nodes:
+                self._sharing.add_held(self._scope(when), held)
+                if self._shows(labels["namespace"]):
+                    self._add_row({**when, **labels}, held, _NOT_SAMPLED)
         balance.costs_known, balance.hours_known = False, bool(sampled.nodes)
         of_nodes = [({**when, **labels}, _sampled_balance(cards, hours)) for labels, cards in sampled.nodes]
-        for traits, one in of_nodes:
-            if by_node and one.parts["held"].hours:
-                self._add_row(traits, Held(one.parts["held"].hours), _NOT_SAMPLED)
+        for traits, node_balance in of_nodes:
+            if rows_from_nodes and (held := Held(node_balance.parts["held"].hours)).hours:
+                self._sharing.add_held(self._scope(traits), held)
+                self._add_row(traits, held, _NOT_SAMPLED)
             for name in UNHELD:
-                balance.parts[name].merge(one.parts[name])
-        self._clusters[when["cluster"]].merge(balance)
-        for traits, one in of_nodes if {"node", "model"} & {*self._parts} else [(dict(when), balance)]:
-            self._balances[tuple(traits[name] for name in self._parts)].merge(one)
+                balance.parts[name].merge(node_balance.parts[name])
+        self._whole.merge(balance)
+        for traits, scope_balance in of_nodes if needs_nodes else [(dict(when), balance)]:
+            self._add_balance(traits, scope_balance)
+        if needs_nodes and not rows_from_nodes:
+            for traits in (dict(when), *(traits for traits, _ in of_nodes)):
+                self._sharing.mark_unknown(self._scope(traits))
 
     def _add_row(self, traits: Mapping[str, str], held: Held, missing: str) -> None:
-        self._rows[traits["cluster"], tuple(traits.get(label, missing) for label in self._labels)].merge(held)
+        self._rows[tuple(traits.get(label, missing) for label in self._labels)].merge(held)
 
     def _add_balance(self, traits: Mapping[str, str], balance: Balance) -> None:
-        self._clusters[traits["cluster"]].merge(balance)
-        self._balances[tuple(traits[name] for name in self._parts)].merge(balance)
+        self._balances[self._scope(traits)].merge(balance)
+        self._sharing.add_unheld(self._scope(traits), balance)
 
-    def _shares(self, rows: Sequence[tuple[str, Held]]) -> Json:
-        """Hours go by the hours that each held, and money by what each was charged."""
+    def _shares(self, keys: Sequence[_Key]) -> Json:
         if not self._question.share:
             return {}
-        shared, cost = Hours(), sum(held.cost for _, held in rows)
-        for cluster, held in rows:
-            unheld, all_held = self._clusters[cluster].sum_of(*UNHELD), self._clusters[cluster].parts["held"]
-            shared.hours += unheld.hours * held.hours / all_held.hours if all_held.hours else 0
-            shared.cost += unheld.cost * held.cost / all_held.cost if all_held.cost else 0
-        balances = [self._clusters[cluster] for cluster, _ in rows]
-        has_cost = all(one.costs_known for one in balances) and any(held.priced for _, held in rows)
-        return {
-            "shared_gpu_hours": figure(shared.hours) if all(one.hours_known for one in balances) else None,
-            "shared_cost": figure(shared.cost) if has_cost else None,
-            "total_cost": figure(cost + shared.cost) if has_cost else None,
-        }
+        return self._sharing.shares(
+            [(self._scope(dict(zip(self._groups, key, strict=True))), self._rows[key]) for key in keys]
+        )
 
     def _notes(self, total: Held, whole: Balance) -> Iterator[str]:
         if hours := amount(total.hours - total.priced):
@@ -157,7 +165,7 @@ class Report:
         if hours := amount(total.hours - total.measured):
             yield f"{hours} GPU-hours have no reading, and are neither used nor idle."
         for position, group in enumerate(self._groups):
-            if group.startswith(LABEL) and self._rows and not any(key[position] for _, key in self._rows):
+            if group.startswith(LABEL) and self._rows and not any(key[position] for key in self._rows):
                 yield f"No series has the label {group.removeprefix(LABEL)}: is it among the operator's reportLabels?"
         if not self._with_balance:
             return
@@ -166,9 +174,8 @@ class Report:
             yield f"{hours} GPU-hours that nobody held are on nodes without a price."
         if hours := amount(self._uncounted_hours):
             yield f"Nodes were not fully counted for {hours} hours: what is stranded of them may have been held."
-        unshared = (one for one in self._clusters.values() if self._question.share and not one.parts["held"].cost)
-        if cost := amount(sum(one.sum_of(*UNHELD).cost for one in unshared)):
-            yield f"A cost of {cost} is not shared out, as nobody held a card with a price."
+        if self._question.share:
+            yield from self._sharing.notes(self._parts)
 
 
 def _label(group: str) -> str:

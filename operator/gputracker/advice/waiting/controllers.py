@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from gputracker.advice.scheduling.doubts import Refusal
 from gputracker.advice.scheduling.quotas import Quotas
-from gputracker.advice.waiting.stuck import PATIENCE_SECONDS
+from gputracker.advice.waiting.patience import Patience
 from gputracker.advice.words import quoted, sentences
 from gputracker.ledger import vendors
 from gputracker.ledger.jobs import Controller
@@ -15,7 +15,7 @@ from gputracker.ledger.tables import CONTROLLERS, PODS, WORKLOADS, top_owner
 
 
 def owing(
-    ledger: Ledger, queued: Collection[tuple[str, Workload]], now: float
+    ledger: Ledger, queued: Collection[tuple[str, Workload]], patience: Patience
 ) -> Iterator[tuple[Controller, int, Refusal]]:
     """Each with the number of pods that it lacks. Those of the workloads that are `queued` are left out."""
     tables = ledger.tables
@@ -35,7 +35,7 @@ def owing(
         key = one.namespace, one.own
         if (lacking := one.wanted - max(one.active, made[key])) > 0:
             is_new = not (one.has_had_pods or made[key] or key in rejected)
-            if refusal := _refusal(ledger, quotas, one) or (_silent(one, now) if is_new else None):
+            if refusal := _refusal(ledger, quotas, one) or (_silent(one, patience) if is_new else None):
                 yield one, lacking, refusal
 
 
@@ -64,9 +64,9 @@ def _refusal(ledger: Ledger, quotas: Quotas, one: Controller) -> Refusal | None:
     )
 
 
-def _silent(one: Controller, now: float) -> Refusal | None:
+def _silent(one: Controller, patience: Patience) -> Refusal | None:
     """A Job says only in an Event why it cannot make a pod."""
-    if one.since is None or now - one.since <= PATIENCE_SECONDS:
+    if not patience.has_run_out(one.since):
         return None
     events = f"kubectl describe {one.own.kind.lower()} -n {one.namespace} {one.own.name}"
     return Refusal("Other", f"It has made no pod. The cause is in its events: {events}")

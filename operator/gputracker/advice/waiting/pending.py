@@ -14,6 +14,7 @@ from gputracker.advice.scheduling.search import Member
 from gputracker.advice.waiting.controllers import owing
 from gputracker.advice.waiting.holders import Holders
 from gputracker.advice.waiting.matching import Wait, pods_of, waits
+from gputracker.advice.waiting.patience import Patience
 from gputracker.advice.waiting.rows import Waiting
 from gputracker.advice.waiting.stuck import stuck
 from gputracker.advice.waiting.unplaced import Unplaced
@@ -25,13 +26,15 @@ from gputracker.ledger.records import Pod
 from gputracker.ledger.tables import top_owner
 
 
-def pending(ledger: Ledger, now: float) -> list[Waiting]:
+def pending(ledger: Ledger, now: float, *, may_be_later: bool = False) -> list[Waiting]:
+    """`may_be_later`: `now` is the last event in a dump, which may have been made any time after it."""
     """By namespace and name."""
     found, tables = waits(ledger), ledger.tables
     queued = {
         (one.namespace, top_owner(tables, one.namespace, one.workload)) for wait in found for _, one in wait.entries
     }
-    bound, owed = list(stuck(ledger, now)), list(owing(ledger, queued, now))
+    patience = Patience(now, may_be_later)
+    bound, owed = list(stuck(ledger, patience)), list(owing(ledger, queued, patience))
     if not (found or bound or owed):
         return []
     explainer = _Explainer(ledger, [PodSet(pod, 1) for wait in found for pod in wait.pods])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gputracker.advice.scheduling.candidates import is_later
 from gputracker.advice.scheduling.doubts import Refusal
+from gputracker.advice.waiting.patience import Patience
 from gputracker.advice.words import quoted, sentences
 from gputracker.ledger import vendors
 from gputracker.ledger.ledger import Ledger
@@ -12,8 +13,6 @@ from gputracker.ledger.phrases import timestamp
 from gputracker.ledger.records import Pod, Workload
 from gputracker.ledger.tables import PODS
 
-# Pulling a large image takes minutes.
-PATIENCE_SECONDS = 300
 _STARTING = ("ContainerCreating", "PodInitializing")
 _CURES = {
     **dict.fromkeys(
@@ -25,7 +24,7 @@ _CURES = {
 }
 
 
-def stuck(ledger: Ledger, now: float) -> Iterator[tuple[Pod, Refusal]]:
+def stuck(ledger: Ledger, patience: Patience) -> Iterator[tuple[Pod, Refusal]]:
     rejected = [pod for pod in ledger.tables.of(PODS).values() if vendors.wants_cards(pod, ledger.settings)]
     running: defaultdict[tuple[str, Workload], list[Pod]] = defaultdict(list)
     for pod in (
@@ -44,18 +43,17 @@ def stuck(ledger: Ledger, now: float) -> Iterator[tuple[Pod, Refusal]]:
             pod.phase == "Pending"
             and pod.node
             and not pod.deleting
-            and _is_late(pod, now)
+            and _is_late(pod, patience)
             and vendors.wants_cards(pod, ledger.settings)
         ):
             yield pod, _not_started(ledger, pod)
 
 
-def _is_late(pod: Pod, now: float) -> bool:
+def _is_late(pod: Pod, patience: Patience) -> bool:
     life = pod.life
     if life.kubelet and life.kubelet[0] not in _STARTING:
         return True
-    since = life.bound or life.created
-    return not life.preparing and since is not None and now - since > PATIENCE_SECONDS
+    return not life.preparing and patience.has_run_out(life.bound or life.created)
 
 
 def _rejected(pod: Pod) -> Refusal:

@@ -83,7 +83,7 @@ async def faults(caller: Who, period: _When, node: _Text = None, by: _Text = Non
     if service.prometheus and not recorded:
         return await _from_past(caller, period, FAULTS, lambda pasts, read: told_faults(pasts, read, question))
     ledger, now = caller.ledger(), service.clock.now()
-    return await service.compute(lambda: json_reply(recorded_faults({"": ledger}, period, question, now)))
+    return await service.compute(lambda: json_reply(recorded_faults({"": (ledger, now)}, period, question)))
 
 
 async def _reply(caller: Caller, period: Period, wanted: Wanted, answer: Callable[[list[Books]], Json]) -> Response:

@@ -236,6 +236,7 @@ Report = _object(
     "Report",
     (list[Object], "rows"),
     (_HELD, "total"),
+    (_object("Unshared", (Number, "gpu_hours cost")), "unshared?"),
     (_BALANCE | None, "balance"),
     (list[_BALANCE] | None, "balances"),  # type: ignore[valid-type]
     base=_BOOKS,
