@@ -12,7 +12,7 @@ from gputracker.cluster.decode import known_fields
 from gputracker.cluster.dumps.manifests import read_manifest
 from gputracker.ledger.errors import UserError
 from hack.builders import gpu_node, pod
-from hack.job_builders import claim_template, job, thing
+from hack.job_builders import claim_template, job, template, thing
 from tests.advice.test_job_kinds import KINDS
 from tests.asking import fit_of
 from tests.ledgers import ledger_of
@@ -99,6 +99,20 @@ def test_every_kind_of_job_is_checked(kind):
     assert "unknown field" not in str(fit_text(ledger, text))
     assert "did you mean limits?" in fit_text(ledger, text.replace("limits:", "limit:")).message
     assert "did you mean" in fit_text(ledger, re.sub("(replicas|parallelism):", r"\1s:", text)).message
+
+
+def test_limits_that_slip_into_a_ray_groups_own_resources_are_named():
+    spec = {"headGroupSpec": {"template": template(pod("p")), "resources": {"limits": {"nvidia.com/gpu": 1}}}}
+    assert (
+        "resources.limits: check its indent" in fit_of(FULL, thing("ray.io/v1", "RayCluster", "r", spec=spec)).message
+    )
+
+
+def test_a_topology_key_that_slips_into_the_labels_is_missed():
+    rule = {"labelSelector": {"matchLabels": {"app": "x", "topologyKey": "kubernetes.io/hostname"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [rule]}}
+    answer = fit_of(EMPTY, pod("p").gpus(1).spec(affinity=apart))
+    assert (answer.verdict, "without a topologyKey" in str(answer.not_judged)) == ("unknown", True)
 
 
 def test_a_typo_in_a_claim_template_is_named():

@@ -30,7 +30,7 @@ class OneOf:
 
 @dataclass(frozen=True, slots=True)
 class Unjudged:
-    """A part of a pod that has no bearing on scheduling. It is searched only for judged fields that slipped into it."""
+    """A part that has no bearing on scheduling. It is searched only for judged fields that slipped into it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -196,11 +196,14 @@ RAY_CLUSTER = _struct(
         resources=_RESOURCES,
     ),
     headGroupSpec=_struct(
-        "enableIngress headService ingressOptions labels rayStartParams resources serviceType", template=_POD_TEMPLATE
+        "enableIngress headService ingressOptions labels rayStartParams serviceType",
+        unjudged="resources",
+        template=_POD_TEMPLATE,
     ),
     workerGroupSpecs=_struct(
         "groupName idleTimeoutSeconds labels maxReplicas minReplicas numOfHosts priority rayStartParams replicas "
-        "resources scaleStrategy suspend",
+        "scaleStrategy suspend",
+        unjudged="resources",
         template=_POD_TEMPLATE,
     ),
 )

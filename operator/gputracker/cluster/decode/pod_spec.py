@@ -167,7 +167,11 @@ def _constraints(spec: PodSpec) -> Constraints:
     ports = [port for container in (*(spec.containers or ()), *sidecars) for port in container.ports or ()]
     numbers = ((port, port.host_port or (spec.host_network and port.container_port)) for port in ports)
     on_host = {f"{port.protocol or 'TCP'}/{number}": port.host_ip for port, number in numbers if number}
+    attracting, repelling = rules.pod_terms(affinity.pod_affinity), rules.pod_terms(affinity.pod_anti_affinity)
+    spreads = rules.spreads(spec.topology_spread_constraints)
+    pod_terms = (*attracting, *repelling, *(spread.term for spread in spreads))
     unjudged = {
+        "an affinity or spread rule without a topologyKey": any(not term.topology_key for term in pod_terms),
         "a hostPort with a hostIP": any(address not in (None, "", "0.0.0.0") for address in on_host.values()),
         "where its ephemeral volume can be made": any(volume.ephemeral for volume in spec.volumes or ()),
         "the rules of its scheduling group": spec.workload_ref or spec.scheduling_group,
@@ -179,9 +183,9 @@ def _constraints(spec: PodSpec) -> Constraints:
         tolerations=shared(rules.tolerations(spec.tolerations)),
         gates=tuple(gate.name for gate in spec.scheduling_gates or ()),
         scheduler=shared_name(spec.scheduler_name or "default-scheduler"),
-        affinity=rules.pod_terms(affinity.pod_affinity),
-        anti_affinity=rules.pod_terms(affinity.pod_anti_affinity),
-        spreads=rules.spreads(spec.topology_spread_constraints),
+        affinity=attracting,
+        anti_affinity=repelling,
+        spreads=spreads,
         host_ports=tuple(port for port, address in on_host.items() if address in (None, "", "0.0.0.0")),
         runtime_class=spec.runtime_class_name or None,
         unjudged=tuple(phrase for phrase, used in unjudged.items() if used),
