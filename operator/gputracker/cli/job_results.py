@@ -113,7 +113,7 @@ def _fit_in(source: Source, asked: _Asked, model: str | None) -> tuple[Result, F
         models = sorted({account.model for account in ledger.accounts.values() if account.model})
         raise NotHereError(f"--model: no node has {model}; there are {some(models) or 'no known models'}")
     narrowed = source.of_model(model)
-    among, notes = narrowed.ledger.accounts, narrowed.notes
+    among, notes = narrowed.ledger.accounts, [*narrowed.notes, *narrowed.unknown_faults()]
     if isinstance(asked, Manifest):
         doubts = [Doubt(f"{name}, of a kind that is not read") for name in asked.unread]
         found = fit(
