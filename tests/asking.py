@@ -4,9 +4,9 @@ import io
 import json
 from dataclasses import replace
 
-from gputracker.advice.scheduling.fit import fit
-from gputracker.advice.waiting.pending import pending
 from gputracker.cluster.dumps.manifests import read_manifest
+from gputracker.scheduling.fit import fit
+from gputracker.scheduling.waiting.pending import pending
 from hack.job_builders import NOW
 from tests.ledgers import dump_of, loaded_from
 

@@ -1,7 +1,7 @@
 import pytest
 
-from gputracker.advice.recommendations.advise import advise
-from gputracker.ledger.history import Activity, History, Use
+from gputracker.advice.advise import advise
+from gputracker.ledger.recent_use import Activity, RecentUse, Use
 from hack.builders import custom, gpu_node, node, pod
 from tests.ledgers import NO_DEPENDENTS, ledger_of
 
@@ -15,7 +15,7 @@ def chat(name="chat-1"):
 
 
 def advice(topic, *objects, **history):
-    found = advise(ledger_of(*objects, *NO_DEPENDENTS), History(0, 7 * DAY, **history), 7 * DAY)
+    found = advise(ledger_of(*objects, *NO_DEPENDENTS), RecentUse(0, 7 * DAY, **history), 7 * DAY)
     return [one for one in found if one.topic.startswith(topic)]
 
 

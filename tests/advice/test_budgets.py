@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from gputracker.advice.advise import advise
 from gputracker.advice.draining import drains
-from gputracker.advice.recommendations.advise import advise
-from gputracker.ledger.history import History
+from gputracker.ledger.recent_use import RecentUse
 from hack.builders import disruption_budget, gpu_node, node, pod
 from hack.cluster import path_of
 from tests.ledgers import NO_DEPENDENTS, ledger_of
@@ -19,7 +19,7 @@ def web(name="web", phase="Running", ready=True):
 def verdicts(*objects):
     """DRAIN, and whether advice to drain the node is applicable."""
     ledger = ledger_of(gpu_node("a"), gpu_node("b"), pod("bare").on("b").gpus(1), *objects)
-    (advice,) = advise(ledger, History(), 0)
+    (advice,) = advise(ledger, RecentUse(), 0)
     return drains(ledger, ["a"])["a"].verdict, advice.why_not_applicable is None
 
 
@@ -80,5 +80,5 @@ def test_pods_are_moved_together_only_if_their_budget_has_room_for_all(allowed, 
     hogs = [pod(name).on("a").of("Deployment", "web").labels({"app": "web"}).asks("cpu", 16) for name in "xy"]
     holder = pod("holder").on("a").gpus(1).asks("cpu", 32)
     ledger = ledger_of(gpu_node("a"), node("b"), holder, *hogs, disruption_budget("one", "web", allowed))
-    stranded = [one for one in advise(ledger, History(), 0) if one.topic == "stranded" and not one.why_not_applicable]
+    stranded = [one for one in advise(ledger, RecentUse(), 0) if one.topic == "stranded" and not one.why_not_applicable]
     assert bool(stranded) == applicable

@@ -2,9 +2,9 @@
 
 import pytest
 
+from gputracker.advice.advise import advise
 from gputracker.advice.disruption import risk_of
-from gputracker.advice.recommendations.advise import advise
-from gputracker.ledger.history import Activity, History, Use
+from gputracker.ledger.recent_use import Activity, RecentUse, Use
 from hack.builders import gpu_node, node, pod
 from tests.ledgers import NO_DEPENDENTS, ledger_of
 
@@ -53,7 +53,9 @@ CASES = {
 
 
 def advice(*objects, **history):
-    return [one.to_json("USD") for one in advise(ledger_of(*objects, *NO_DEPENDENTS), History(0, DAY, **history), DAY)]
+    return [
+        one.to_json("USD") for one in advise(ledger_of(*objects, *NO_DEPENDENTS), RecentUse(0, DAY, **history), DAY)
+    ]
 
 
 @pytest.mark.parametrize(("body", "risk"), CASES.values(), ids=CASES)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gputracker.advice.recommendations.advise import advise
-from gputracker.ledger.history import Activity, History, Use
+from gputracker.advice.advise import advise
+from gputracker.ledger.recent_use import Activity, RecentUse, Use
 from hack.builders import autoscaler, disruption_budget, gpu_node, pod, service
 from tests.ledgers import NO_DEPENDENTS, ledger_of
 
@@ -23,7 +23,7 @@ def deployment(**metadata):
 
 def advice(*objects, activity=SINCE_YESTERDAY, known=NO_DEPENDENTS, **history):
     ledger = ledger_of(gpu_node("a"), *objects, *known)
-    found = advise(ledger, History(0, NOW, activity={KEY: activity}, **history), NOW)
+    found = advise(ledger, RecentUse(0, NOW, activity={KEY: activity}, **history), NOW)
     return [one.to_json("USD") for one in found if one.type == "resize"]
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from gputracker.advice.recommendations.advise import advise, advise_on_emptying
-from gputracker.ledger.history import History
+from gputracker.advice.advise import advise, advise_on_emptying
+from gputracker.ledger.recent_use import RecentUse
 from hack.builders import gpu_node, pod
 from tests.ledgers import ledger_of
 
@@ -23,7 +23,7 @@ def ledger(cards, pods, drained=()):
 
 
 def plan(*state):
-    return [one.target.name for one in advise(ledger(*state), History(), 0) if one.topic == "empty" and one.change]
+    return [one.target.name for one in advise(ledger(*state), RecentUse(), 0) if one.topic == "empty" and one.change]
 
 
 def holds(node, *state):

@@ -6,15 +6,15 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputracker.advice.recommendations.advise import advise
-from gputracker.advice.waiting.pending import pending
+from gputracker.advice.advise import advise
 from gputracker.clock import Clock
 from gputracker.controller.runtime.metrics import ledger_parts
-from gputracker.ledger.history import History
 from gputracker.ledger.pools import totals
+from gputracker.ledger.recent_use import RecentUse
 from gputracker.resources.gpu_status import gpu_spec, gpu_status
 from gputracker.resources.node_status import NodeView, node_status
 from gputracker.resources.tracker_status import tracker_status
+from gputracker.scheduling.waiting.pending import pending
 from gputracker.telemetry.fact_series import HOLDING, holding_in
 from hack.builders import gpu_node, pod
 from hack.replay import Collector, Recording
@@ -54,7 +54,7 @@ def test_every_face_answers_and_the_neighbour_is_as_it_was(node, bound, waiting)
     recording.add(Collector(Clock(), listed).scrape(gauges=False), 0, {})
     for labels, _ in recording.taken():
         assert labels["__name__"] != HOLDING or holding_in(labels).node == "a"
-    answers = [*pending(ledger, 0), *advise(ledger, History(0, 1), 1)]
+    answers = [*pending(ledger, 0), *advise(ledger, RecentUse(0, 1), 1)]
     assert all(len(str(dataclasses.asdict(one))) < 100_000 for one in answers)
 
 

@@ -8,7 +8,7 @@ from gputracker.ledger.readings import CardReading, NodeReading, Sign
 from gputracker.ledger.settings import Settings
 from gputracker.resources.node_status import NodeView, node_status
 from hack.builders import GPU, custom, gpu_node
-from tests.books.world import World
+from tests.history.world import World
 from tests.ledgers import figures
 
 

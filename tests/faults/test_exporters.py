@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from gputracker.ledger.records import Node
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.current import current_readings
 from gputracker.telemetry.prometheus import Prometheus
 from hack.exporter import dcgm_card
@@ -22,7 +22,7 @@ def read(store, series, **more):
     )
 
     async def asked():
-        async with Prometheus(Access(store.url)) as client:
+        async with Prometheus(PrometheusAccess(store.url)) as client:
             return await current_readings(client, NODES, now, **more)
 
     return now - 40, asyncio.run(asked())["a"].cards

@@ -6,8 +6,8 @@ from gputracker.ledger.faults.following import MOST_ENDED
 from gputracker.ledger.phrases import timestamp
 from hack.builders import GPU, dra_device, node, pod, resource_slice
 from hack.replay import bound
-from tests.books.world import START
 from tests.faults.machine import Machine, sentinel, sound
+from tests.history.world import START
 from tests.ledger.test_sharing import hami, hami_text
 from tests.ledgers import condition, message
 

@@ -9,8 +9,8 @@ import pytest
 
 from gputracker.ledger.phrases import timestamp
 from hack.builders import gpu_node, pod
-from tests.books.world import HOUR, START, World, column
 from tests.faults.machine import Machine, sentinel, sound
+from tests.history.world import HOUR, START, World, column
 
 SECONDS, SEEDS = 3 * HOUR, range(3)
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gputracker.advice.scheduling.whole_cards import fit_whole_cards
 from gputracker.controller.hit_pods import notices
 from gputracker.ledger.faults.hits import MOST_PODS, MOST_PODS_AFTERWARDS
+from gputracker.scheduling.whole_cards import fit_whole_cards
 from hack.builders import dra_device, gpu_node, node, pod, resource_claim, resource_slice
 from tests.asking import fit_of
 from tests.faults.machine import Machine, sentinel, sound, with_health

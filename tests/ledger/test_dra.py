@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputracker.advice.waiting.pending import pending
+from gputracker.scheduling.waiting.pending import pending
 from hack.builders import GPU, dra_device, gpu_node, node, pod, resource_claim, resource_slice, taint_rule
 from tests.ledgers import account_of, condition, figures, ledger_of, message, status_of
 

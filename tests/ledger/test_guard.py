@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gputracker.advice.waiting.pending import pending
 from gputracker.cli.config_file import read_settings
 from gputracker.ledger.settings import ResourceRow, Settings
+from gputracker.scheduling.waiting.pending import pending
 from hack.builders import GPU, dra_device, gpu_node, node, pod, resource_claim, resource_slice
 from tests.asking import fit_of
 from tests.ledgers import account_of, condition, figures, ledger_of, message, status_of

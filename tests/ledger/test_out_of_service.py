@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from gputracker.advice.scheduling.fit import fit
 from gputracker.ledger.jobs import Job, PodSet
 from gputracker.ledger.pools import totals
+from gputracker.scheduling.fit import fit
 from hack.builders import GPU, custom, gpu_node, pod
 from tests.ledgers import account_of, condition, dump_of, figures, ledger_of, status_of
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from gputracker.advice.scheduling.whole_cards import fit_whole_cards
-from gputracker.advice.waiting.pending import pending
+from gputracker.scheduling.waiting.pending import pending
+from gputracker.scheduling.whole_cards import fit_whole_cards
 from hack.builders import GPU, gpu_node, node, pod
 from tests.asking import fit_of
 from tests.ledgers import account_of, condition, figures, ledger_of, status_of

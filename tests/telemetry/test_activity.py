@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from gputracker.ledger.records import Node
-from gputracker.telemetry.history import read_history
-from gputracker.telemetry.series import Span, read_series
+from gputracker.telemetry.recent_use import read_recent_use
+from gputracker.telemetry.series import QueryRange, read_series
 from hack import REPOSITORY
 from hack.builders import gpu_node
 from hack.exporter import dcgm_card, dcgm_samples
@@ -39,7 +39,7 @@ def test_idle_times_follow_the_peaks(any_store):
         series.append((labels | {"__name__": "DCGM_FI_DEV_GPU_UTIL"}, old))
         series.append((labels | {"__name__": "DCGM_FI_DEV_GPU_UTIL_RATIO"}, loads[len(old) :]))
     any_store.backfill(series)
-    activity = ask(any_store, lambda client: read_history(client, ledger_of(gpu_node("a", 8)), now)).activity
+    activity = ask(any_store, lambda client: read_recent_use(client, ledger_of(gpu_node("a", 8)), now)).activity
 
     def hours(name):
         """Since it went idle and since it was last busy, and its longest pause."""
@@ -86,7 +86,7 @@ def test_a_fleet_that_mixes_both_spellings_of_dcgm_exporter_has_the_same_reading
 
     # A query for one node repeats its long name many times, and must still be short enough for every store.
     node, now = Node("ip-10-0-123-45.eu-central-1.compute.internal", ip="192.0.2.2", hostname="b"), int(time.time())
-    span = Span(now - 35, now - 35, 15)
+    span = QueryRange(now - 35, now - 35, 15)
     hosts = ask(any_store, lambda client: read_series(client, {node.name: node}, ["gpu"], span, (node, []))).hosts
     assert hosts[node.name, "gpu"]["0",][now - 35]["utilization"] == 0.4
 

@@ -11,11 +11,11 @@ import pytest
 from gputracker.ledger.readings import CardReading, NodeReading
 from gputracker.ledger.records import Node
 from gputracker.ledger.usage import busy_parts, holding_usage, holdings_with_usage
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.activity import read_activity
-from gputracker.telemetry.history import read_history
 from gputracker.telemetry.prometheus import Prometheus
-from gputracker.telemetry.series import Span, read_series
+from gputracker.telemetry.recent_use import read_recent_use
+from gputracker.telemetry.series import QueryRange, read_series
 from hack.builders import gpu_node, pod
 from hack.exporter import dcgm_card
 from hack.processes import Process, free_port, wait_for
@@ -27,7 +27,7 @@ from tests.telemetry.test_queries import MIB, readings, store
 
 def ask(server, question):
     async def asked():
-        async with Prometheus(Access(server.url)) as client:
+        async with Prometheus(PrometheusAccess(server.url)) as client:
             return await question(client)
 
     return asyncio.run(asked())
@@ -80,7 +80,7 @@ def test_host_readings_of_a_real_node_exporter_are_this_hosts(any_store, tmp_pat
             recording.add(text, moment, {"instance": f"192.0.2.2:{port}", "replica": replica})
     any_store.backfill(recording.taken())
     nodes, sections = {"b": Node("b", ip="192.0.2.2")}, ("cpu", "memory", "disk", "network")
-    hosts = ask(any_store, lambda client: read_series(client, nodes, sections, Span(at, at, 15))).hosts
+    hosts = ask(any_store, lambda client: read_series(client, nodes, sections, QueryRange(at, at, 15))).hosts
     cpu, ram = hosts["b", "cpu"][()][at], hosts["b", "memory"][()][at]
     assert (cpu["core_count"], ram["total"]) == (psutil.cpu_count(), memory.total)
     assert ram["free"] == pytest.approx(memory.available, abs=0.1 * memory.total)
@@ -139,7 +139,7 @@ def test_every_holder_of_a_shared_card_has_its_history_whoever_is_named(any_stor
         for turn, name in enumerate(("one", "two"))
     )
     ledger = ledger_of(*sliced(1, now - 26 * 3600))
-    found = ask(any_store, lambda client: read_history(client, ledger, now)).gpu_load
+    found = ask(any_store, lambda client: read_recent_use(client, ledger, now)).gpu_load
     assert {name: use.amount for (_, name), use in found.items()} == {"one": 0.01, "two": 0.01, "three": 0.01}
     assert {use.observed_seconds for use in found.values()} == {86400}
     idle = ask(any_store, lambda client: read_activity(client, ledger, now))

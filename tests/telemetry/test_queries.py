@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from gputracker.ledger.records import Node
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.current import current_readings
 from gputracker.telemetry.nodes import for_namespace
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
@@ -21,7 +21,7 @@ MIB = 2**20
 
 def readings(url, nodes=NODES, **files):
     async def read():
-        async with Prometheus(Access(url, **files)) as client:
+        async with Prometheus(PrometheusAccess(url, **files)) as client:
             return await current_readings(client, nodes, time.time())
 
     return asyncio.run(read())

@@ -10,15 +10,15 @@ import pytest
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.faults.signals import SIGNALS
 from gputracker.telemetry import host_queries
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.clusters import SeveralClustersError
 from gputracker.telemetry.current import current_readings
 from gputracker.telemetry.dcgm_names import DRIVER_LABELS, SERIAL_LABELS
-from gputracker.telemetry.history import read_history
 from gputracker.telemetry.nodes import for_all
 from gputracker.telemetry.prometheus import Prometheus
 from gputracker.telemetry.promql import narrowed, read_matchers
-from gputracker.telemetry.series import SECTIONS, Span, read_series
+from gputracker.telemetry.recent_use import read_recent_use
+from gputracker.telemetry.series import SECTIONS, QueryRange, read_series
 from hack.builders import gpu_node
 from hack.exporter import dcgm_card, dcgm_samples
 from hack.proxy import Proxy
@@ -64,10 +64,12 @@ def test_the_selector_reaches_every_series_of_every_query(prometheus):
             return await super()._ask(endpoint, form, **more)
 
     async def ask():
-        async with Spy(Access(prometheus.url, selector="site=x")) as client:
-            await read_history(client, ledger, now)
+        async with Spy(PrometheusAccess(prometheus.url, selector="site=x")) as client:
+            await read_recent_use(client, ledger, now)
             await current_readings(client, ledger.nodes, now, faulty={one.code: ["a"] for one in SIGNALS})
-            await read_series(client, ledger.nodes, SECTIONS, Span(now, now, 15), (ledger.nodes["a"], [("n", "p")]))
+            await read_series(
+                client, ledger.nodes, SECTIONS, QueryRange(now, now, 15), (ledger.nodes["a"], [("n", "p")])
+            )
 
     asyncio.run(ask())
     queries = [*asked, *map(for_all, host_queries.cluster_usage_queries("5m").values())]
@@ -138,7 +140,7 @@ def test_usage_is_the_same_under_a_pair(any_store):
     queries = host_queries.cluster_usage_queries("5m") | host_queries.host_queries()["cpu"]
 
     async def values(*names):
-        async with Prometheus(Access(any_store.url)) as client:
+        async with Prometheus(PrometheusAccess(any_store.url)) as client:
             return [(await client.instant(for_all(queries[name]), now))[0][1] for name in names]
 
     found = asyncio.run(values("cpu", "memory", "ingress", "network_capacity", "core_count", "usage_percent"))

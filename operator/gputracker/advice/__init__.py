@@ -1,1 +1,1 @@
-"""Answers drawn from the ledger by pure functions."""
+"""Recommendations, and the rules for what is safe to stop, resize or evict."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from prometheus_client.core import Metric
 
 from gputracker import __version__
-from gputracker.agent.host import Source
+from gputracker.agent.host import SampleSource
 from gputracker.agent.pod_resources import with_holders
 from gputracker.agent.samples import SERIES, Sample, SourceError
 
@@ -25,7 +25,7 @@ class _Attempt:
     problem: SourceError | None = field(default_factory=lambda: SourceError("timeout", "it does not answer"))
     done: threading.Event = field(default_factory=threading.Event)
 
-    def read(self, source: Source) -> None:
+    def read(self, source: SampleSource) -> None:
         try:
             for sample in source():
                 self.samples.append(sample)
@@ -38,7 +38,7 @@ class _Attempt:
 
 
 class AgentCollector:
-    def __init__(self, node: str, sources: Callable[[], Mapping[str, Source]], seconds: float) -> None:
+    def __init__(self, node: str, sources: Callable[[], Mapping[str, SampleSource]], seconds: float) -> None:
         self._node, self._sources, self._seconds = node, sources, seconds
         self._attempts: dict[str, _Attempt] = {}
         self._reported: dict[str, str | None] = {}

@@ -10,7 +10,7 @@ import psutil
 
 from gputracker.agent.samples import Sample
 
-Source = Callable[[], Iterator[Sample]]
+SampleSource = Callable[[], Iterator[Sample]]
 
 _CPU_MODES = ("user", "nice", "system", "idle", "iowait", "irq", "softirq", "steal")
 _CPU_SENSORS = ("coretemp", "k10temp", "cpu_thermal")
@@ -20,7 +20,7 @@ _NETWORK_COLUMNS = {"receive": 0, "transmit": 8}
 _POD_MOUNT = re.compile(r"/(var/lib/(kubelet|docker|containerd)|run|snap|proc|sys|dev)/")
 
 
-def host_sources(root: Path) -> dict[str, Source]:
+def host_sources(root: Path) -> dict[str, SampleSource]:
     psutil.PROCFS_PATH = str(root / "proc")
     return {
         "cpu": partial(_cpu, root),
@@ -30,9 +30,9 @@ def host_sources(root: Path) -> dict[str, Source]:
     }
 
 
-def disk_sources(root: Path) -> dict[str, Source]:
+def disk_sources(root: Path) -> dict[str, SampleSource]:
     """One reader for each file system, so that a dead mount holds up no other."""
-    found: dict[str, Source] = {}
+    found: dict[str, SampleSource] = {}
     for part in sorted(psutil.disk_partitions(), key=lambda part: len(part.mountpoint)):
         path = Path(part.mountpoint)
         if path.is_relative_to(root) and not _POD_MOUNT.match(seen := str("/" / path.relative_to(root))):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from gputracker.agent.host import Source
+from gputracker.agent.host import SampleSource
 from gputracker.agent.samples import Sample, SourceError
 from gputracker.agent.sysfs import first_text
 
@@ -14,7 +14,7 @@ _TOOLKIT_READY = "run/nvidia/validations/toolkit-ready"
 
 
 class NvidiaHost:
-    def __init__(self, nvml: Source, root: Path, driver_came: Callable[[], None]) -> None:
+    def __init__(self, nvml: SampleSource, root: Path, driver_came: Callable[[], None]) -> None:
         """`driver_came` is called when cards cannot be read, and the host has got a driver since we started."""
         self._nvml, self._root, self._driver_came = nvml, root, driver_came
         self._at_start = self._software()

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 
 from gputracker.agent.amdgpu import amd_cards
 from gputracker.agent.collector import AgentCollector
-from gputracker.agent.host import Source, disk_sources, host_sources
+from gputracker.agent.host import SampleSource, disk_sources, host_sources
 from gputracker.agent.nvidia_host import NvidiaHost
 from gputracker.agent.nvml import IXML_LIBRARY, Nvml
 from gputracker.agent.pod_resources import held_devices
@@ -34,7 +34,7 @@ def serve(
             log.warning("exiting, so that the next container is given the driver that the host now has")
             stop.set()
 
-    fixed: dict[str, Source] = {
+    fixed: dict[str, SampleSource] = {
         "nvidia": NvidiaHost(Nvml("nvidia", None, seconds), root, driver_came),
         "iluvatar": Nvml("iluvatar", IXML_LIBRARY, seconds),
         "pod_resources": partial(held_devices, socket or root / _KUBELET_SOCKET, root / "sys", seconds),

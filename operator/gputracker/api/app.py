@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from importlib import resources
@@ -28,7 +29,9 @@ from gputracker.api.routes import (
     viewer,
 )
 from gputracker.api.service import Service
+from gputracker.api.typed_replies import add_reply_schemas
 from gputracker.ledger.errors import UserError
+from gputracker.resources.base import Json
 
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _PAGE_HEADERS = {
@@ -53,20 +56,17 @@ def build_app(service: Service) -> FastAPI:
     app.add_middleware(Gate, congested=service.congested, clock=service.clock)
     answer_errors(app)
     app.add_api_route("/healthz", _alive, include_in_schema=False)
-    for module in (
-        nodes,
-        fleet,
-        fleet_node,
-        holdings,
-        viewer,
-        gpus,
-        node_metrics,
-        quotas,
-        usage,
-        recommendations,
-        books,
-    ):
+    modules = (nodes, fleet, fleet_node, holdings, viewer, gpus, node_metrics, quotas, usage, recommendations, books)
+    for module in modules:
         app.include_router(module.router)
+
+    @functools.cache
+    def openapi_document() -> Json:
+        document = FastAPI.openapi(app)
+        add_reply_schemas(document, (module.router for module in modules))
+        return document
+
+    app.openapi = openapi_document  # type: ignore[method-assign]
     for file in (resources.files("gputracker.api") / "page").iterdir():
         path = "/" if file.name == "index.html" else f"/{file.name}"
         app.add_api_route(path, _served(file), include_in_schema=False)

@@ -14,6 +14,9 @@ from cachetools import TTLCache
 from fastapi import Depends, Request
 from fastapi.security import HTTPBearer
 
+from gputracker.answers.answer import Viewer
+from gputracker.answers.filters import Filter
+from gputracker.answers.snapshot import Snapshot
 from gputracker.api.drain.state import DrainState
 from gputracker.api.errors import RestError, not_found
 from gputracker.api.gate import NO_TOKEN
@@ -80,6 +83,19 @@ class Caller:
         if problem := self.service.cache.freshness.problem:
             raise RestError(503, f"The ledger is not current: {problem}")
         return self.service.cache.snapshot()
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.ledger(), self.service.clock.now(), self.service.cache.pools_by_node())
+
+    async def viewer(self, namespaces: Callable[[], Iterable[str]]) -> Viewer:
+        """Unless the caller may list all pods, `namespaces` gives those for which the right is checked."""
+        return Viewer(await self.can("list", kinds.NODE), await self.pod_namespaces(namespaces))
+
+    async def require_pods(self, wanted: Filter) -> Viewer:
+        """Refuses a caller who may list the pods neither of all namespaces nor of the one that the filter names."""
+        namespace = wanted.value("namespace") or ""
+        await self.require("list", kinds.POD, namespace)
+        return await self.viewer(lambda: [namespace])
 
     @property
     def prometheus(self) -> Prometheus:

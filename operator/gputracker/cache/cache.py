@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from gputracker.ledger.account import Holding, NodeAccount
 from gputracker.ledger.accounting import account_for, cards_alone, uncounted
 from gputracker.ledger.checkpoint import Checkpoint
 from gputracker.ledger.facts import Origin
-from gputracker.ledger.faults.fault import Memory
+from gputracker.ledger.faults.fault import FaultRecords
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.readings import NodeReading, TelemetryProblem
 from gputracker.ledger.records import Node, Pod, RegisteredGPU
@@ -94,7 +94,7 @@ class Cache:
 
     def _hangs_on_readings(self, node: str, reading: NodeReading) -> bool:
         """Whether a fault may begin or end by the time of a sample alone."""
-        memory = state.account.memory if (state := self._states.get(node)) else Memory()
+        memory = state.account.memory if (state := self._states.get(node)) else FaultRecords()
         waits = any(one.end is None for one in memory.faults) or any(one.until is None for one in memory.spent)
         return waits or any(card.signs for card in reading.cards.values())
 
@@ -168,6 +168,10 @@ class Cache:
     async def pool(self, name: str) -> PoolSnapshot | None:
         await self.catch_up()
         return self._pools.snapshot(name)
+
+    def pools_by_node(self) -> Mapping[str, Sequence[str]]:
+        self._count_outdated()
+        return self._pools.by_node()
 
     def pool_names(self) -> list[str]:
         return self._pools.names()

@@ -13,7 +13,7 @@ from gputracker.clock import Clock
 from gputracker.cluster.decode.wire import unix_time
 from gputracker.ledger import vendors
 from gputracker.ledger.account import Holding, NodeAccount
-from gputracker.ledger.facts import Ending, Fact, HoldingFact, NodeFact, Page, holding_fact, node_fact
+from gputracker.ledger.facts import Ending, Fact, FactScrape, HoldingFact, NodeFact, holding_fact, node_fact
 from gputracker.ledger.records import Pod
 
 # These bound the series: see docs/operations.md.
@@ -47,7 +47,7 @@ class Journal:
         cache.subscribe_to_endings(self)
         cache.freshness.subscribe(self._freshness_changed)
 
-    def page(self) -> Page | None:
+    def page(self) -> FactScrape | None:
         """None if it cannot be whole. The sampled series then stand in for it."""
         self._cache.snapshot()
         now = self._clock.now()
@@ -56,7 +56,7 @@ class Journal:
         if self._since is None or len(running) > MOST_RUNNING:
             return None
         ended = [(fact, until) for fact, (until, _) in self._ended.items()]
-        return Page(self._since, int(now), running, list(self._nodes.values()), ended, self._faults.lasting())
+        return FactScrape(self._since, int(now), running, list(self._nodes.values()), ended, self._faults.lasting())
 
     def wanted_since(self) -> float | None:
         return max(self._last_fresh, self._clock.now() - CATCH_UP_SECONDS) - 60 if self._since is None else None

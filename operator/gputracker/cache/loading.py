@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from gputracker.cache.cache import Cache
-from gputracker.cache.second_hand import with_others
+from gputracker.cache.holdings_from_gpu_nodes import with_others
 from gputracker.cluster.client import ApiError, Client
 from gputracker.cluster.decode.custom import node_spec
 from gputracker.cluster.decode.tables import ALL, TableKind, table_kind
 from gputracker.cluster.decode.wire import UNREADABLE
-from gputracker.cluster.dumps.documents import Found, known_kind, objects_in
+from gputracker.cluster.dumps.documents import Document, known_kind, objects_in
 from gputracker.cluster.dumps.dump_time import DumpTime
 from gputracker.cluster.listing import list_into
 from gputracker.ledger.errors import UserError
@@ -143,7 +143,7 @@ def load_dumps(
 
 
 def load_objects(
-    files: Sequence[tuple[str, Iterable[Found]]], cache: Cache, progress: Progress, tables: Sequence[TableKind]
+    files: Sequence[tuple[str, Iterable[Document]]], cache: Cache, progress: Progress, tables: Sequence[TableKind]
 ) -> Loaded:
     seen: set[kinds.Kind] = set()
     counted = {kind.name: kind for kind in _KINDS}

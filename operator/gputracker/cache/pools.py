@@ -60,6 +60,13 @@ class Pools:
     def names(self) -> list[str]:
         return list(self._pools)
 
+    def by_node(self) -> dict[str, list[str]]:
+        pools_of: dict[str, list[str]] = {}
+        for name in sorted(self._pools):
+            for node in self._pools[name].members:
+                pools_of.setdefault(node, []).append(name)
+        return pools_of
+
     def snapshot(self, name: str) -> PoolSnapshot | None:
         if (pool := self._pools.get(name)) is None:
             return None

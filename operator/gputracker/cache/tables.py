@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from gputracker.cluster.decode.tables import Reader
+from gputracker.cluster.decode.tables import RecordReader
 from gputracker.cluster.decode.wire import UNREADABLE, Key, Raw, identify
 from gputracker.ledger.tables import Gap
 
 
 class TableStore:
-    def __init__(self, read: Reader, changed: Callable[[Key, Any], None]) -> None:
+    def __init__(self, read: RecordReader, changed: Callable[[Key, Any], None]) -> None:
         """`changed` is called with the key and the new record, or None."""
         self._read, self._changed = read, changed
         self._records: dict[Key, Any] = {}

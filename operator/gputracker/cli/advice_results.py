@@ -1,21 +1,21 @@
 """What `advise` prints."""
 
-from gputracker.advice.recommendations.advise import advise, chosen
-from gputracker.advice.waiting.gaps import unseen_waits
+from gputracker.advice.advise import advise, chosen
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
 from gputracker.cli.sources import Source, ask
 from gputracker.cli.text import Figure
-from gputracker.ledger.history import History
+from gputracker.ledger.recent_use import RecentUse
 from gputracker.resources.base import Json
-from gputracker.telemetry.history import read_history
+from gputracker.scheduling.waiting.gaps import unseen_waits
+from gputracker.telemetry.recent_use import read_recent_use
 
 
 def advise_result(source: Source, view: View, namespace: str | None, resource: str | None, kind: str | None) -> Result:
     ledger, access, now = source.ledger, source.access, source.now()
-    history = History()
+    history = RecentUse()
     if access.url:
-        history = ask(access, lambda prometheus: read_history(prometheus, ledger, now))
+        history = ask(access, lambda prometheus: read_recent_use(prometheus, ledger, now))
     found = [
         one.to_json(ledger.settings.currency) for one in chosen(advise(ledger, history, now), namespace, resource, kind)
     ]

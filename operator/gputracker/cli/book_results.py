@@ -6,20 +6,20 @@ from dataclasses import replace
 from datetime import datetime, tzinfo
 from typing import cast
 
-from gputracker.advice.books.books import Books, amount, books_of
-from gputracker.advice.books.jobs import Filter, jobs
-from gputracker.advice.books.report import Question, Report
-from gputracker.advice.books.sums import UNHELD, Json
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
 from gputracker.cli.sources import ask
 from gputracker.cli.text import Figure, age
+from gputracker.history.books import Books, amount, books_of
+from gputracker.history.jobs import Filter, jobs
+from gputracker.history.report import Question, Report
+from gputracker.history.sums import UNHELD, Json
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.periods import Period
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.settings import Settings
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.past import Wanted, read_past
 
 _OF_ROW = {
@@ -40,7 +40,12 @@ _OF_USE = ("GPU-HOURS", "LOAD", "PEAK", "COST")
 
 
 def report_result(
-    access: Access, period: Period, question: Question, namespace: str | None, config: Settings | None, view: View
+    access: PrometheusAccess,
+    period: Period,
+    question: Question,
+    namespace: str | None,
+    config: Settings | None,
+    view: View,
 ) -> Result:
     books = _books(access, period, Wanted(question.gauge_labels, namespace=namespace))
     report = Report(books, question, namespace, with_balance=True)
@@ -68,7 +73,9 @@ def _balance(found: Json, namespace: str | None) -> list[Result]:
     return [Result(dict, ("ALL NAMESPACES" if namespace else "BALANCE", *(part.upper() for part in parts)), rows)]
 
 
-def jobs_result(access: Access, period: Period, wanted: Filter, config: Settings | None, view: View) -> Result:
+def jobs_result(
+    access: PrometheusAccess, period: Period, wanted: Filter, config: Settings | None, view: View
+) -> Result:
     books = _books(access, period, Wanted(with_memory=True, with_faults=True, namespace=wanted.namespace))
     found = jobs(books, wanted, config.currency if config else None)
     found["notes"] += _config_notes(config)
@@ -141,7 +148,7 @@ def strictly(result: Result) -> Result:
     return replace(result, status=3) if lacking or found["covered_hours"] is None else result
 
 
-def _books(access: Access, period: Period, wanted: Wanted) -> list[Books]:
+def _books(access: PrometheusAccess, period: Period, wanted: Wanted) -> list[Books]:
     if not access.url:
         raise UserError("history is in Prometheus: add --prometheus-url, of one that scrapes the operator")
     period, pasts = ask(access, lambda prometheus: read_past(prometheus, period, wanted, time.time()))
@@ -157,7 +164,7 @@ def _config_notes(config: Settings | None) -> list[str]:
     ]
 
 
-def _notes(found: Json, books: Sequence[Books], access: Access) -> list[str]:
+def _notes(found: Json, books: Sequence[Books], access: PrometheusAccess) -> list[str]:
     zone = books[0].period.zone
     start, end = (datetime.fromisoformat(found[key]).astimezone(zone).isoformat() for key in ("start", "end"))
     notes = [f"GPU-hours from {start} to {end}; cost in {found['currency']}.".replace("+00:00", "Z"), *found["notes"]]

@@ -25,7 +25,7 @@ from gputracker.cluster.dumps.dump_time import DumpTime
 from gputracker.cluster.kubeconfig import context_names
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.settings import Settings
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.promql import literal
 
 _Answer = TypeVar("_Answer")
@@ -111,7 +111,7 @@ class Clusters:
 
 def load(
     where: Where,
-    access: Access | None = None,
+    access: PrometheusAccess | None = None,
     *,
     tables: Sequence[TableKind] = OF_OWNERS,
     scope: Callable[[str], str] = str,
@@ -142,7 +142,7 @@ def load(
         )
     for name, (loaded, namespace) in loads.items():
         own = _of_cluster(access, where.cluster_label, name) if access and clusters.several else access
-        clusters.sources[name] = source_of(loaded, namespace, own or Access(), with_readings=with_readings)
+        clusters.sources[name] = source_of(loaded, namespace, own or PrometheusAccess(), with_readings=with_readings)
     return clusters
 
 
@@ -164,7 +164,7 @@ def _contexts(where: Where) -> list[str]:
     return list(dict.fromkeys(where.contexts or [os.environ.get("GPUTRACKER_CONTEXT", "")]))
 
 
-def _of_cluster(access: Access, label: str | None, name: str) -> Access:
+def _of_cluster(access: PrometheusAccess, label: str | None, name: str) -> PrometheusAccess:
     others = (access.selector or "").strip().strip("{}").strip(" ,")
     return replace(access, selector=",".join(filter(None, (others, f"{label}={literal(name)}"))))
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from gputracker.cluster.dumps.documents import Found, objects_in, utf8
-from gputracker.cluster.dumps.repeated_keys import Key, refuse_repeated_keys, repeated_key_error
+from gputracker.cluster.dumps.documents import Document, objects_in, utf8
+from gputracker.cluster.dumps.repeated_keys import LocatedKey, refuse_repeated_keys, repeated_key_error
 from gputracker.ledger.errors import UserError
 from gputracker.resources.base import Json
 
@@ -20,13 +20,13 @@ class _Block(NamedTuple):
     """One occurrence of a top-level key."""
 
     key: str
-    document: Found
+    document: Document
     # How many list items earlier blocks of this key have.
     offset: int
 
     @property
-    def located_key(self) -> Key:
-        return Key(self.key, self.document.line([self.key]))
+    def located_key(self) -> LocatedKey:
+        return LocatedKey(self.key, self.document.line([self.key]))
 
 
 class ConfigText:
@@ -62,7 +62,7 @@ class ConfigText:
         """The file, line and field, with which an error begins."""
         return f"{self._name}, line {self.line(field)}: {'.'.join(map(str, field))}"
 
-    def _add(self, key: str, value: object, document: Found) -> None:
+    def _add(self, key: str, value: object, document: Document) -> None:
         blocks, earlier = self._blocks.setdefault(_normalize(key), []), self.values.get(key)
         if blocks and isinstance(earlier, list) and isinstance(value, list):
             # Our own messages offer rows such as `ignore: [...]` to paste, and joining those loses nothing.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gputracker.cli.sources import opened, shown_name
 from gputracker.cluster.decode.wire import UNREADABLE, identify
-from gputracker.cluster.dumps.documents import Found, known_kind, objects_in
+from gputracker.cluster.dumps.documents import Document, known_kind, objects_in
 from gputracker.ledger.phrases import listed
 
 _NAMED = re.compile(r"([^=/\s]+)=(.+)")
@@ -16,7 +16,7 @@ _NAMED = re.compile(r"([^=/\s]+)=(.+)")
 
 @dataclass
 class Dumps:
-    files: list[tuple[str, Iterable[Found]]] = field(default_factory=list)
+    files: list[tuple[str, Iterable[Document]]] = field(default_factory=list)
     # Each node's UID, or its name where a dump was written by hand.
     nodes: set[str] = field(default_factory=set)
     # By kind, namespace and name: the UID of each node and pod.
@@ -67,7 +67,7 @@ def _home_of(one: Dumps, clusters: list[Dumps]) -> Dumps:
     return clusters[-1]
 
 
-def _read(name: str, objects: Iterable[Found], files: int) -> Dumps:
+def _read(name: str, objects: Iterable[Document], files: int) -> Dumps:
     found = Dumps([(name, objects if files == 1 else list(objects))])
     for one in found.files[0][1] if files > 1 else ():
         if (kind := known_kind(one.kind, ("Node", "Pod"))) not in ("Node", "Pod"):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import tzinfo
 
-from gputracker.advice.books.sums import Json
 from gputracker.cli.book_results import local_time, shown_figure
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
 from gputracker.cli.text import Figure, age
+from gputracker.history.sums import Json
 from gputracker.ledger.faults.fault import RECOVERED
 from gputracker.ledger.faults.signals import signal
 from gputracker.ledger.phrases import listed

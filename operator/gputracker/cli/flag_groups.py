@@ -8,9 +8,10 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from gputracker.answers.filters import Filter
 from gputracker.cli.options import Config, Format, Kubeconfig, View, Where, flag
 from gputracker.cli.result import Result
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 
 _Result = TypeVar("_Result")
 _Command = Callable[..., _Result]
@@ -53,14 +54,43 @@ _OF_VIEW = {
     "watch": Annotated[bool, flag("watch", "Print again whenever the answer changes.", "-w")],
     "all_namespaces": Annotated[bool, flag("all-namespaces", "The default; it outweighs --namespace.", "-A")],
 }
+_OF_FILTER = {
+    "namespace": Annotated[str | None, flag("namespace", "Only this namespace.", "-n")],
+    "job": Annotated[
+        str | None,
+        typer.Option(
+            "--job",
+            "--workload",
+            envvar=["GPUTRACKER_JOB", "GPUTRACKER_WORKLOAD"],
+            help="Only this job: NAME or KIND/NAME. * matches any text.",
+        ),
+    ],
+    "pod": Annotated[str | None, flag("pod", "Only this pod. * matches any text.")],
+    "person": Annotated[
+        str | None,
+        typer.Option(
+            "--person", "--user", "-u", envvar=["GPUTRACKER_PERSON", "GPUTRACKER_USER"], help="Only this person's pods."
+        ),
+    ],
+    "queue": Annotated[str | None, flag("queue", "Only this queue.")],
+    "node": Annotated[list[str] | None, flag("node", "Only this node. May be repeated.")],
+    "model": Annotated[str | None, flag("model", "Only this GPU model, such as A100.")],
+    "pool": Annotated[str | None, flag("pool", "Only the nodes of this GPUTracker.")],
+    "state": Annotated[str | None, flag("state", "Only rows in this state, such as idle, Cordoned or Queued.")],
+    "search": Annotated[str | None, flag("search", "Words that must all occur in a row, as in the web page's search.")],
+}
+
+
+def with_filter(command: _Command[_Result]) -> _Command[_Result]:
+    return _with_group(command, "wanted", Filter.of, _OF_FILTER)
 
 
 def with_prometheus(command: _Command[_Result]) -> _Command[_Result]:
-    return _with_group(command, "access", Access(), _OF_PROMETHEUS)
+    return _with_group(command, "access", PrometheusAccess, _OF_PROMETHEUS)
 
 
 def with_clusters(command: _Command[_Result]) -> _Command[_Result]:
-    return _with_group(command, "where", Where(), _OF_CLUSTERS)
+    return _with_group(command, "where", Where, _OF_CLUSTERS)
 
 
 def printed(command: Callable[..., Result]) -> Callable[..., int]:
@@ -70,24 +100,28 @@ def printed(command: Callable[..., Result]) -> Callable[..., int]:
     def run(view: View, **arguments: Any) -> int:
         from gputracker.cli.showing import show
 
+        if view.all_namespaces and "wanted" in arguments:
+            arguments["wanted"] = arguments["wanted"].without("namespace")
         if view.all_namespaces and "namespace" in arguments:
             arguments["namespace"] = None
         return show(lambda: command(view=view, **arguments), view)
 
-    return _with_group(run, "view", View(), _OF_VIEW)
+    return _with_group(run, "view", View, _OF_VIEW)
 
 
-def _with_group(command: _Command[_Result], name: str, usual: Any, flags: Mapping[str, Any]) -> _Command[_Result]:
-    """The flags take the place of the argument `name`, which gets a dataclass like `usual`."""
+def _with_group(
+    command: _Command[_Result], name: str, make: Callable[..., object], flags: Mapping[str, Any]
+) -> _Command[_Result]:
+    """The flags take the place of the argument `name`, which gets what `make` returns for their values."""
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> _Result:
         given = {field: value for field in flags if (value := arguments.pop(f"{name}_{field}"))}
-        return command(**{name: type(usual)(**given)}, **arguments)
+        return command(**{name: make(**given)}, **arguments)
 
     own = [one for one in inspect.signature(command).parameters.values() if one.name != name]
     for field, kind in flags.items():
-        default = value if isinstance(value := getattr(usual, field), bool | Format) else None
+        default = value if isinstance(value := getattr(make(), field, None), bool | Format) else None
         own.append(
             inspect.Parameter(f"{name}_{field}", inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
         )

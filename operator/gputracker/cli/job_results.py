@@ -5,24 +5,23 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
-from gputracker.advice.scheduling.doubts import Doubt
-from gputracker.advice.scheduling.fit import Fit, fit
-from gputracker.advice.scheduling.whole_cards import fit_whole_cards
-from gputracker.advice.waiting.gaps import unseen_waits
-from gputracker.advice.waiting.pending import pending
-from gputracker.advice.waiting.rows import Waiting, by_job
-from gputracker.advice.words import sentences
 from gputracker.cli.clusters import INCOMPLETE, Clusters
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
 from gputracker.cli.sources import NotHereError, Source
 from gputracker.cli.text import age
 from gputracker.cluster.dumps.manifests import Manifest
-from gputracker.ledger.phrases import listed
+from gputracker.ledger.phrases import listed, sentences
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.prices import is_model
 from gputracker.resources import kinds
 from gputracker.resources.conditions import some
+from gputracker.scheduling.doubts import Doubt
+from gputracker.scheduling.fit import Fit, fit
+from gputracker.scheduling.waiting.gaps import unseen_waits
+from gputracker.scheduling.waiting.pending import pending
+from gputracker.scheduling.waiting.rows import Waiting, by_job
+from gputracker.scheduling.whole_cards import fit_whole_cards
 
 _CSV = ("namespace", "name", "reason", "message", "kind", "workload", "gpus", "since", "queue", "ahead", "freeAt")
 _BEST_FIRST = ("yes", "unknown", "no")

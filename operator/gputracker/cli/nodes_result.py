@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gputracker.advice.draining import Drain, drains
+from gputracker.advice.draining import DrainVerdict, drains
 from gputracker.cli.node_columns import free_columns, node_notes, percent
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
@@ -83,7 +83,9 @@ def _cells(account: NodeAccount, ledger: Ledger, fleet: Totals, view: View) -> d
     return cells | {name: cell(own) if known else None for name, cell in last.items()}
 
 
-def _wide(account: NodeAccount, source: Source, pools: Mapping[str, list[str]], drain: Drain | None) -> dict[str, Cell]:
+def _wide(
+    account: NodeAccount, source: Source, pools: Mapping[str, list[str]], drain: DrainVerdict | None
+) -> dict[str, Cell]:
     return {
         "DRIVER": source.driver(account),
         "CUDA": cuda_of(account, source.ledger.readings.get(account.node.name)),

@@ -68,10 +68,10 @@ class Where:
 Kubeconfig = Annotated[str | None, flag("kubeconfig", "Default: $KUBECONFIG, else ~/.kube/config.", metavar="PATH")]
 Context = Annotated[str | None, flag("context", "The kubeconfig's context to use.")]
 Config = Annotated[Path | None, flag("config", "YAML with catalog rows, resources, prices and ratios.")]
-Namespace = Annotated[str | None, flag("namespace", "Only this namespace.", "-n")]
-Selector = Annotated[str | None, flag("selector", "Only nodes with these labels.", "-l")]
-Model = Annotated[str | None, flag("model", "Only cards of this model, such as A100.")]
-Period = Annotated[
+NamespaceFlag = Annotated[str | None, flag("namespace", "Only this namespace.", "-n")]
+SelectorFlag = Annotated[str | None, flag("selector", "Only nodes with these labels.", "-l")]
+ModelFlag = Annotated[str | None, flag("model", "Only cards of this model, such as A100.")]
+PeriodFlag = Annotated[
     str | None, flag("period", "Such as 24h, 2026-11, last-month, this-month or yesterday. Default: 7d.")
 ]
 Start = Annotated[str | None, flag("start", "Where the period starts: a date, or a time in ISO 8601.")]

@@ -10,33 +10,33 @@ from gputracker.cli import options as o
 from gputracker.cli.flag_groups import printed, with_clusters, with_prometheus
 from gputracker.cli.options import View, Where, flag, tidy
 from gputracker.cli.result import Result
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 
 
 @with_prometheus
 @printed
 def report(
     view: View,
-    access: Access,
+    access: PrometheusAccess,
     by: Annotated[
         str,
         flag(
             "by", "namespace, workload, user, queue, node, model, cluster, day or label:NAME; or several, as user,day."
         ),
     ] = "namespace",
-    period: o.Period = None,
+    period: o.PeriodFlag = None,
     start: o.Start = None,
     end: o.End = None,
     timezone: o.Timezone = None,
     share: Annotated[bool, flag("share-unheld", "Share what nobody held among those who did.")] = False,
     strict: o.Strict = False,
-    namespace: o.Namespace = None,
+    namespace: o.NamespaceFlag = None,
     config: o.Config = None,
 ) -> Result:
     """GPU-hours and cost over a period, and their balance with what the nodes had."""
-    from gputracker.advice.books.report import Question
     from gputracker.cli.book_results import report_result, strictly
     from gputracker.cli.config_file import read_settings
+    from gputracker.history.report import Question
     from gputracker.ledger.periods import read_period
 
     question, when = Question.of(by, share=share), read_period(period, start, end, timezone, time.time())
@@ -48,23 +48,23 @@ def report(
 @printed
 def jobs(
     view: View,
-    access: Access,
+    access: PrometheusAccess,
     name: Annotated[
         str | None, typer.Argument(help="Only this job, with its pods: NAME or KIND/NAME; * is any text.")
     ] = None,
     user: Annotated[str | None, flag("user", "Only this person's.", "-u")] = None,
-    period: o.Period = None,
+    period: o.PeriodFlag = None,
     start: o.Start = None,
     end: o.End = None,
     timezone: o.Timezone = None,
     strict: o.Strict = False,
-    namespace: o.Namespace = None,
+    namespace: o.NamespaceFlag = None,
     config: o.Config = None,
 ) -> Result:
     """Each job that held cards, running or gone: its wait, its end, its use and its cost."""
-    from gputracker.advice.books.jobs import Filter
     from gputracker.cli.book_results import jobs_result, strictly
     from gputracker.cli.config_file import read_settings
+    from gputracker.history.jobs import Filter
     from gputracker.ledger.periods import read_period
 
     when = read_period(period, start, end, timezone, time.time())
@@ -79,21 +79,21 @@ def jobs(
 def faults(
     view: View,
     where: Where,
-    access: Access,
+    access: PrometheusAccess,
     node: Annotated[str | None, typer.Argument(help="Only this node, with what a vendor asks for in a return.")] = None,
     by: Annotated[str | None, flag("by", "Only the figures, by node, card or model.")] = None,
-    period: o.Period = None,
+    period: o.PeriodFlag = None,
     start: o.Start = None,
     end: o.End = None,
     timezone: o.Timezone = None,
     strict: o.Strict = False,
 ) -> Result:
     """What is broken and what was, who was hit, and which nodes keep failing."""
-    from gputracker.advice.books.faults import FaultQuestion, recorded_faults, told_faults
     from gputracker.cli.book_results import strictly
     from gputracker.cli.clusters import Clusters, load
     from gputracker.cli.fault_results import faults_result
     from gputracker.cli.sources import ask, without_memory
+    from gputracker.history.faults import FaultQuestion, recorded_faults, told_faults
     from gputracker.ledger.periods import read_period
     from gputracker.telemetry.past import FAULTS, read_past
 

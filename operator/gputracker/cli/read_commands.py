@@ -12,7 +12,7 @@ from gputracker.cli.flag_groups import printed, with_clusters, with_prometheus
 from gputracker.cli.options import View, Where, flag, tidy
 from gputracker.cli.result import Result
 from gputracker.ledger.errors import UserError
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 
 if TYPE_CHECKING:
     from gputracker.cli.sources import Source
@@ -45,8 +45,8 @@ def status(
     where: Where,
     # It has no variable: GPUTRACKER_BY may be set for `who` or `report`.
     by: Annotated[Grouping, typer.Option(help="What a row is.", case_sensitive=False)] = Grouping.MODEL,
-    selector: o.Selector = None,
-    model: o.Model = None,
+    selector: o.SelectorFlag = None,
+    model: o.ModelFlag = None,
 ) -> Result:
     """Cards by model, driver or pool: how many there are, are held and are free."""
     from gputracker.cli.clusters import load
@@ -62,11 +62,11 @@ def status(
 def nodes(
     view: View,
     where: Where,
-    access: Access,
+    access: PrometheusAccess,
     names: Annotated[list[str] | None, typer.Argument(help="Only these nodes.")] = None,
     drainable: Annotated[bool, flag("drainable", "Only nodes that can be drained now with no work lost.")] = False,
-    selector: o.Selector = None,
-    model: o.Model = None,
+    selector: o.SelectorFlag = None,
+    model: o.ModelFlag = None,
 ) -> Result:
     """Every node that has cards; as JSON or YAML, its GPUNode. -o wide adds driver, CUDA, pool, zone and drain."""
     from gputracker.cli.clusters import load
@@ -88,13 +88,13 @@ def nodes(
 def who(
     view: View,
     where: Where,
-    access: Access,
+    access: PrometheusAccess,
     by: Annotated[str, flag("by", "namespace, workload, pod, user or label:NAME.")] = "workload",
-    namespace: o.Namespace = None,
+    namespace: o.NamespaceFlag = None,
     workload: Annotated[str | None, flag("workload", "Only this workload: NAME or KIND/NAME.")] = None,
     node: Annotated[list[str] | None, flag("node", "Only on this node. May be repeated.")] = None,
-    selector: o.Selector = None,
-    model: o.Model = None,
+    selector: o.SelectorFlag = None,
+    model: o.ModelFlag = None,
 ) -> Result:
     """Who holds the cards, and since when."""
     from gputracker.cli.clusters import load
@@ -117,7 +117,7 @@ def pending(
     view: View,
     where: Where,
     name: Annotated[str | None, typer.Argument(help="Only this job or pod: NAME or KIND/NAME.")] = None,
-    namespace: o.Namespace = None,
+    namespace: o.NamespaceFlag = None,
 ) -> Result:
     """Why each job that wants cards waits, and what would change that."""
     from gputracker.cli.clusters import load
@@ -143,7 +143,7 @@ def fit(
     replicas: Annotated[int | None, flag("replicas", "Default: the manifest's, or 1.", min=1, max=2**31 - 1)] = None,
     namespace: Annotated[str | None, flag("namespace", "For a manifest that names none.", "-n")] = None,
     strict: Annotated[bool, flag("strict", "Exit 3 if the verdict is unknown.")] = False,
-    model: o.Model = None,
+    model: o.ModelFlag = None,
 ) -> Result:
     """Whether a job could start now, and where. Exits 1 if something is known to stop it, else 0."""
     from gputracker.cli.clusters import load
@@ -182,12 +182,12 @@ def fit(
 def advise(
     view: View,
     where: Where,
-    access: Access,
+    access: PrometheusAccess,
     kind: Annotated[AdviceType | None, flag("type", "Only this kind of advice.", case_sensitive=False)] = None,
     resource: Annotated[
         AdviceResource | None, flag("resource", "Only about this resource.", case_sensitive=False)
     ] = None,
-    namespace: o.Namespace = None,
+    namespace: o.NamespaceFlag = None,
 ) -> Result:
     """What is wasted, and what to do about it. It changes nothing."""
     from gputracker.cli.advice_results import advise_result

@@ -9,19 +9,19 @@ from typing import Annotated
 from gputracker.cli import options as o
 from gputracker.cli.flag_groups import with_prometheus
 from gputracker.cli.options import LogLevel, flag
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 
 _PORT = {"min": 0, "max": 65535}
 _EVERY_ADDRESS = "::"
 
 
-class Provisioner(enum.StrEnum):
+class ProvisionerChoice(enum.StrEnum):
     KARPENTER = "karpenter"
 
 
 @with_prometheus
 def run(
-    access: Access,
+    access: PrometheusAccess,
     namespace: Annotated[
         str | None, flag("namespace", "For GPU objects and the Lease. Default: our own.", "-n")
     ] = None,
@@ -32,7 +32,7 @@ def run(
     legacy_tracker: Annotated[bool, flag("legacy-tracker", "Keep the old operator's habits.")] = False,
     no_gpu_objects: Annotated[bool, flag("no-gpu-objects", "Make no GPU objects, and delete those made.")] = False,
     provisioner: Annotated[
-        Provisioner | None, flag("provisioner", "Gets machines for GPUNodes.", case_sensitive=False)
+        ProvisionerChoice | None, flag("provisioner", "Gets machines for GPUNodes.", case_sensitive=False)
     ] = None,
     api_port: Annotated[int | None, flag("api-port", "Serve the REST API and the web page.", **_PORT)] = None,
     api_host: Annotated[

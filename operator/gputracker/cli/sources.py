@@ -12,16 +12,16 @@ from typing import BinaryIO, TypeVar
 from gputracker.cache.loading import Loaded
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.errors import UserError
-from gputracker.ledger.history import Activity
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.node_facts import driver_of
 from gputracker.ledger.phrases import timestamp
 from gputracker.ledger.prices import is_model
+from gputracker.ledger.recent_use import Activity
 from gputracker.ledger.records import PodKey
 from gputracker.ledger.selectors import SelectorError, matches, parse_selector
 from gputracker.resources import kinds
 from gputracker.resources.conditions import some
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.activity import read_activity
 from gputracker.telemetry.current import current_readings
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
@@ -34,7 +34,7 @@ class NotHereError(UserError):
     """The model that was asked about is not in this cluster. Another may have it."""
 
 
-def ask(access: Access, question: Callable[[Prometheus], Awaitable[_Value]]) -> _Value:
+def ask(access: PrometheusAccess, question: Callable[[Prometheus], Awaitable[_Value]]) -> _Value:
     async def asked() -> _Value:
         async with Prometheus(access) as prometheus:
             return await question(prometheus)
@@ -50,7 +50,7 @@ class Source:
     # The context's, for a manifest that names none.
     namespace: str
     # With the selector for this cluster.
-    access: Access
+    access: PrometheusAccess
     activity: Mapping[PodKey, Activity] = field(default_factory=dict)
 
     def now(self) -> float:
@@ -122,7 +122,7 @@ class Source:
         return replace(self, ledger=ledger, notes=self.notes + notes)
 
 
-def source_of(loaded: Loaded, namespace: str, access: Access, *, with_readings: bool) -> Source:
+def source_of(loaded: Loaded, namespace: str, access: PrometheusAccess, *, with_readings: bool) -> Source:
     cache, now, notes = loaded.cache, time.time(), []
 
     async def read(prometheus: Prometheus) -> None:

@@ -12,11 +12,11 @@ from gputracker.cli.text import Figure, age
 from gputracker.ledger.account import Holding, total_of
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.grouping import LABEL, groups_in
-from gputracker.ledger.history import idle_since
 from gputracker.ledger.phrases import listed, timestamp
 from gputracker.ledger.pools import rounded
+from gputracker.ledger.recent_use import idle_since
 from gputracker.ledger.records import Pod
-from gputracker.ledger.usage import Held, holdings_with_usage
+from gputracker.ledger.usage import HoldingUse, holdings_with_usage
 from gputracker.resources.base import Json, memory_quantity, tflops_quantity
 
 Grouping = Mapping[str, Callable[[Pod], str | None]]
@@ -50,7 +50,7 @@ def grouping(by: str) -> Grouping:
 
 def who_result(source: Source, by: Grouping, namespace: str | None, workload: str | None, view: View) -> Result:
     ledger, now = source.ledger, time.time()
-    groups: defaultdict[tuple[str | None, ...], list[Held]] = defaultdict(list)
+    groups: defaultdict[tuple[str | None, ...], list[HoldingUse]] = defaultdict(list)
     for one in holdings_with_usage(ledger.accounts.values(), ledger.readings):
         pod = one.holding.pod
         if namespace in (None, pod.namespace) and workload in (None, pod.workload.name, str(pod.workload).lower()):

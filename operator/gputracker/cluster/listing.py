@@ -36,7 +36,7 @@ class _ListMetadata(Wire):
     next: str = msgspec.field(default="", name="continue")
 
 
-class Page(Wire):
+class ListPage(Wire):
     metadata: _ListMetadata
     items: list[msgspec.Raw] | None = None
 
@@ -52,16 +52,16 @@ def _wait(attempt: tenacity.RetryCallState) -> float:
     stop=tenacity.stop_after_attempt(4),
     reraise=True,
 )
-async def _page(client: Client, path: str, params: dict[str, str], headers: dict[str, str]) -> Page:
+async def _page(client: Client, path: str, params: dict[str, str], headers: dict[str, str]) -> ListPage:
     try:
-        return msgspec.json.decode(await client.request("GET", path, params, headers=headers), type=Page)
+        return msgspec.json.decode(await client.request("GET", path, params, headers=headers), type=ListPage)
     except msgspec.DecodeError:
         raise ApiError(0, f"{client.credentials.server} does not answer like a Kubernetes API server") from None
 
 
 async def pages(
     client: Client, path: str, field_selector: str = "", *, metadata_only: bool = False
-) -> AsyncIterator[Page]:
+) -> AsyncIterator[ListPage]:
     """The API server builds the next page while the caller reads this one."""
     params = {"limit": _PAGE} | ({"fieldSelector": field_selector} if field_selector else {})
     headers = _METADATA_ONLY if metadata_only else {}

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Literal
 
 from gputracker.ledger.checkpoint import Checkpoint, Shares
-from gputracker.ledger.faults.fault import Memory
+from gputracker.ledger.faults.fault import FaultRecords
 from gputracker.ledger.faults.signals import signal
 from gputracker.ledger.inventory import NONE, Card, Inventory
 from gputracker.ledger.records import Node, Pod, PodKey
@@ -117,7 +117,7 @@ class NodeAccount:
     idle_reservations: tuple[PodKey, ...] = ()
     # A sentence, when there are cards that cannot be used as they are set up.
     broken: str | None = None
-    memory: Memory = field(default_factory=Memory)
+    memory: FaultRecords = field(default_factory=FaultRecords)
     # How many outages have begun lately, as far as `memory` goes back.
     recent_outages: int = 0
     # When time alone changes the account. Unix time.

@@ -12,7 +12,7 @@ from gputracker.ledger.account import Amount, Holding, NodeAccount, Qos, amount_
 from gputracker.ledger.availability import Taken, available
 from gputracker.ledger.checkpoint import GRACE_SECONDS, Checkpoint, standing
 from gputracker.ledger.faults.blame import Hints
-from gputracker.ledger.faults.fault import FAULT_ID, RECOVERED, Memory
+from gputracker.ledger.faults.fault import FAULT_ID, RECOVERED, FaultRecords
 from gputracker.ledger.faults.following import followed, next_look
 from gputracker.ledger.faults.hits import with_hits
 from gputracker.ledger.faults.outages import RECENT_SECONDS, recent_outages
@@ -20,7 +20,7 @@ from gputracker.ledger.faults.sightings import Scene
 from gputracker.ledger.health import broken_on_offer, steadied, unhealthy_cards
 from gputracker.ledger.identity import identified, with_readings, with_registered
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE, NONE, WHOLE, Allocation, Card, Inventory
-from gputracker.ledger.placement import Assignment, Placement
+from gputracker.ledger.placement import Assignment, CardPlacement
 from gputracker.ledger.prices import node_price
 from gputracker.ledger.readings import NodeReading, reading_of
 from gputracker.ledger.records import (
@@ -111,7 +111,7 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     unhealthy, broken = unhealthy_cards(known, scene, checkpoint.unhealthy), broken_on_offer(known, scene)
     usable = [at for at in managed if at not in unhealthy]
 
-    placement = Placement(len(cards), usable)
+    placement = CardPlacement(len(cards), usable)
     placement.place(allocations, named, checkpoint.shares)
     holdings, taken = [], []
     for key in allocations:
@@ -296,7 +296,7 @@ def _qos(pod: Pod) -> Qos:
     return "critical" if pod.priority_class in _SYSTEM_PRIORITIES else _QOS_BY_CLASS.get(pod.qos_class, "low")
 
 
-def _recovery_errors(words: Sequence[str], memory: Memory) -> list[str]:
+def _recovery_errors(words: Sequence[str], memory: FaultRecords) -> list[str]:
     if all(map(FAULT_ID.fullmatch, words)):
         return []
     ids = ",".join(one.id for one in memory.recorded if one.end is None)

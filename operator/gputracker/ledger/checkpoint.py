@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from gputracker.ledger.faults.fault import Memory
+from gputracker.ledger.faults.fault import FaultRecords
 from gputracker.ledger.inventory import Inventory
 from gputracker.ledger.records import PodKey
 
@@ -26,7 +26,7 @@ class Checkpoint:
     shares: Mapping[PodKey, Shares] = field(default_factory=dict)
     # Those of the pods whose cards a source has named.
     exact: frozenset[PodKey] = frozenset()
-    memory: Memory = field(default_factory=Memory)
+    memory: FaultRecords = field(default_factory=FaultRecords)
 
 
 def standing(fresh: Inventory, checkpoint: Checkpoint, now: float) -> tuple[Inventory, float | None]:

@@ -98,7 +98,7 @@ class FaultFact(NamedTuple):
 Fact = HoldingFact | NodeFact | FaultFact
 
 
-class Page(NamedTuple):
+class FactScrape(NamedTuple):
     """What one scrape is told: every fact of the time from `since` to `until`, each with its own end so far."""
 
     since: int

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from gputracker.ledger.faults.fault import Memory, places
+from gputracker.ledger.faults.fault import FaultRecords, places
 from gputracker.ledger.faults.following import FLAPPING, Followed
 from gputracker.ledger.faults.sightings import Scene
 from gputracker.ledger.inventory import Inventory
@@ -22,7 +22,7 @@ def broken_on_offer(known: Followed, scene: Scene) -> set[int]:
     return {at for one in faults for at in places(one, scene.cards)} - known.blame.missing
 
 
-def steadied(inventory: Inventory, memory: Memory) -> Inventory:
+def steadied(inventory: Inventory, memory: FaultRecords) -> Inventory:
     """A card whose listing flaps stays failed in the checkpoint, which would else be written with every flap."""
     flapping = {
         at

@@ -1,4 +1,4 @@
-"""How a time and a list of names are written, in statuses and in advice alike."""
+"""Formats times, numbers and lists of names for messages."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -10,3 +10,19 @@ def timestamp(unix_time: float) -> str:
 
 def listed(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     return separator.join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{round(number, 3):.12g} {noun}{'' if round(number, 3) == 1 else 's'}"
+
+
+def sentences(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))
+
+
+def quoted(speaker: str, words: str | None) -> str:
+    return f'{speaker} says: "{words.strip()}"' if words else ""
+
+
+def duration_in_words(seconds: float) -> str:
+    return counted(round(seconds / 86400), "day") if seconds >= 2 * 86400 else counted(round(seconds / 3600), "hour")

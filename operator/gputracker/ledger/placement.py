@@ -12,7 +12,7 @@ from gputracker.ledger.records import PodKey
 Assignment = tuple[Allocation, int | None, int]
 
 
-class Placement:
+class CardPlacement:
     def __init__(self, cards: int, preferred: Collection[int]) -> None:
         self.assignments: defaultdict[PodKey, list[Assignment]] = defaultdict(list)
         self._load = [NONE] * cards

@@ -45,7 +45,7 @@ def usage_by_workload(
     return found
 
 
-class Held(NamedTuple):
+class HoldingUse(NamedTuple):
     account: NodeAccount
     holding: Holding
     usage: dict[str, float]
@@ -63,11 +63,11 @@ class Held(NamedTuple):
         )
 
 
-def holdings_with_usage(accounts: Iterable[NodeAccount], readings: Mapping[str, NodeReading]) -> Iterator[Held]:
+def holdings_with_usage(accounts: Iterable[NodeAccount], readings: Mapping[str, NodeReading]) -> Iterator[HoldingUse]:
     for account in accounts:
         busy = busy_parts(account, readings.get(account.node.name))
         for holding in account.holdings:
-            yield Held(account, holding, holding_usage(account, holding, busy))
+            yield HoldingUse(account, holding, holding_usage(account, holding, busy))
 
 
 def is_idle(load: float) -> bool:

@@ -5,14 +5,14 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from gputracker.ledger.checkpoint import Checkpoint
-from gputracker.ledger.faults.fault import Fault, Memory
+from gputracker.ledger.faults.fault import Fault, FaultRecords
 from gputracker.ledger.faults.following import ended
 from gputracker.ledger.inventory import Card, Inventory, Unit
 
 
 def with_vanished_cards(
     reported: Inventory, checkpoint: Checkpoint, recovered: Collection[str], now: int
-) -> tuple[Inventory, Memory]:
+) -> tuple[Inventory, FaultRecords]:
     """`recovered` has the ids of the faults that an admin declares over. That confirms a lower number of cards.
 
     Those faults are ended in the memory that is returned, so that each confirms the loss of a card only once.
@@ -29,7 +29,7 @@ def with_vanished_cards(
     return _padded(reported, missing) if reported.cards else replace(reported, vanished=missing), memory
 
 
-def faults_of_missing_cards(memory: Memory) -> list[Fault]:
+def faults_of_missing_cards(memory: FaultRecords) -> list[Fault]:
     return [fault for fault in memory.down_now if {"LostUnits", "NoneOffered"}.intersection(fault.signals)]
 
 

@@ -1,14 +1,14 @@
 """Keeps a node's faults in its GPUNode's status, and reads them back."""
 
-from gputracker.ledger.faults.fault import Fault, Hit, Memory, Spent
+from gputracker.ledger.faults.fault import Fault, FaultRecords, Hit, SuppressedSignal
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE
 from gputracker.resources import gpu_node
 from gputracker.resources.base import Json, seconds, timestamp
 
 
-def fault_status(fault: Fault) -> gpu_node.Fault:
+def fault_status(fault: Fault) -> gpu_node.FaultStatus:
     cause = fault.cause
-    return gpu_node.Fault(
+    return gpu_node.FaultStatus(
         id=fault.id,
         severity=cause.severity,
         cause=cause.code,
@@ -35,19 +35,22 @@ def fault_status(fault: Fault) -> gpu_node.Fault:
     )
 
 
-def spent_status(spent: Spent) -> gpu_node.Spent:
+def spent_status(spent: SuppressedSignal) -> gpu_node.SuppressedSignalStatus:
     until = None if spent.until is None else timestamp(spent.until)
-    return gpu_node.Spent(card=spent.card, signal=spent.signal, until=until)
+    return gpu_node.SuppressedSignalStatus(card=spent.card, signal=spent.signal, until=until)
 
 
-def memory_in(status: Json) -> Memory:
+def memory_in(status: Json) -> FaultRecords:
     """A fault that was edited into something else is left out, and takes no other with it."""
     known = status.get("lastKnown") or {}
-    return Memory(
+    return FaultRecords(
         tuple(filter(None, map(_fault_in, status.get("faults") or ()))),
         known.get("bootID", ""),
         _time(known.get("booted")),
-        tuple(Spent(one.get("card"), one["signal"], _time(one.get("until"))) for one in known.get("spent") or ()),
+        tuple(
+            SuppressedSignal(one.get("card"), one["signal"], _time(one.get("until")))
+            for one in known.get("spent") or ()
+        ),
     )
 
 
@@ -63,7 +66,7 @@ def _hit_pod(hit: Hit) -> gpu_node.HitPod:
 
 def _fault_in(stated: Json) -> Fault | None:
     try:
-        one = gpu_node.Fault.model_validate(stated)
+        one = gpu_node.FaultStatus.model_validate(stated)
         start, end = int(seconds(one.start)), _time(one.end)
     except ValueError:
         return None

@@ -36,7 +36,7 @@ class Compute(Part):
     """Card memory."""
 
 
-class Allocation(Part):
+class AllocationDetail(Part):
     namespace: str | None = None
     """The pod's namespace."""
     pod_name: str | None = None
@@ -72,7 +72,7 @@ class Hypervisor(Part):
     """When the agent was seen; renewed at most every ten minutes."""
 
 
-class NodeInfo(Part):
+class NodeInfoStatus(Part):
     architecture: str | None = None
     """The CPU architecture."""
     data_disk_size: Quantity | None = None
@@ -114,7 +114,7 @@ class HitPod(Part):
     """Inferred: it was on the node, and no source says whether it had the card."""
 
 
-class Fault(Part):
+class FaultStatus(Part):
     id: str
     """What the annotation gputracker.dev/recovered takes."""
     severity: str
@@ -163,7 +163,7 @@ class Fault(Part):
     """The signals that have not been seen since a reboot."""
 
 
-class Spent(Part):
+class SuppressedSignalStatus(Part):
     card: Int32 | None = None
     """Absent for the node."""
     signal: str
@@ -185,11 +185,11 @@ class LastKnown(Part):
     """The node's boot, by which a reboot is noticed."""
     booted: Time | None = None
     """When that boot was first seen."""
-    spent: list[Spent] | None = None
+    spent: list[SuppressedSignalStatus] | None = None
     """Signals that have been dealt with, and open no further fault."""
 
 
-class Machine(Part):
+class MachineStatus(Part):
     claim: str | None = None
     """The name of the NodeClaim."""
     generation: Int64 | None = None
@@ -236,17 +236,17 @@ class GPUNodeStatus(Part):
     """What is left of virtualTFlops."""
     managed_gpu_device_ids: list[str] | None = Field(None, alias="managedGPUDeviceIDs")
     """The UUIDs of the managed cards, where they are known."""
-    allocation_details: list[Allocation] | None = None
+    allocation_details: list[AllocationDetail] | None = None
     """One item for each pod that holds cards, sorted."""
     loaded_models: list[str] | None = None
     """The models that the holders serve."""
     hypervisor_status: Hypervisor | None = None
     """The node's gputracker agent; absent without one."""
-    node_info: NodeInfo | None = None
+    node_info: NodeInfoStatus | None = None
     """Facts about the machine."""
-    machine: Machine | None = None
+    machine: MachineStatus | None = None
     """For Provisioned: the request for a machine."""
-    faults: list[Fault] | None = None
+    faults: list[FaultStatus] | None = None
     """Those that last, and up to 20 that have ended, by their start."""
     last_known: LastKnown | None = None
     """What stands for five minutes when the node's labels or capacity vanish."""

@@ -15,7 +15,15 @@ from gputracker.resources.base import Json, memory_quantity, seconds, tflops_qua
 from gputracker.resources.checkpoint import last_known
 from gputracker.resources.conditions import Finding, conditions
 from gputracker.resources.fault_status import fault_status
-from gputracker.resources.gpu_node import Allocation, Compute, GPUNodeStatus, Hypervisor, Machine, NodeInfo, Phase
+from gputracker.resources.gpu_node import (
+    AllocationDetail,
+    Compute,
+    GPUNodeStatus,
+    Hypervisor,
+    MachineStatus,
+    NodeInfoStatus,
+    Phase,
+)
 from gputracker.resources.names import gpu_name
 
 HEARTBEAT_SECONDS = 600
@@ -31,7 +39,7 @@ class Provisioning:
     # None: the node's own phase and readiness stand.
     phase: Phase | None = None
     not_ready: Finding | None = None
-    machine: Machine | None = None
+    machine: MachineStatus | None = None
     instance_id: str | None = None
     spec_errors: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
@@ -74,7 +82,9 @@ def node_status(view: NodeView, settings: Settings, before: Json, generation: in
     status.phase = provisioning.phase or status.phase
     status.machine = provisioning.machine
     if provisioning.instance_id:
-        status.node_info = (status.node_info or NodeInfo()).model_copy(update={"instance_id": provisioning.instance_id})
+        status.node_info = (status.node_info or NodeInfoStatus()).model_copy(
+            update={"instance_id": provisioning.instance_id}
+        )
     status.observed_generation = generation
     status.conditions = conditions(findings, before, generation, now)
     return status.to_json()
@@ -113,7 +123,7 @@ def _inventory_status(account: NodeAccount, reading: NodeReading | None, setting
         managed_gpu_device_ids=[uuid for index in account.managed if (uuid := cards[index].uuid)] or None,
         faults=[fault_status(one) for one in account.memory.recorded] or None,
         last_known=last_known(account),
-        node_info=NodeInfo(
+        node_info=NodeInfoStatus(
             architecture=node.system.architecture,
             data_disk_size=memory_quantity(
                 node.capacity.get("ephemeral-storage") or (reading.disk_bytes if reading else None)
@@ -175,9 +185,9 @@ def _left(virtual: int | None, total: int | None, free: int | None, held: int | 
     return max(0, min(free + int((virtual - total) * working), virtual - (held or 0) if virtual != total else free))
 
 
-def _allocation(holding: Holding, account: NodeAccount) -> Allocation:
+def _allocation(holding: Holding, account: NodeAccount) -> AllocationDetail:
     pod = holding.pod
-    return Allocation(
+    return AllocationDetail(
         namespace=pod.namespace,
         pod_name=pod.name,
         pod_id=pod.uid or None,

@@ -12,7 +12,7 @@ _HEADER = re.compile(r"\s*([\w!#$%&'*+.^`|~-]+)\s*[:=]\s*([!-~][ -~]*?)\s*", re.
 
 
 @dataclass(frozen=True)
-class Access:
+class PrometheusAccess:
     url: str | None = None
     token_file: Path | None = None
     ca_file: Path | None = None

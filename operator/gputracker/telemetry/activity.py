@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from gputracker.ledger.history import Activity
 from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.recent_use import Activity
 from gputracker.ledger.records import Pod, PodKey
 from gputracker.ledger.usage import IDLE_LOAD, is_idle, sharers
 from gputracker.telemetry.card_queries import card_in, holder_in

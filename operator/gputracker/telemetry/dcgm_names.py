@@ -8,7 +8,7 @@ https://github.com/NVIDIA/go-dcgm/blob/main/pkg/dcgm/const_fields.go
 from typing import NamedTuple
 
 
-class Spelling(NamedTuple):
+class SeriesName(NamedTuple):
     name: str
     # PromQL that turns a value into bytes, or into a ratio from 0 to 1.
     to_base_unit: str = ""
@@ -17,18 +17,18 @@ class Spelling(NamedTuple):
 
 
 # A field's spellings: that before 4.9 first. It wins where a card has both, as DCGM 4.6 gives percent under a new name.
-Field = tuple[Spelling, ...]
+Field = tuple[SeriesName, ...]
 
 
 def _renamed(*names: str) -> Field:
-    return tuple(Spelling(f"DCGM_FI_{name}") for name in names)
+    return tuple(SeriesName(f"DCGM_FI_{name}") for name in names)
 
 
 def _memory(in_mebibytes: str, in_bytes: str) -> Field:
-    return Spelling(f"DCGM_FI_{in_mebibytes}", " * 2^20"), Spelling(f"DCGM_FI_{in_bytes}", blank_from=2**47)
+    return SeriesName(f"DCGM_FI_{in_mebibytes}", " * 2^20"), SeriesName(f"DCGM_FI_{in_bytes}", blank_from=2**47)
 
 
-UTILIZATION = (Spelling("DCGM_FI_DEV_GPU_UTIL", " / 100"), Spelling("DCGM_FI_DEV_GPU_UTIL_RATIO"))
+UTILIZATION = (SeriesName("DCGM_FI_DEV_GPU_UTIL", " / 100"), SeriesName("DCGM_FI_DEV_GPU_UTIL_RATIO"))
 ENGINE_ACTIVITY = _renamed("PROF_GR_ENGINE_ACTIVE", "PROF_GR_ENGINE_UTIL_RATIO")
 MEMORY_USED = _memory("DEV_FB_USED", "DEV_FB_USED_BYTES")
 MEMORY_FREE = _memory("DEV_FB_FREE", "DEV_FB_FREE_BYTES")

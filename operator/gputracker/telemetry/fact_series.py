@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from sys import intern
 
-from gputracker.ledger.facts import FaultFact, HoldingFact, NodeFact, Page
+from gputracker.ledger.facts import FactScrape, FaultFact, HoldingFact, NodeFact
 from gputracker.ledger.faults.fault import Fault, Hit
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.usage import busy_parts, holding_usage, own_memory
@@ -32,7 +32,7 @@ _SPECIAL = re.compile(r'[\\"\n]')
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
-def fact_lines(page: Page, ledger: Ledger) -> Iterator[str]:
+def fact_lines(page: FactScrape, ledger: Ledger) -> Iterator[str]:
     """Written here, as the client library takes ten times as long over so many labels."""
     yield from (_heading(SINCE), f"{SINCE} {page.since}\n", _heading(UNTIL), f"{UNTIL} {page.until}\n")
     mended = [(fact, until) for fact, until in page.ended if isinstance(fact, FaultFact)]

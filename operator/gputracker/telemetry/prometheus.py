@@ -11,7 +11,7 @@ import msgspec
 from yarl import URL
 
 from gputracker.ledger.errors import UserError, why_unreachable
-from gputracker.telemetry.access import Access
+from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.promql import narrowed, read_matchers
 
 Labels = dict[str, str]
@@ -57,7 +57,7 @@ class _Reply(msgspec.Struct):
 
 
 class Prometheus:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: PrometheusAccess) -> None:
         url = (access.url or "").strip()
         try:
             self._url = URL(url if "://" in url else f"http://{url}")

@@ -32,7 +32,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Span:
+class QueryRange:
     start: float
     end: float
     step: float
@@ -42,7 +42,7 @@ async def read_series(
     prometheus: Prometheus,
     nodes: Mapping[str, Node],
     sections: Collection[str],
-    span: Span,
+    span: QueryRange,
     only: tuple[Node, Collection[PodKey]] | None = None,
 ) -> Series:
     """For every node and pod, or with `only` for one node and these pods."""

@@ -18,7 +18,7 @@ LOOK_BACK_SECONDS = 3600
 _XIDS = range(46, 1000)
 _MOST_NAMED = 100
 
-Cards = MutableMapping[str, dict[int, CardReading]]
+ReadingsByNode = MutableMapping[str, dict[int, CardReading]]
 
 
 def _agent(name: str, matchers: str = "") -> str:
@@ -57,7 +57,7 @@ def _verdict(signal: str, comparison: str) -> str:
     )
 
 
-async def read_signs(prometheus: Prometheus, cards: Cards, find: NodeFinder, since: float, now: float) -> None:
+async def read_signs(prometheus: Prometheus, cards: ReadingsByNode, find: NodeFinder, since: float, now: float) -> None:
     """Xids from before `since` have been read already."""
     signs: defaultdict[tuple[str, int], dict[str, Sign]] = defaultdict(dict)
     verdicts = " or ".join(_verdict(signal, "> 0") for signal in _VERDICTS)
@@ -77,7 +77,7 @@ async def read_signs(prometheus: Prometheus, cards: Cards, find: NodeFinder, sin
 
 
 async def read_denials(
-    prometheus: Prometheus, cards: Cards, find: NodeFinder, signal: str, nodes: Collection[Node], now: float
+    prometheus: Prometheus, cards: ReadingsByNode, find: NodeFinder, signal: str, nodes: Collection[Node], now: float
 ) -> None:
     """Which cards are said not to have the signal. That is nearly all, so it is asked only of the nodes that had it."""
     if signal not in _VERDICTS or not nodes:
@@ -103,7 +103,7 @@ async def _samples_of_suspects(
     return found
 
 
-def _place_by_uuid(labels: Labels, cards: Cards, find: NodeFinder) -> tuple[str, int] | None:
+def _place_by_uuid(labels: Labels, cards: ReadingsByNode, find: NodeFinder) -> tuple[str, int] | None:
     """A sample may be from before the card was moved or taken out."""
     if (place := card_in(labels, find)) is None or not (uuid := labels.get("UUID") or labels.get("uuid")):
         return place

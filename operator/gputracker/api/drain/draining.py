@@ -7,7 +7,6 @@ import uuid
 
 import msgspec
 
-from gputracker.advice.words import counted
 from gputracker.api.change_events import post_event, post_node_event
 from gputracker.api.drain.evictions import BUDGET, REFUSED, SEVERAL_BUDGETS, Preview, evict, preview, residents
 from gputracker.api.drain.state import HEARTBEAT_SECONDS, MOST_HELD, DrainState, drain_in
@@ -15,6 +14,7 @@ from gputracker.api.errors import RestError
 from gputracker.api.service import Caller
 from gputracker.cluster.client import ApiError
 from gputracker.ledger.marks import DRAIN_ANNOTATION
+from gputracker.ledger.phrases import counted
 from gputracker.resources import kinds
 from gputracker.resources.base import Json, timestamp
 from gputracker.resources.conditions import some

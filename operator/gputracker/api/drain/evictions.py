@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import msgspec
 
 from gputracker.advice.disruption import RISK_IN_WORDS, Obstacle, Risk, obstacles, risk_of
-from gputracker.advice.scheduling.node_info import stays_on_node
 from gputracker.cluster.client import ApiError, Client
 from gputracker.cluster.decode.nodes import read_node
 from gputracker.cluster.decode.pods import read_pod
@@ -15,6 +14,7 @@ from gputracker.ledger.records import Pod, PodKey
 from gputracker.ledger.settings import Settings
 from gputracker.resources import kinds
 from gputracker.resources.base import Json
+from gputracker.scheduling.node_info import stays_on_node
 
 # Why the API server keeps a pod.
 BUDGET, SEVERAL_BUDGETS, REFUSED = Risk.BUDGET.value, Risk.SEVERAL_BUDGETS.value, "Refused"

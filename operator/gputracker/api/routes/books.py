@@ -7,14 +7,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from gputracker.advice.books.books import Books, books_of
-from gputracker.advice.books.faults import FaultQuestion, recorded_faults, told_faults
-from gputracker.advice.books.jobs import Filter, jobs
-from gputracker.advice.books.report import Question, Report
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
-from gputracker.api.routes.parameters import Moment, Namespace, TidyOrNone
+from gputracker.api.routes.parameters import Moment, NamespaceName, TidyOrNone
 from gputracker.api.service import Caller, Who
+from gputracker.history.books import Books, books_of
+from gputracker.history.faults import FaultQuestion, recorded_faults, told_faults
+from gputracker.history.jobs import Filter, jobs
+from gputracker.history.report import Question, Report
 from gputracker.ledger.past import Past
 from gputracker.ledger.periods import Period, read_period
 from gputracker.resources import kinds
@@ -24,7 +24,7 @@ from gputracker.telemetry.past import FAULTS, Wanted, read_past
 # They are held in the operator's memory. The command line takes many more.
 MOST_FACTS = 60_000
 _Text = Annotated[str | None, Query(max_length=320)]
-_Namespace = Annotated[Namespace | None, TidyOrNone]
+_Namespace = Annotated[NamespaceName | None, TidyOrNone]
 
 router = APIRouter(prefix="/api/v1", tags=["books"])
 

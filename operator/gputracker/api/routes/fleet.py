@@ -8,13 +8,10 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Response
 
-from gputracker.advice.waiting.gaps import unseen_waits
-from gputracker.advice.waiting.pending import pending
-from gputracker.advice.waiting.rows import by_job
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
 from gputracker.api.routes.fleet_node import figures, letters
-from gputracker.api.routes.parameters import Namespace, TidyOrNone
+from gputracker.api.routes.parameters import NamespaceName, TidyOrNone
 from gputracker.api.service import Who
 from gputracker.cache.pools import PoolSnapshot
 from gputracker.ledger.ledger import Ledger
@@ -25,6 +22,9 @@ from gputracker.resources import kinds
 from gputracker.resources.base import Json
 from gputracker.resources.node_status import phase
 from gputracker.resources.tracker_status import pool_status
+from gputracker.scheduling.waiting.gaps import unseen_waits
+from gputracker.scheduling.waiting.pending import pending
+from gputracker.scheduling.waiting.rows import by_job
 
 router = APIRouter(prefix="/api/v1/fleet", tags=["fleet"])
 
@@ -55,7 +55,7 @@ async def fleet(caller: Who) -> Response:
 
 @router.get("/pending", response_model=schemas.Pending)
 async def waiting_pods(
-    caller: Who, namespace: Annotated[Namespace | None, TidyOrNone] = None, brief: bool = False
+    caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None, brief: bool = False
 ) -> Response:
     """Why each job that wants cards waits: `pending` has a row for each pod, `jobs` one for each job.
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from fastapi import APIRouter, Response
 
-from gputracker.advice.books.fault_history import Case
-from gputracker.advice.books.faults import fault_json, hit_json
 from gputracker.api.drain.state import drain_of
 from gputracker.api.errors import not_found
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
 from gputracker.api.routes.parameters import Name
 from gputracker.api.service import Who
+from gputracker.history.fault_history import Case
+from gputracker.history.faults import fault_json, hit_json
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.faults.fault import on_card
 from gputracker.ledger.node_facts import ZONE, cuda_of, driver_of, state_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from gputracker.advice.recommendations.recommendation import Change, Recommendation
+from gputracker.advice.recommendation import Recommendation, Remedy
 from gputracker.api.change_events import post_event
 from gputracker.api.drain.draining import preview_drain, start_drain
 from gputracker.api.drain.evictions import evict, explained
@@ -27,7 +27,7 @@ _LONGEST_ANNOTATION_KEY = len("gputracker.dev/") + 63
 _REPLICA_SET = kinds.Kind("ReplicaSet", "apps", "replicasets", namespaced=True)
 
 
-async def follow(caller: Caller, one: Recommendation, change: Change, *, dry_run: bool) -> Json:
+async def follow(caller: Caller, one: Recommendation, change: Remedy, *, dry_run: bool) -> Json:
     """What was changed, or would be."""
     if change.patch:
         return await _patch(caller, one, change, change.patch, dry_run=dry_run)
@@ -60,7 +60,7 @@ async def _evict(caller: Caller, advice: Recommendation, pod: Pod, options: Json
         raise RestError(status, explained(pod.key, reason)["message"], resource_id=advice.id)
 
 
-async def _patch(caller: Caller, one: Recommendation, change: Change, patch: Json, *, dry_run: bool) -> Json:
+async def _patch(caller: Caller, one: Recommendation, change: Remedy, patch: Json, *, dry_run: bool) -> Json:
     target = one.target
     kind = kinds.Kind(target.kind, target.group, f"{target.kind.lower()}s")
     path = kind.path(target.namespace or "", target.name)
@@ -129,7 +129,7 @@ def _controller(body: Json) -> Json:
     return next((owner for owner in body["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
 
 
-def _still_as_advised(workload: Json, patch: Json, change: Change) -> bool:
+def _still_as_advised(workload: Json, patch: Json, change: Remedy) -> bool:
     """The advice is about running pods, and their template may have been changed since they were made."""
     if "template" not in patch["spec"]:
         return not patch["spec"].items() <= workload["spec"].items()

@@ -12,7 +12,7 @@ from gputracker.api.dry_run import NOTHING_CHANGED, DryRun, as_parameters, is_dr
 from gputracker.api.errors import invalid, not_found
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
-from gputracker.api.routes.parameters import Name, Namespace
+from gputracker.api.routes.parameters import Name, NamespaceName
 from gputracker.api.service import Caller, Who
 from gputracker.cluster.client import ApiError
 from gputracker.cluster.decode import custom
@@ -32,7 +32,7 @@ GPUBody = Annotated[dict[str, Any], Body(description="A GPU object, as for kubec
 
 
 @router.get("", response_model=schemas.GPUList)
-async def list_gpus(caller: Who, namespace: Namespace = "default") -> Response:
+async def list_gpus(caller: Who, namespace: NamespaceName = "default") -> Response:
     """The GPU objects of a namespace, with the newest readings."""
     await caller.require("list", kinds.GPU, namespace)
 
@@ -52,7 +52,7 @@ async def list_gpus(caller: Who, namespace: Namespace = "default") -> Response:
 
 
 @router.get("/{name}", response_model=schemas.GPUObject)
-async def get_gpu(caller: Who, name: Name, namespace: Namespace = "default") -> Response:
+async def get_gpu(caller: Who, name: Name, namespace: NamespaceName = "default") -> Response:
     """One GPU object, with the newest readings."""
     await caller.require("get", kinds.GPU, namespace, name)
     client = caller.service.client if caller.anonymous else caller.client
@@ -60,7 +60,7 @@ async def get_gpu(caller: Who, name: Name, namespace: Namespace = "default") -> 
 
 
 @router.post("", response_model=schemas.GPUChanged)
-async def create_gpu(caller: Who, body: GPUBody, dry_run: DryRun, namespace: Namespace | None = None) -> Response:
+async def create_gpu(caller: Who, body: GPUBody, dry_run: DryRun, namespace: NamespaceName | None = None) -> Response:
     """Registers a GPU, with the status that the body carries."""
     body, namespace = _checked(body, namespace, None)
     created = await caller.client.request_json("POST", kinds.GPU.path(namespace), as_parameters(dry_run), body)
@@ -71,7 +71,7 @@ async def create_gpu(caller: Who, body: GPUBody, dry_run: DryRun, namespace: Nam
 
 @router.put("/{name}", response_model=schemas.GPUChanged)
 async def update_gpu(
-    caller: Who, name: Name, body: GPUBody, dry_run: DryRun, namespace: Namespace | None = None
+    caller: Who, name: Name, body: GPUBody, dry_run: DryRun, namespace: NamespaceName | None = None
 ) -> Response:
     """Replaces a GPU. With a resourceVersion that is no longer the object's, the answer is 409."""
     body, namespace = _checked(body, namespace, name)
@@ -87,7 +87,7 @@ async def update_gpu(
 
 
 @router.delete("/{name}", response_model=schemas.GPUChanged)
-async def delete_gpu(caller: Who, name: Name, dry_run: DryRun, namespace: Namespace = "default") -> Response:
+async def delete_gpu(caller: Who, name: Name, dry_run: DryRun, namespace: NamespaceName = "default") -> Response:
     """Deletes a GPU. One that the operator made is made again."""
     await caller.require("delete", kinds.GPU, namespace, name)
     await caller.client.request("DELETE", _path(namespace, name), as_parameters(dry_run))

@@ -10,12 +10,12 @@ from fastapi import APIRouter, Response
 
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
-from gputracker.api.routes.parameters import Namespace, TidyOrNone
+from gputracker.api.routes.parameters import NamespaceName, TidyOrNone
 from gputracker.api.service import Who
 from gputracker.ledger.faults.hits import harms
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import timestamp
-from gputracker.ledger.usage import MEASURES, Held, holdings_with_usage
+from gputracker.ledger.usage import MEASURES, HoldingUse, holdings_with_usage
 from gputracker.resources import kinds
 from gputracker.resources.base import Json
 
@@ -23,7 +23,7 @@ router = APIRouter(prefix="/api/v1/fleet", tags=["fleet"])
 
 
 @router.get("/holdings", response_model=schemas.Holdings)
-async def holdings(caller: Who, namespace: Annotated[Namespace | None, TidyOrNone] = None) -> Response:
+async def holdings(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None) -> Response:
     """A row for each workload and person. Use is known of `measured_gpus`, and the cost of `priced_gpus`."""
     await caller.require("list", kinds.POD, namespace or "")
     service, ledger = caller.service, caller.ledger()
@@ -32,7 +32,7 @@ async def holdings(caller: Who, namespace: Annotated[Namespace | None, TidyOrNon
 
 
 def _holdings(ledger: Ledger, namespace: str | None) -> Json:
-    groups: defaultdict[tuple[str, str, str | None], list[Held]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str, str | None], list[HoldingUse]] = defaultdict(list)
     for one in holdings_with_usage(ledger.accounts.values(), ledger.readings):
         if namespace in (None, (pod := one.holding.pod).namespace):
             groups[pod.namespace, str(pod.workload), pod.life.person].append(one)
@@ -40,7 +40,7 @@ def _holdings(ledger: Ledger, namespace: str | None) -> Json:
     return {"currency": ledger.settings.currency, "holdings": rows}
 
 
-def _sums(held: Sequence[Held]) -> Json:
+def _sums(held: Sequence[HoldingUse]) -> Json:
     starts = [one.holding.pod.life.bound for one in held]
     faults = (
         fault.cause.code + "?" * hit.guess

@@ -20,7 +20,7 @@ from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.records import Pod
 from gputracker.resources import kinds
 from gputracker.resources.base import Json
-from gputracker.telemetry.series import SECTIONS, Series, Span, Timeline, read_series
+from gputracker.telemetry.series import SECTIONS, QueryRange, Series, Timeline, read_series
 
 STEP_SECONDS = 15
 # A longer range gets a coarser step, up to an hour; past that it is refused.
@@ -51,7 +51,7 @@ async def metrics(caller: Who) -> Response:
 
     async def made() -> bytes:
         now = int(service.clock.now())
-        series = await read_series(prometheus, ledger.nodes, SECTIONS, Span(now, now, STEP_SECONDS))
+        series = await read_series(prometheus, ledger.nodes, SECTIONS, QueryRange(now, now, STEP_SECONDS))
         entries = await service.compute(
             lambda: [node | _latest(ledger, node["name"], series, visible, now) for node in described_nodes(ledger)]
         )
@@ -82,7 +82,7 @@ async def historical_metrics(
     visible = await caller.pod_namespaces(lambda: (namespace for namespace, _ in ledger.pods.get(node.name, ())))
     pods = _visible_pods(ledger, node.name, visible)
     step, now = STEP_SECONDS * math.ceil(length / STEP_SECONDS / MAX_POINTS), int(caller.service.clock.now())
-    span = Span(now - step * (max(1, length // step) - 1), now, step)
+    span = QueryRange(now - step * (max(1, length // step) - 1), now, step)
     series = await read_series(caller.prometheus, {node.name: node}, sections, span, (node, {pod.key for pod in pods}))
     shaped = NodePoints(ledger, node.name, with_allocation=visible is None)
     found = await caller.service.compute(

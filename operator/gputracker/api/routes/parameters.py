@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import Query
+from fastapi import Depends, Query
 from pydantic import BeforeValidator, StringConstraints
 
+from gputracker.answers.filters import Filter
 from gputracker.api.service import NAMESPACE_PATTERN
 
 
@@ -15,6 +16,26 @@ def _tidy(value: object) -> object:
 Tidy = BeforeValidator(_tidy)
 # For an optional parameter: `?status=` is the same as none.
 TidyOrNone = BeforeValidator(lambda value: _tidy(value) or None)
-Namespace = Annotated[str, StringConstraints(pattern=NAMESPACE_PATTERN), Tidy]
+NamespaceName = Annotated[str, StringConstraints(pattern=NAMESPACE_PATTERN), Tidy]
 Moment = Annotated[str | None, Query(max_length=64, description="ISO 8601; UTC unless it has an offset.")]
 Name = Annotated[str, StringConstraints(max_length=253)]
+ShortText = Annotated[str | None, Query(max_length=320)]
+
+
+async def _filter(
+    namespace: Annotated[NamespaceName | None, TidyOrNone] = None,
+    job: ShortText = None,
+    pod: ShortText = None,
+    person: ShortText = None,
+    queue: ShortText = None,
+    node: Annotated[list[Name] | None, Query(max_length=100)] = None,
+    model: ShortText = None,
+    pool: ShortText = None,
+    state: ShortText = None,
+    search: Annotated[str | None, Query(max_length=1000, description="Words, or terms such as pool:big.")] = None,
+) -> Filter:
+    of_pods = {"namespace": namespace, "job": job, "pod": pod, "person": person, "queue": queue}
+    return Filter.of(search, **of_pods, node=node, model=model, pool=pool, state=state)
+
+
+Filters = Annotated[Filter, Depends(_filter)]

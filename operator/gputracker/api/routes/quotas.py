@@ -12,7 +12,7 @@ from gputracker.api.errors import RestError, invalid
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
 from gputracker.api.routes.node_entries import GB, number
-from gputracker.api.routes.parameters import Namespace, Tidy, TidyOrNone
+from gputracker.api.routes.parameters import NamespaceName, Tidy, TidyOrNone
 from gputracker.api.service import Caller, Who
 from gputracker.cluster.decode.policies import quota_of
 from gputracker.cluster.decode.quantities import amounts
@@ -80,7 +80,7 @@ class NewLimits(BaseModel):
 @router.get("", response_model=schemas.Quotas)
 async def list_quotas(
     caller: Who,
-    namespace: Annotated[Namespace | None, TidyOrNone] = None,
+    namespace: Annotated[NamespaceName | None, TidyOrNone] = None,
     resource_type: Annotated[ResourceType | None, TidyOrNone] = None,
 ) -> Response:
     """For each namespace and type, the limit that binds."""
@@ -101,7 +101,7 @@ async def list_quotas(
 
 
 @router.put("/{namespace}", response_model=schemas.QuotasChanged)
-async def update_quotas(caller: Who, namespace: Namespace, body: NewLimits, dry_run: DryRun) -> Response:
+async def update_quotas(caller: Who, namespace: NamespaceName, body: NewLimits, dry_run: DryRun) -> Response:
     """Sets these limits, and leaves all others as they are."""
     quotas, keys = await read_quotas(caller, namespace), GPUKeys(caller.ledger())
     wanted = {new.resource_type: new.limit for new in body.quotas}

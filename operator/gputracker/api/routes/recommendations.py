@@ -5,22 +5,22 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Response
 
-from gputracker.advice.recommendations.advise import advise, advise_on_emptying, chosen, node_to_empty
-from gputracker.advice.recommendations.recommendation import Recommendation, read_id
+from gputracker.advice.advise import advise, advise_on_emptying, chosen, node_to_empty
+from gputracker.advice.recommendation import Recommendation, read_id
 from gputracker.api.dry_run import NOTHING_CHANGED, DryRun
 from gputracker.api.errors import RestError, not_found
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
 from gputracker.api.routes.following import follow
-from gputracker.api.routes.parameters import Name, Namespace, TidyOrNone
+from gputracker.api.routes.parameters import Name, NamespaceName, TidyOrNone
 from gputracker.api.routes.quotas import ResourceType
 from gputracker.api.service import Service, Who
-from gputracker.ledger.history import History
 from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.recent_use import RecentUse
 from gputracker.resources import kinds
 from gputracker.resources.base import timestamp
-from gputracker.telemetry.history import read_history
 from gputracker.telemetry.prometheus import PrometheusError
+from gputracker.telemetry.recent_use import read_recent_use
 
 # A rollout or a drain takes as long as its pods do: this is a guess, and is called one.
 _USUAL_SECONDS = 300
@@ -31,7 +31,7 @@ router = APIRouter(prefix="/api/v1/resources/recommendations", tags=["recommenda
 @router.get("", response_model=schemas.Recommendations)
 async def list_recommendations(
     caller: Who,
-    namespace: Annotated[Namespace | None, TidyOrNone] = None,
+    namespace: Annotated[NamespaceName | None, TidyOrNone] = None,
     resource_type: Annotated[ResourceType | None, TidyOrNone] = None,
     recommendation_type: Annotated[Literal["resize", "consolidate", "distribute"] | None, TidyOrNone] = None,
 ) -> Response:
@@ -83,10 +83,10 @@ async def apply_recommendation(caller: Who, recommendation_id: Name, dry_run: Dr
 
 async def _advice(service: Service, ledger: Ledger) -> tuple[list[Recommendation], str | None]:
     prometheus, now = service.prometheus, service.clock.now()
-    history, note = History(), "No history, so no resize: start the operator with --prometheus-url"
+    history, note = RecentUse(), "No history, so no resize: start the operator with --prometheus-url"
     try:
         if prometheus:
-            history, note = await read_history(prometheus, ledger, now), ""
+            history, note = await read_recent_use(prometheus, ledger, now), ""
     except PrometheusError as error:
         note = f"No history, so no resize: {error}"
     # The history belongs to the pods of this snapshot, and not to namesakes that have come since.

@@ -10,7 +10,7 @@ from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
 from gputracker.api.routes.node_entries import GB, number
 from gputracker.api.routes.node_metrics import MAX_POINTS
-from gputracker.api.routes.parameters import Moment, Namespace, Tidy
+from gputracker.api.routes.parameters import Moment, NamespaceName, Tidy
 from gputracker.api.routes.quotas import GPUKeys, binding, read_quotas
 from gputracker.api.service import Caller, Who
 from gputracker.ledger.durations import duration_seconds
@@ -36,7 +36,7 @@ router = APIRouter(prefix="/api/v1/resources/usage", tags=["usage"])
 
 
 @dataclass
-class Period:
+class UsagePeriod:
     name: str
     start: int
     end: int
@@ -56,7 +56,7 @@ async def _period(
     period: Annotated[Literal["hour", "day", "week", "month"], Tidy] = "hour",
     start_time: Moment = None,
     end_time: Moment = None,
-) -> Period:
+) -> UsagePeriod:
     length, step = duration_seconds(period) or 0, duration_seconds(_INTERVALS[period]) or 1
     start, end, now = read_moment("start", start_time), read_moment("end", end_time), int(caller.service.clock.now())
     if end is None:
@@ -69,11 +69,11 @@ async def _period(
             "start_time",
             f"the range has more than {MAX_POINTS} points {_INTERVALS[period]} apart: choose a longer period",
         )
-    return Period(period, start, end, step)
+    return UsagePeriod(period, start, end, step)
 
 
 @router.get("", response_model=schemas.Usage)
-async def cluster_usage(caller: Who, period: Annotated[Period, Depends(_period)]) -> Response:
+async def cluster_usage(caller: Who, period: Annotated[UsagePeriod, Depends(_period)]) -> Response:
     """CPU, memory, storage and network in use, and cards held."""
     await caller.require("list", kinds.NODE)
     await caller.require("list", kinds.POD)
@@ -93,7 +93,9 @@ async def cluster_usage(caller: Who, period: Annotated[Period, Depends(_period)]
 
 
 @router.get("/{namespace}", response_model=schemas.Usage)
-async def namespace_usage(caller: Who, namespace: Namespace, period: Annotated[Period, Depends(_period)]) -> Response:
+async def namespace_usage(
+    caller: Who, namespace: NamespaceName, period: Annotated[UsagePeriod, Depends(_period)]
+) -> Response:
     """The same for one namespace, against its quotas."""
     await caller.require("list", kinds.POD, namespace)
     await caller.require_namespace(namespace)
@@ -106,7 +108,7 @@ async def namespace_usage(caller: Who, namespace: Namespace, period: Annotated[P
     return json_reply({"namespace": namespace} | period.to_json() | {"resources": _resources(points, "quota", limits)})
 
 
-async def _read(caller: Caller, period: Period, queries: dict[str, str]) -> dict[str, Points]:
+async def _read(caller: Caller, period: UsagePeriod, queries: dict[str, str]) -> dict[str, Points]:
     prometheus = caller.prometheus
     await require_one_cluster(prometheus, period.end, period.end - period.start)
     found = await all_of(prometheus.over(query, period.start, period.end, period.step) for query in queries.values())

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from gputracker.api.errors import RestError
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
-from gputracker.api.routes.parameters import Namespace, TidyOrNone
+from gputracker.api.routes.parameters import NamespaceName, TidyOrNone
 from gputracker.api.service import Who
 from gputracker.resources import kinds
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
@@ -21,7 +21,7 @@ router = APIRouter(prefix="/api/v1/fleet", tags=["fleet"])
 
 
 @router.get("/access", response_model=schemas.Access)
-async def access(caller: Who, namespace: Annotated[Namespace | None, TidyOrNone] = None) -> Response:
+async def access(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None) -> Response:
     """What the caller may list. Tried for `namespaces` are `namespace`, the token's own, and those with GPU pods."""
     ledger, sees_nodes = caller.ledger(), await caller.can("list", kinds.NODE)
     holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings)
@@ -34,7 +34,7 @@ async def access(caller: Who, namespace: Annotated[Namespace | None, TidyOrNone]
 
 
 @router.get("/pulse", response_model=schemas.Pulse)
-async def pulse(caller: Who, namespace: Annotated[Namespace | None, TidyOrNone] = None) -> Response:
+async def pulse(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None) -> Response:
     """503 unless the ledger is current. `telemetry_problem` says if Prometheus is silent or has no readings."""
     if not await caller.can("list", kinds.NODE):
         await caller.require("list", kinds.POD, namespace or "")

@@ -6,7 +6,7 @@ import msgspec
 
 from gputracker.cluster.decode.pod_status import mark_of
 from gputracker.cluster.decode.pods import template_pod
-from gputracker.cluster.decode.wire import Condition, Key, Metadata, Raw, Wire, key_in, shared_name, unix_time
+from gputracker.cluster.decode.wire import Key, Metadata, Raw, Wire, WireCondition, key_in, shared_name, unix_time
 from gputracker.cluster.decode.workloads import controller_of, top_of
 from gputracker.ledger.jobs import Controller
 from gputracker.ledger.marks import QUEUE_KEYS, is_opted_out
@@ -42,7 +42,7 @@ class _Status(Wire):
     succeeded: int | None = None
     failed: int | None = None
     start_time: str | None = None
-    conditions: list[Condition] | None = None
+    conditions: list[WireCondition] | None = None
 
 
 class _Controller(Wire):

@@ -11,7 +11,7 @@ import msgspec
 from gputracker.cluster.decode import rules
 from gputracker.cluster.decode.controllers import Template
 from gputracker.cluster.decode.quantities import RawQuantity, amount, amounts
-from gputracker.cluster.decode.wire import Condition, Key, Metadata, Raw, Wire, key_in, shared_name, unix_time
+from gputracker.cluster.decode.wire import Key, Metadata, Raw, Wire, WireCondition, key_in, shared_name, unix_time
 from gputracker.cluster.decode.workloads import owner_of, top_of
 from gputracker.ledger.jobs import PodSet, QueueEntry
 from gputracker.ledger.queues import Allowance, ClusterQueue, Flavor, FlavorResource, LocalQueue, ResourceGroup
@@ -53,7 +53,7 @@ class _Check(Wire):
 
 
 class _WorkloadStatus(Wire):
-    conditions: list[Condition] | None = None
+    conditions: list[WireCondition] | None = None
     admission: _Admission | None = None
     admission_checks: list[_Check] | None = None
     accumulated_past_execution_time_seconds: int | None = None
@@ -109,7 +109,7 @@ class _QueueSpec(Wire):
 
 
 class _QueueStatus(Wire):
-    conditions: list[Condition] | None = None
+    conditions: list[WireCondition] | None = None
     flavors_reservation: list[_FlavorAmounts] | None = None
     pending_workloads: int = 0
 
@@ -220,7 +220,7 @@ def _usage(admission: _Admission) -> dict[FlavorResource, int]:
     return dict(usage)
 
 
-def _verdict(status: _WorkloadStatus, evicted: Condition | None) -> str:
+def _verdict(status: _WorkloadStatus, evicted: WireCondition | None) -> str:
     said = [one.message for one in status.conditions or () if one.type == "QuotaReserved" and not one.holds]
     for check in status.admission_checks or ():
         if check.state != "Ready" and (status.admission or check.state != "Pending"):

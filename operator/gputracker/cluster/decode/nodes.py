@@ -6,7 +6,7 @@ import msgspec
 
 from gputracker.cluster.decode import limits
 from gputracker.cluster.decode.quantities import RawQuantity, amounts
-from gputracker.cluster.decode.wire import Condition, Metadata, Wire, shared, shared_labels, shared_map, shared_name
+from gputracker.cluster.decode.wire import Metadata, Wire, WireCondition, shared, shared_labels, shared_map, shared_name
 from gputracker.ledger.marks import DRAIN_ANNOTATION, MARKS
 from gputracker.ledger.out_of_service import out_of_service
 from gputracker.ledger.records import Node, NodeCondition, SystemInfo, Taint
@@ -46,7 +46,7 @@ class _System(Wire):
 class _Status(Wire):
     capacity: dict[str, RawQuantity] | None = None
     allocatable: dict[str, RawQuantity] | None = None
-    conditions: list[Condition] | None = None
+    conditions: list[WireCondition] | None = None
     addresses: list[_Address] | None = None
     node_info: _System | None = None
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import msgspec
 
 from gputracker.cluster.decode.quantities import RawQuantity, amounts, quantity
-from gputracker.cluster.decode.wire import Condition, Key, Metadata, Raw, Wire, key_in, shared_name, unix_time
+from gputracker.cluster.decode.wire import Key, Metadata, Raw, Wire, WireCondition, key_in, shared_name, unix_time
 from gputracker.cluster.decode.workloads import owner_of, top_of
 from gputracker.ledger.jobs import QueueEntry
 from gputracker.ledger.queues import CappedQueue
@@ -31,15 +31,15 @@ class _Resources(Wire):
     allocated: _Amounts | None = None
 
 
-class _SchedulingCondition(Condition):
-    reasons: list[Condition] | None = None
+class _SchedulingCondition(WireCondition):
+    reasons: list[WireCondition] | None = None
 
 
 class _GroupStatus(Wire):
     phase: str | None = None
     running: int | None = None
     succeeded: int | None = None
-    conditions: list[Condition] | None = None
+    conditions: list[WireCondition] | None = None
     scheduling_conditions: list[_SchedulingCondition] | None = None
     resources_status: _Resources | None = None
 

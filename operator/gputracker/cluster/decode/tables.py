@@ -13,14 +13,14 @@ from gputracker.ledger import tables
 from gputracker.ledger.tables import Table
 from gputracker.resources.kinds import OLDER_DRA, Kind
 
-Reader = Callable[[Raw], tuple[Key, Any]]
+RecordReader = Callable[[Raw], tuple[Key, Any]]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class TableKind:
     table: Table[Any]
     kind: Kind
-    read: Reader
+    read: RecordReader
 
 
 class _Typed(Wire):
@@ -28,7 +28,7 @@ class _Typed(Wire):
 
 
 def _kind(
-    table: Table[Any], name: str, group: str, versions: Sequence[str], read: Reader, *, namespaced: bool
+    table: Table[Any], name: str, group: str, versions: Sequence[str], read: RecordReader, *, namespaced: bool
 ) -> TableKind:
     newest, *older = versions
     plural = table.name.partition(".")[0]

@@ -45,7 +45,7 @@ class Metadata(Wire):
     owner_references: list[Owner] | None = None
 
 
-class Condition(Wire):
+class WireCondition(Wire):
     type: str = ""
     status: str | bool = ""
     reason: str | None = None

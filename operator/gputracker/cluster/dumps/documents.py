@@ -33,7 +33,7 @@ class _Document(Wire):
     items: list[msgspec.Raw] | None = None
 
 
-class Found(NamedTuple):
+class Document(NamedTuple):
     kind: str
     # As JSON.
     raw: Raw
@@ -53,7 +53,7 @@ class _NoObjectError(Exception):
     """Its arguments are the line, and what is there."""
 
 
-def objects_in(file: BinaryIO, name: str, expected: str = "Kubernetes object or list") -> Iterator[Found]:
+def objects_in(file: BinaryIO, name: str, expected: str = "Kubernetes object or list") -> Iterator[Document]:
     """A list that ends early is an error."""
     data = utf8(file, name)
     try:
@@ -105,7 +105,7 @@ def utf8(file: BinaryIO, name: str) -> bytes | bytearray:
     return data if encoding == "utf-8" else data.decode(encoding, errors="replace").encode()
 
 
-def _json_objects(data: bytes | bytearray, start: int) -> Iterator[Found]:
+def _json_objects(data: bytes | bytearray, start: int) -> Iterator[Document]:
     while rest := memoryview(data)[start:]:
         end = len(rest)
         try:
@@ -139,7 +139,7 @@ def _in_yaml(data: bytes | bytearray, span: tuple[int, int, int], _: Raw) -> tup
     return first + 1, b" " * column + b"".join([lines[0][column:], *own]) if lines else b""
 
 
-def _unpacked(raw: Any, kind: str, written: Callable[[Raw], tuple[int, bytes]]) -> Iterator[Found]:
+def _unpacked(raw: Any, kind: str, written: Callable[[Raw], tuple[int, bytes]]) -> Iterator[Document]:
     try:
         document = msgspec.json.decode(raw, type=_Document | list[msgspec.Raw] | None)
     except msgspec.ValidationError as error:
@@ -149,10 +149,10 @@ def _unpacked(raw: Any, kind: str, written: Callable[[Raw], tuple[int, bytes]]) 
     if document is None:
         return
     if document.items is None and not (document.kind or "").endswith("List"):
-        yield Found(document.kind or kind, raw, partial(written, raw))
+        yield Document(document.kind or kind, raw, partial(written, raw))
     # The API server's own lists name the kind once: PodList.
     elif (item_kind := (document.kind or "").removesuffix("List")) and not document.items:
-        yield Found(item_kind, b"", partial(written, raw))
+        yield Document(item_kind, b"", partial(written, raw))
     for item in document.items or ():
         yield from _unpacked(item, (document.kind or "").removesuffix("List"), written)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from gputracker.cluster.decode.wire import UNREADABLE, Wire, unix_time
-from gputracker.cluster.dumps.documents import Found
+from gputracker.cluster.dumps.documents import Document
 
 # These structs have only the fields that date a past event. Deadlines are left out, and so is `deletionTimestamp`,
 # which is the end of the grace period.
@@ -79,7 +79,7 @@ class DumpTime:
     def now(self) -> float:
         return self._read_at if self.newest is None else self.newest
 
-    def observe(self, objects: Iterable[Found]) -> Iterator[Found]:
+    def observe(self, objects: Iterable[Document]) -> Iterator[Document]:
         """Yields the objects unchanged, and notes their timestamps."""
         for dumped in objects:
             # The loader reports an unreadable object, if it is of a kind that matters.

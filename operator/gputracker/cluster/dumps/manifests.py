@@ -15,7 +15,7 @@ from gputracker.cluster.decode.job_kinds import JOB_KINDS, JobKind, Stamp
 from gputracker.cluster.decode.pods import template_pod
 from gputracker.cluster.decode.unknown_fields import UnknownField, unknown_fields
 from gputracker.cluster.decode.wire import UNREADABLE, Key
-from gputracker.cluster.dumps.documents import Found, known_kind, objects_in, utf8
+from gputracker.cluster.dumps.documents import Document, known_kind, objects_in, utf8
 from gputracker.cluster.dumps.repeated_keys import refuse_repeated_keys
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.jobs import Job, PodSet
@@ -103,7 +103,7 @@ def with_replicas(manifest: Manifest, replicas: int) -> Manifest:
     return replace(manifest, jobs=(replace(job, pod_sets=(replace(job.pod_sets[0], count=replicas),)),))
 
 
-def _unknown_in(stated: Found, name: str, spec_fields: known_fields.Struct) -> list[tuple[str, UnknownField]]:
+def _unknown_in(stated: Document, name: str, spec_fields: known_fields.Struct) -> list[tuple[str, UnknownField]]:
     """Returns an object's first unknown fields, each with its file and line."""
     fields = unknown_fields(msgspec.json.decode(stated.raw), known_fields.object_with(spec_fields))
     first = itertools.islice(fields, _MOST_UNKNOWN_FIELDS)

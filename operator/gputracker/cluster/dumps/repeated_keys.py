@@ -13,13 +13,13 @@ from gputracker.ledger.errors import UserError
 _JSON_TOKEN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}\n]')
 
 
-class Key(NamedTuple):
+class LocatedKey(NamedTuple):
     text: str
     line: int
 
 
 # The keys that lead to a map, and that map's own keys.
-_Map = tuple[tuple[str, ...], list[Key]]
+_Map = tuple[tuple[str, ...], list[LocatedKey]]
 
 
 def refuse_repeated_keys(
@@ -29,13 +29,13 @@ def refuse_repeated_keys(
     for path, keys in _json_maps(data) if is_json(data) else _yaml_maps(data):
         if skip_top_of_yaml and not path and not is_json(data):
             continue
-        seen: dict[str, Key] = {}
+        seen: dict[str, LocatedKey] = {}
         for key in keys:
             if (first := seen.setdefault(normalize(key.text), key)) is not key:
                 raise repeated_key_error(name, path, first, key)
 
 
-def repeated_key_error(name: str, path: tuple[str, ...], first: Key, second: Key) -> UserError:
+def repeated_key_error(name: str, path: tuple[str, ...], first: LocatedKey, second: LocatedKey) -> UserError:
     field = ".".join((*path, second.text))
     spelled = "" if first.text == second.text else f" as {first.text}"
     starts_object = not path and second.text in ("apiVersion", "kind")
@@ -44,7 +44,7 @@ def repeated_key_error(name: str, path: tuple[str, ...], first: Key, second: Key
 
 
 def _json_maps(data: bytes | bytearray) -> Iterator[_Map]:
-    open_maps: list[list[Key]] = []
+    open_maps: list[list[LocatedKey]] = []
     line = 1
     for token in _JSON_TOKEN.finditer(data):
         if token[0] == b"{":
@@ -53,7 +53,7 @@ def _json_maps(data: bytes | bytearray) -> Iterator[_Map]:
             keys = open_maps.pop()
             yield tuple(outer[-1].text for outer in open_maps), keys
         elif token[2]:
-            open_maps[-1].append(Key(json.loads(token[1].decode(errors="replace")), line))
+            open_maps[-1].append(LocatedKey(json.loads(token[1].decode(errors="replace")), line))
         line += token[0].count(b"\n")
 
 
@@ -76,7 +76,7 @@ def _yaml_maps(data: bytes | bytearray) -> Iterator[_Map]:
                 text = key.value if isinstance(key, yaml.ScalarEvent) else f"*{key.anchor}"
                 # YAML's merge key brings in defaults, and may be used more than once.
                 if text != "<<":
-                    keys.append(Key(text, key.start_mark.line + 1))
+                    keys.append(LocatedKey(text, key.start_mark.line + 1))
                 yield from maps_in_next_value((*path, text))
             parser.get_event()
             yield path, keys

@@ -21,7 +21,7 @@ from gputracker.ledger.records import NodeSpec
 from gputracker.resources import kinds
 from gputracker.resources.base import Json
 from gputracker.resources.conditions import Finding
-from gputracker.resources.gpu_node import Machine, Phase
+from gputracker.resources.gpu_node import MachineStatus, Phase
 from gputracker.resources.node_status import Provisioning
 
 FINALIZER = "gputracker.dev/machine"
@@ -41,7 +41,7 @@ class Provisioner:
     async def sync(self, edit: Edit, spec: NodeSpec) -> Provisioning:
         parameters, errors = machine_parameters(spec.cloud_vendor_param)
         claim = self._writer.edit(self.claims, ("", claim_name(edit.metadata["uid"])))
-        recorded = Machine.model_validate(edit.status["machine"]) if "machine" in edit.status else None
+        recorded = MachineStatus.model_validate(edit.status["machine"]) if "machine" in edit.status else None
         deleting = "deletionTimestamp" in edit.metadata
         if self._node_labels is None:
             message = "Start the operator with --provisioner karpenter (the chart's value `provisioner`)."
@@ -72,7 +72,9 @@ class Provisioner:
             await claim.create(node_claim(edit.metadata, parameters, self._node_labels or {}))
         except ApiError as error:
             if error.status in (400, 422):
-                machine = Machine(generation=edit.metadata["generation"], failure=f"The NodeClaim was refused: {error}")
+                machine = MachineStatus(
+                    generation=edit.metadata["generation"], failure=f"The NodeClaim was refused: {error}"
+                )
                 return await self._failed(edit.key, machine)
             if error.status not in (403, 404):
                 raise
@@ -88,7 +90,9 @@ class Provisioner:
         # A claim on its way out keeps the generation that it had, so that an edit made now asks again.
         leaving = claim.body is None or "deletionTimestamp" in claim.metadata
         generation = edit.status.get("machine", {}).get("generation") if leaving else None
-        machine = Machine(claim=claim.key[1], generation=generation or edit.metadata.get("generation"), failure=failure)
+        machine = MachineStatus(
+            claim=claim.key[1], generation=generation or edit.metadata.get("generation"), failure=failure
+        )
         instance = claim.status.get("providerID")
         if leaving and not failure:
             return _waiting("Failed", "MachineLost", "The NodeClaim is being deleted.", machine)
@@ -111,7 +115,7 @@ class Provisioner:
             _waiting("Provisioning", "Provisioning", message, machine), instance_id=instance, findings=findings
         )
 
-    async def _failed(self, key: Key, machine: Machine) -> Provisioning:
+    async def _failed(self, key: Key, machine: MachineStatus) -> Provisioning:
         if machine.claim and machine.failure in (None, _VANISHED):
             about = f"involvedObject.kind=NodeClaim,involvedObject.name={machine.claim},type=Warning"
             events = await list_objects(self._writer.client, kinds.EVENT.path(), about)
@@ -121,7 +125,7 @@ class Provisioner:
             machine.failure = f"{newest.get('reason')}: {newest.get('message')}" if newest else _VANISHED
         return _waiting("Failed", "LaunchFailed", f"{machine.failure} Change the spec to ask again.", machine)
 
-    async def _give_back(self, edit: Edit, claim: Edit, recorded: Machine | None) -> Provisioning:
+    async def _give_back(self, edit: Edit, claim: Edit, recorded: MachineStatus | None) -> Provisioning:
         """Asks the API server, not the cache: the finalizer must outlast the claim."""
         if FINALIZER in edit.metadata.get("finalizers", ()) and "deletionTimestamp" not in claim.metadata:
             await claim.read_again()
@@ -148,5 +152,5 @@ class Provisioner:
             self._queue.add((kinds.GPU_NODE, ("", gpu_node)), Lane.NODES)
 
 
-def _waiting(phase: Phase, reason: str, message: str, machine: Machine | None = None) -> Provisioning:
+def _waiting(phase: Phase, reason: str, message: str, machine: MachineStatus | None = None) -> Provisioning:
     return Provisioning(phase, Finding("Ready", False, reason, message), machine)

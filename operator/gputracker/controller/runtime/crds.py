@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Schema:
+class CRDSchema:
     uid: str
     fields: Json
     has_status: bool
@@ -29,7 +29,7 @@ class Schema:
 class _CrdStore:
     """Takes the events of one CRD."""
 
-    def __init__(self, kind: kinds.Kind, changed: Callable[[kinds.Kind, Schema | None], None]) -> None:
+    def __init__(self, kind: kinds.Kind, changed: Callable[[kinds.Kind, CRDSchema | None], None]) -> None:
         self._kind, self._changed = kind, changed
 
     def put(self, raw: Raw) -> Key:
@@ -45,7 +45,7 @@ class _CrdStore:
 
 class InstalledCrds:
     def __init__(self) -> None:
-        self._installed: dict[kinds.Kind, Schema] = {}
+        self._installed: dict[kinds.Kind, CRDSchema] = {}
         self._reported: set[tuple[kinds.Kind, str]] = set()
         self._subscribers: list[Callable[[], None]] = []
 
@@ -121,7 +121,7 @@ class InstalledCrds:
                 extra={"crd": kind.full_name, "field": path},
             )
 
-    def _set(self, kind: kinds.Kind, schema: Schema | None) -> None:
+    def _set(self, kind: kinds.Kind, schema: CRDSchema | None) -> None:
         if self._installed.get(kind) == schema:
             return
         if schema is None:
@@ -134,14 +134,14 @@ class InstalledCrds:
             changed()
 
 
-def _schema(crd: Json, kind: kinds.Kind) -> Schema | None:
+def _schema(crd: Json, kind: kinds.Kind) -> CRDSchema | None:
     meta, conditions = crd["metadata"], crd.get("status", {}).get("conditions") or ()
     established = any(c["type"] == "Established" and c["status"] == "True" for c in conditions)
     version = next((one for one in crd["spec"]["versions"] if one["name"] == kind.version and one["served"]), None)
     if version is None or not established or "deletionTimestamp" in meta:
         return None
     labels = meta.get("labels") or {}
-    return Schema(
+    return CRDSchema(
         meta["uid"],
         version["schema"]["openAPIV3Schema"],
         "status" in (version.get("subresources") or {}),

@@ -9,18 +9,18 @@ from typing import NamedTuple
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from gputracker.advice.waiting.pending import pending
-from gputracker.advice.waiting.rows import Waiting, by_job
 from gputracker.cache.cache import Cache
 from gputracker.cache.journal import Journal
 from gputracker.controller.runtime.work_queue import WorkQueue
 from gputracker.ledger.account import Amount, NodeAccount, total_of
-from gputracker.ledger.facts import Page
+from gputracker.ledger.facts import FactScrape
 from gputracker.ledger.faults.outages import RECENT_DAYS
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.pools import UNKNOWN_MODEL
 from gputracker.ledger.usage import MEASURES, OTHER, label_name, usage_by_workload
 from gputracker.resources.kinds import OUR_KINDS
+from gputracker.scheduling.waiting.pending import pending
+from gputracker.scheduling.waiting.rows import Waiting, by_job
 from gputracker.telemetry.fact_series import MOST_FAULTS, fact_lines
 
 # With eleven series a node, these bound the whole: see docs/operations.md.
@@ -61,7 +61,7 @@ class Metrics:
             self.write_errors.labels(kind.name, "409")
             self.latency.labels(kind.name)
 
-    def scraped(self) -> tuple[Ledger, Page | None] | None:
+    def scraped(self) -> tuple[Ledger, FactScrape | None] | None:
         """From the leader alone, so that sums over replicas are right, and never from a stale state."""
         if self._cache.freshness.problem:
             return None
@@ -74,7 +74,7 @@ def _has_card_readings(cache: Cache) -> bool:
     return cache.telemetry_problem is None or cache.telemetry_problem.leaves_card_readings
 
 
-def ledger_parts(ledger: Ledger, page: Page | None = None) -> Iterator[bytes]:
+def ledger_parts(ledger: Ledger, page: FactScrape | None = None) -> Iterator[bytes]:
     """One family at a time: as samples, they take ten times the memory of their text."""
     yield from (generate_latest(_One(family)) for family in ledger_families(ledger))
     yield from (line.encode() for line in (fact_lines(page, ledger) if page else ()))

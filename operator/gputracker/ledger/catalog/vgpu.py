@@ -56,7 +56,7 @@ _LEAST_OF_INSTANCE = Fraction(3, 4)
 
 
 @dataclass(frozen=True, slots=True)
-class Profile:
+class VGPUProfile:
     board: str
     # What follows the board in the name: `4Q`, `2-20C`.
     size: str
@@ -111,11 +111,11 @@ class Profile:
         return compute if memory > compute * _LEAST_OF_INSTANCE else memory
 
 
-def profile(name: str) -> Profile | None:
+def profile(name: str) -> VGPUProfile | None:
     found = _PROFILE.fullmatch(driver_words(name))
     if not found:
         return None
-    return Profile(
+    return VGPUProfile(
         board=found["board"].upper(),
         size=found["size"].upper().replace(" ", "-"),
         slices=int(found["slices"]) if found["slices"] else None,

@@ -72,7 +72,7 @@ class Fault(NamedTuple):
         return f"{self.cause.meaning} ({listed(self.signals)}{f': {self.detail}' if self.detail else ''})"
 
 
-class Spent(NamedTuple):
+class SuppressedSignal(NamedTuple):
     """What a source has said of a card, or of the node, and must not open another fault."""
 
     card: int | None
@@ -89,13 +89,13 @@ class Crash(NamedTuple):
     cards: tuple[int, ...]
 
 
-class Memory(NamedTuple):
+class FaultRecords(NamedTuple):
     # By their start.
     faults: tuple[Fault, ...] = ()
     boot_id: str = ""
     # When that boot was first seen. An error from before is not the running driver's.
     booted: int | None = None
-    spent: tuple[Spent, ...] = ()
+    spent: tuple[SuppressedSignal, ...] = ()
     crashes: tuple[Crash, ...] = ()
 
     @property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gputracker.ledger.checkpoint import GRACE_SECONDS
 from gputracker.ledger.faults.blame import Blame, Hints, blamed
-from gputracker.ledger.faults.fault import Fault, Memory, Spent, is_replaced, places
+from gputracker.ledger.faults.fault import Fault, FaultRecords, SuppressedSignal, is_replaced, places
 from gputracker.ledger.faults.recovery import ended_at, recovery
 from gputracker.ledger.faults.sightings import Scene, Sighting, moment, named_sightings
 from gputracker.ledger.faults.signals import rank, signal
@@ -22,11 +22,11 @@ _JOINING_SECONDS = 1800
 
 
 class Followed(NamedTuple):
-    memory: Memory
+    memory: FaultRecords
     blame: Blame
 
 
-def followed(before: Memory, scene: Scene, hints: Hints, now: int) -> Followed:
+def followed(before: FaultRecords, scene: Scene, hints: Hints, now: int) -> Followed:
     memory = _with_boot(before, scene, now)
     faults = [
         ended(one, now, "Replaced") if one.end is None and is_replaced(one, scene.cards) else one
@@ -42,25 +42,25 @@ def followed(before: Memory, scene: Scene, hints: Hints, now: int) -> Followed:
         if signal(seen.signal).nature == "event":
             spent[_key(seen)] = seen.last
     faults = _with_sightings(faults, seen_at, scene, now)
-    memory = memory._replace(spent=tuple(Spent(*key, until) for key, until in spent.items()))
+    memory = memory._replace(spent=tuple(SuppressedSignal(*key, until) for key, until in spent.items()))
     for position, fault in enumerate(faults):
         if fault.end is None:
             seen_now = seen_at.get(_place_of(fault, scene), [])
             faults[position] = fault = _settled(fault, seen_now, scene, Followed(memory, blame), now)
             if fault.recovery in ("Admin", "Momentary"):
                 spent |= _spent_by(fault, seen_now, scene, now)
-    kept = tuple(Spent(*key, until) for key, until in spent.items())
+    kept = tuple(SuppressedSignal(*key, until) for key, until in spent.items())
     return Followed(memory._replace(faults=_bounded(faults, now), spent=kept), blame)
 
 
-def next_look(memory: Memory, scene: Scene, now: int) -> int | None:
+def next_look(memory: FaultRecords, scene: Scene, now: int) -> int | None:
     """When time alone changes a fault."""
     times = [one.clear_since + FLAP_SECONDS for one in memory.faults if one.end is None and one.clear_since]
     times += [one.start + GRACE_SECONDS for one in memory.faults if one.end is None and one.tentative]
     return min((at for at in (*times, _joined_at(scene)) if at > now), default=None)
 
 
-def _with_boot(memory: Memory, scene: Scene, now: int) -> Memory:
+def _with_boot(memory: FaultRecords, scene: Scene, now: int) -> FaultRecords:
     boot_id = scene.node.boot_id or memory.boot_id
     if memory.boot_id and boot_id != memory.boot_id:
         faults = tuple(one if one.end is not None else one._replace(rebooted=one.signals) for one in memory.faults)
@@ -79,7 +79,7 @@ def _key(seen: Sighting) -> tuple[int | None, str]:
     return None if seen.of_node or seen.guess or not seen.cards else seen.cards[0], seen.signal
 
 
-def _still_spent(spent: Sequence[Spent], said: Sequence[Sighting], scene: Scene, now: int) -> _Spent:
+def _still_spent(spent: Sequence[SuppressedSignal], said: Sequence[Sighting], scene: Scene, now: int) -> _Spent:
     found, keys = {(card, code): until for card, code, until in spent}, set(map(_key, said))
     for card, code, until in spent:
         unheard = signal(code).needs_readings and not (

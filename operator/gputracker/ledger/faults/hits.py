@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gputracker.ledger.account import Holding
 from gputracker.ledger.checkpoint import Checkpoint
-from gputracker.ledger.faults.fault import Crash, Fault, Hit, Memory, places
+from gputracker.ledger.faults.fault import Crash, Fault, FaultRecords, Hit, places
 from gputracker.ledger.faults.following import Followed
 from gputracker.ledger.faults.sightings import Scene, refusal, rejected_at
 from gputracker.ledger.records import Pod, PodKey
@@ -22,7 +22,7 @@ HARMFUL_WARNINGS = ("Xid94",)
 
 def with_hits(
     known: Followed, scene: Scene, holdings: Sequence[Holding], last: Checkpoint, failed: Mapping[PodKey, Pod], now: int
-) -> Memory:
+) -> FaultRecords:
     """`failed` has pods that have failed lately, on any node."""
     crashes = [one for one in known.memory.crashes if now - one.at < _CRASH_SECONDS]
     for key, shares in last.shares.items():

@@ -1,14 +1,14 @@
 """The evidence that ends a fault. That a source has fallen silent is none."""
 
 from gputracker.ledger.faults.blame import Blame
-from gputracker.ledger.faults.fault import Fault, Memory, places
+from gputracker.ledger.faults.fault import Fault, FaultRecords, places
 from gputracker.ledger.faults.sightings import Scene, moment
 from gputracker.ledger.faults.signals import DETECTOR_CONDITIONS, Signal, signal
 
 _OF_CONDITIONS = {one.code: one.code for one in DETECTOR_CONDITIONS} | {"NodeNotReady": "Ready", "Maintenance": "Ready"}
 
 
-def recovery(fault: Fault, scene: Scene, blame: Blame, memory: Memory) -> str:
+def recovery(fault: Fault, scene: Scene, blame: Blame, memory: FaultRecords) -> str:
     """For a fault of which nothing is seen now: why all of its signals are over, or nothing."""
     at = places(fault, scene.cards)
     found = set()
@@ -31,7 +31,7 @@ def ended_at(fault: Fault, scene: Scene, now: int) -> int:
     return since if since and fault.start < since < now else max(now, fault.start)
 
 
-def _is_withdrawn(one: Signal, fault: Fault, scene: Scene, blame: Blame, memory: Memory) -> bool:
+def _is_withdrawn(one: Signal, fault: Fault, scene: Scene, blame: Blame, memory: FaultRecords) -> bool:
     at = places(fault, scene.cards)
     if one.code in _OF_CONDITIONS:
         condition = scene.condition(_OF_CONDITIONS[one.code])
@@ -52,7 +52,7 @@ def _is_withdrawn(one: Signal, fault: Fault, scene: Scene, blame: Blame, memory:
     return one.code in ("NVSentinel", "PlatformGPUFault", "OtherCondition") or _is_offered(at, scene, blame)
 
 
-def _is_clean(one: Signal, at: tuple[int, ...], scene: Scene, blame: Blame, memory: Memory) -> bool:
+def _is_clean(one: Signal, at: tuple[int, ...], scene: Scene, blame: Blame, memory: FaultRecords) -> bool:
     if not one.needs_readings:
         return scene.node.ready and _is_offered(at, scene, blame)
     seen = scene.reading_of(at[0])

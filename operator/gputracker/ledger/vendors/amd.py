@@ -8,7 +8,7 @@ import re
 from gputracker.ledger.inventory import Card, Inventory, Unit
 from gputracker.ledger.records import Node
 from gputracker.ledger.vendors import clouds
-from gputracker.ledger.vendors.labels import Reader, ceiling, even_unit
+from gputracker.ledger.vendors.labels import LabelReader, ceiling, even_unit
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
 
 GPU = "amd.com/gpu"
@@ -25,7 +25,7 @@ def _counts(resource: str) -> bool:
 
 
 def _discover(facts: NodeFacts) -> Inventory:
-    node, settings, reader = facts.node, facts.settings, Reader(facts.node)
+    node, settings, reader = facts.node, facts.settings, LabelReader(facts.node)
     counted = _counted(node, "device-id")
     machine = clouds.machine(reader, "AMD", settings.catalog)
     if counted:
@@ -66,7 +66,7 @@ def _counted(node: Node, fact: str) -> dict[str, int]:
     }
 
 
-def _fact(reader: Reader, fact: str) -> str | None:
+def _fact(reader: LabelReader, fact: str) -> str | None:
     named = reader.text(fact, f"{GPU}.{fact}", f"beta.{GPU}.{fact}")
     return named or min(_counted(reader.node, fact), default=None)
 
@@ -78,7 +78,7 @@ def partitions_per_card(mode: str, model: str | None) -> int | None:
     return _CPX_PARTITIONS.get(model or "", _PARTITIONS["c"]) if found[1] == "c" else _PARTITIONS[found[1]]
 
 
-def _cut(reader: Reader, count: int, amount: int, per_card: int | None) -> tuple[int, int]:
+def _cut(reader: LabelReader, count: int, amount: int, per_card: int | None) -> tuple[int, int]:
     """Cards and units per card. Only a card's own device has a PCI id, so `count` is of cards."""
     if count and amount > count * (per_card or 1):
         if per_card or amount % count:

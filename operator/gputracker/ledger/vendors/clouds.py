@@ -7,7 +7,7 @@ from gputracker.ledger.catalog import Catalog
 from gputracker.ledger.inventory import WHOLE
 from gputracker.ledger.machine_types import machine_type
 from gputracker.ledger.sizes import MIB
-from gputracker.ledger.vendors.labels import Reader
+from gputracker.ledger.vendors.labels import LabelReader
 
 _TYPE = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 # EKS Auto Mode writes Karpenter's labels under its own prefix; AKS provisions nodes with Karpenter.
@@ -38,7 +38,7 @@ GKE_PARTITION = f"{_GKE}gpu-partition-size"
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class CloudMachine:
     model: str | None = None
     # Physical cards, however they are shared.
     count: int | None = None
@@ -47,13 +47,13 @@ class Machine:
     part: Fraction = WHOLE
 
 
-def machine(reader: Reader, vendor: str, catalog: Catalog) -> Machine:
+def machine(reader: LabelReader, vendor: str, catalog: Catalog) -> CloudMachine:
     """What the cloud says, if it speaks of this vendor's cards. Where it names none, it means NVIDIA."""
     labels = reader.node.labels
     kind = machine_type(labels.get(_TYPE[0]) or labels.get(_TYPE[1], ""))
     maker = kind.vendor if kind else next((labels[key] for key in _VENDOR if labels.get(key)), "nvidia")
     if maker.casefold() != vendor.casefold():
-        return Machine()
+        return CloudMachine()
     model = reader.text("cloud model", *_MODEL)
     # On a TPU node, GKE's count label counts TPU chips.
     counts = (f"{_GKE}accelerator-count", *_COUNT) if labels.get(f"{_GKE}accelerator", "").strip() else _COUNT
@@ -62,8 +62,8 @@ def machine(reader: Reader, vendor: str, catalog: Catalog) -> Machine:
     if kind:
         # Some releases of Karpenter give the memory of all cards together.
         is_one_cards = vram_bytes and vram_bytes < 1.2 * kind.vram_bytes
-        return Machine(kind.model, count or kind.count, vram_bytes if is_one_cards else kind.vram_bytes, kind.part)
+        return CloudMachine(kind.model, count or kind.count, vram_bytes if is_one_cards else kind.vram_bytes, kind.part)
     if model and not vram_bytes and not ((known := catalog.find(model)) and known.vram_bytes):
         # CoreWeave says 81 of a card with 81,559 MiB, which is rougher than the catalog.
         vram_bytes = min(1000, reader.number("cloud memory", f"{_COREWEAVE}vram") or 0) * 1000 * MIB or None
-    return Machine(model, count, vram_bytes)
+    return CloudMachine(model, count, vram_bytes)

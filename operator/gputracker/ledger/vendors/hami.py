@@ -4,18 +4,18 @@ https://github.com/Project-HAMi/HAMi/blob/master/charts/hami/templates/scheduler
 """
 
 from gputracker.ledger.vendors import nvidia
-from gputracker.ledger.vendors.register import ALL_CORES, Dialect, Entry
+from gputracker.ledger.vendors.register import ALL_CORES, Dialect, RegisteredDevice
 from gputracker.ledger.vendors.registered_parts import scheme_of
 
 # HAMi's word for each chip. A 910C registers each of its two dies as a device.
 _ASCEND = ("310P", "910", "910A", "910B", "910B1", "910B2", "910B2C", "910B3", "910B4", "910B4-1", "910C")
 
 
-def _entry(fields: list[str]) -> Entry:
+def _entry(fields: list[str]) -> RegisteredDevice:
     """id,count,memory,cores,type,numa,health[,index,mode]; the oldest forms lack numa, or cores too."""
     if len(fields) == 5:
         fields.insert(3, str(ALL_CORES))
-    return Entry(fields[0], fields[1], fields[2], fields[3], fields[4], fields[5 if len(fields) == 6 else 6])
+    return RegisteredDevice(fields[0], fields[1], fields[2], fields[3], fields[4], fields[5 if len(fields) == 6 else 6])
 
 
 _DIALECTS = (

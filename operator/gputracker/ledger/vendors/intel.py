@@ -6,7 +6,7 @@ https://intel.github.io/intel-device-plugins-for-kubernetes/0.30/cmd/gpu_plugin/
 import re
 
 from gputracker.ledger.inventory import Card, Inventory, Unit
-from gputracker.ledger.vendors.labels import Reader, even_unit
+from gputracker.ledger.vendors.labels import LabelReader, even_unit
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
 
 # One for each kernel driver. Their `_monitoring` resources stand for no card.
@@ -15,7 +15,7 @@ _DEVICE_COUNT = re.compile(r"gpu\.intel\.com/device-id\.[0-9a-f]{4}-([0-9a-f]{4}
 
 
 def _discover(facts: NodeFacts) -> Inventory:
-    node, settings, reader = facts.node, facts.settings, Reader(facts.node)
+    node, settings, reader = facts.node, facts.settings, LabelReader(facts.node)
     offered = {resource: n for resource in _RESOURCES if (n := reader.capacity(resource))}
     count = reader.number("count", "gpu.intel.com/device.count") or 0
     # Graphics built into a CPU get the device-id labels too, so those count only beside a capacity.

@@ -12,7 +12,7 @@ from fractions import Fraction
 from gputracker.ledger.inventory import NONE, Card, Inventory, Unit
 from gputracker.ledger.vendors import nvidia
 from gputracker.ledger.vendors.accelerators import is_accelerator
-from gputracker.ledger.vendors.labels import Reader, even_unit
+from gputracker.ledger.vendors.labels import LabelReader, even_unit
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
 
 SHARING = _WHOLE, _CUT = "Passthrough", "vGPU"
@@ -35,7 +35,7 @@ def _discover(facts: NodeFacts) -> Inventory | None:
     # For five minutes after a node has changed from the one way to the other, it has the capacity of both.
     live = {bool(_VGPU.fullmatch(name)) for name in offered if facts.node.allocatable.get(name)}
     offered = [name for name in offered if not live or bool(_VGPU.fullmatch(name)) in live]
-    reader = Reader(facts.node)
+    reader = LabelReader(facts.node)
     cards: list[Card] = []
     units: list[Unit] = []
     vgpus: dict[str, list[Unit]] = {}

@@ -31,7 +31,7 @@ class Description:
         return replace(self.rest, cards=tuple(cards), units=tuple(units), sharing=sharing, evidence=seen)
 
 
-class Reader:
+class LabelReader:
     """One vendor's look at one node. An empty label counts as absent."""
 
     def __init__(self, node: Node) -> None:

@@ -17,7 +17,7 @@ _MEMORY_SLICES = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Profile:
+class MIGProfile:
     """`1c.3g.20gb`: one compute slice of an instance that has three, and 20 GB."""
 
     compute: int
@@ -42,21 +42,21 @@ class Profile:
         return max(1, instances) * max(1, self.instance // self.compute)
 
 
-def profile(text: str) -> Profile | None:
+def profile(text: str) -> MIGProfile | None:
     found = _PROFILE.fullmatch(text)
     if not found:
         return None
     compute, instance, gib, suffix = found.groups()
-    return Profile(int(compute or instance), int(instance), int(gib), suffix.lstrip("+.") in ("me", "me.all"))
+    return MIGProfile(int(compute or instance), int(instance), int(gib), suffix.lstrip("+.") in ("me", "me.all"))
 
 
-def resource_profile(resource: str) -> Profile | None:
+def resource_profile(resource: str) -> MIGProfile | None:
     """The profile of `nvidia.com/mig-1g.10gb`, with `.shared` or without."""
     name = resource.removeprefix("nvidia.com/mig-")
     return None if name == resource else profile(name.removesuffix(".shared"))
 
 
-def profile_in(resource: str) -> Profile | None:
+def profile_in(resource: str) -> MIGProfile | None:
     """The profile that a resource of any scheme is named after, such as `mig.das.com/1g.5gb`."""
     named = _PROFILE_IN_NAME.search(resource)
     return profile(f"{named[1]}g.{named[2]}gb") if named else None

@@ -9,8 +9,8 @@ from dataclasses import replace
 from gputracker.ledger.catalog import Model
 from gputracker.ledger.inventory import Card, Inventory, Unit
 from gputracker.ledger.vendors import mig, nvidia_labels
-from gputracker.ledger.vendors.labels import Description, Reader, ceiling, even_unit
-from gputracker.ledger.vendors.nvidia_labels import Labels, version
+from gputracker.ledger.vendors.labels import Description, LabelReader, ceiling, even_unit
+from gputracker.ledger.vendors.nvidia_labels import NvidiaLabels, version
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
 
 GPU = nvidia_labels.GPU
@@ -32,13 +32,13 @@ def counts(resource: str) -> bool:
 
 
 def describe(facts: NodeFacts) -> Description:
-    reader = Reader(facts.node)
+    reader = LabelReader(facts.node)
     labels = nvidia_labels.read(reader, facts.settings.catalog)
     return Description(labels.card, labels.cards or None, _inventory(reader, [], [], "None"))
 
 
 def discover(facts: NodeFacts) -> Inventory:
-    node, reader = facts.node, Reader(facts.node)
+    node, reader = facts.node, LabelReader(facts.node)
     labels = nvidia_labels.read(reader, facts.settings.catalog)
     offered = _offered(reader)
     slices = {name: units for name, units in offered.items() if name not in _WHOLE}
@@ -64,12 +64,12 @@ def discover(facts: NodeFacts) -> Inventory:
     return _inventory(reader, cards, units, "+".join(filter(None, ["MIG" if is_cut else None, shared])) or "None")
 
 
-def _inventory(reader: Reader, cards: list[Card], units: list[Unit], sharing: str) -> Inventory:
+def _inventory(reader: LabelReader, cards: list[Card], units: list[Unit], sharing: str) -> Inventory:
     driver = version(reader.node, "driver", ("major", "minor", "rev"))
     return reader.inventory(cards, units, sharing, driver, version(reader.node, "runtime", ("major", "minor")))
 
 
-def _offered(reader: Reader) -> _Offered:
+def _offered(reader: LabelReader) -> _Offered:
     """The resources with capacity. For five minutes the kubelet keeps that of one which was renamed."""
     node = reader.node
     offered = {name: units for name in sorted(node.capacity) if counts(name) and (units := reader.capacity(name))}
@@ -81,7 +81,7 @@ def _offered(reader: Reader) -> _Offered:
     }
 
 
-def _whole(reader: Reader, labels: Labels, offered: _Offered) -> tuple[list[Card], list[Unit]]:
+def _whole(reader: LabelReader, labels: NvidiaLabels, offered: _Offered) -> tuple[list[Card], list[Unit]]:
     count, taken = labels.cards, 0
     units: list[Unit] = []
     # Where only some of the cards are shared, the others keep the plain name.
@@ -117,7 +117,7 @@ def _whole(reader: Reader, labels: Labels, offered: _Offered) -> tuple[list[Card
     return [labels.card] * total, units
 
 
-def _cut(reader: Reader, labels: Labels, count: int, amount: int, *, shared: bool) -> tuple[int, int]:
+def _cut(reader: LabelReader, labels: NvidiaLabels, count: int, amount: int, *, shared: bool) -> tuple[int, int]:
     """How many cards (or slices) there are and how many units each gives, from `count` and capacity."""
     replicas = labels.replicas
     if not amount:
@@ -144,7 +144,7 @@ def _cut(reader: Reader, labels: Labels, count: int, amount: int, *, shared: boo
 
 
 def _mig_single(
-    reader: Reader, labels: Labels, profile: mig.Profile, offered: _Offered
+    reader: LabelReader, labels: NvidiaLabels, profile: mig.MIGProfile, offered: _Offered
 ) -> tuple[list[Card], list[Unit]]:
     resource, amount = next(iter(offered.items()), (GPU, 0))
     fit = profile.per_card(labels.model)
@@ -159,7 +159,9 @@ def _mig_single(
     return [labels.card] * count, [unit]
 
 
-def _mig_mixed(reader: Reader, labels: Labels, whole: _Offered, slices: _Offered) -> tuple[list[Card], list[Unit]]:
+def _mig_mixed(
+    reader: LabelReader, labels: NvidiaLabels, whole: _Offered, slices: _Offered
+) -> tuple[list[Card], list[Unit]]:
     count, allocatable = labels.cards, reader.node.allocatable
     # Feature discovery labels each profile that exists, and tells a failed one from one that is gone.
     described = {name for name in slices if f"{name.removesuffix('.shared')}.count" in reader.node.labels}
@@ -195,7 +197,7 @@ def _mig_mixed(reader: Reader, labels: Labels, whole: _Offered, slices: _Offered
     return [labels.card] * count, [replace(unit, cards=tuple(range(count))) for unit in (*plain_units, *units)]
 
 
-def _lingering(reader: Reader, labels: Labels, offered: _Offered, cards: int) -> list[Unit]:
+def _lingering(reader: LabelReader, labels: NvidiaLabels, offered: _Offered, cards: int) -> list[Unit]:
     """Units that old pods may still hold."""
     if live := [name for name in offered if reader.node.allocatable.get(name)]:
         reader.doubts.append(f"{live[0]} does not fit the labels, and is taken as left from an earlier MIG layout.")
@@ -203,7 +205,7 @@ def _lingering(reader: Reader, labels: Labels, offered: _Offered, cards: int) ->
     return [replace(unit, cards=tuple(range(cards)), expected=0) for unit in units]
 
 
-def _mig_unit(reader: Reader, labels: Labels, resource: str, amount: int, cards: int) -> Unit:
+def _mig_unit(reader: LabelReader, labels: NvidiaLabels, resource: str, amount: int, cards: int) -> Unit:
     name = resource.removesuffix(".shared")
     profile = mig.resource_profile(name)
     assert profile is not None

@@ -12,7 +12,7 @@ from gputracker.ledger.inventory import WHOLE, Card
 from gputracker.ledger.records import Node
 from gputracker.ledger.sizes import GIB
 from gputracker.ledger.vendors import clouds, mig
-from gputracker.ledger.vendors.labels import Reader, ceiling
+from gputracker.ledger.vendors.labels import LabelReader, ceiling
 
 GPU = "nvidia.com/gpu"
 _STRATEGIES = {"time-slicing": "TimeSlicing", "time-sharing": "TimeSlicing", "mps": "MPS"}
@@ -20,7 +20,7 @@ _MEMORY_IN_NAME = re.compile(r"(?<![0-9])([0-9]{2,3})GB", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Labels:
+class NvidiaLabels:
     card: Card
     # The catalog's, with the memory that the labels give where it has none.
     model: Model | None
@@ -31,7 +31,7 @@ class Labels:
     # TimeSlicing or MPS, where a label says that the cards are shared.
     strategy: str | None
     # With the MIG strategy `single`: the one profile, and the number and the memory of its slices.
-    profile: mig.Profile | None = None
+    profile: mig.MIGProfile | None = None
     slices: int | None = None
     slice_vram_bytes: int | None = None
     # The cards are not all cut alike, as that strategy demands.
@@ -42,7 +42,7 @@ class Labels:
         return self.count or self.machine_count or 0
 
 
-def read(reader: Reader, catalog: Catalog) -> Labels:
+def read(reader: LabelReader, catalog: Catalog) -> NvidiaLabels:
     stated = reader.text("product", f"{GPU}.product")
     machine = clouds.machine(reader, "NVIDIA", catalog)
     product = stated or machine.model or ""
@@ -72,7 +72,9 @@ def read(reader: Reader, catalog: Catalog) -> Labels:
         compute_capability=f"{major}.{minor}" if major and minor else None,
         part=machine.part if machine.part != 1 else _guests_part(reader.node, model, vram_bytes),
     )
-    labels = Labels(card, _with_memory(model, name, vram_bytes), cards, machine.count, replicas, strategy, profile)
+    labels = NvidiaLabels(
+        card, _with_memory(model, name, vram_bytes), cards, machine.count, replicas, strategy, profile
+    )
     if not cut:
         return labels
     return replace(labels, slices=count, slice_vram_bytes=memory, mig_invalid=cut.upper() == "INVALID")

@@ -17,7 +17,7 @@ ALL_CORES = 100
 _LONGEST_NAME = 100
 
 
-class Entry(NamedTuple):
+class RegisteredDevice(NamedTuple):
     uuid: str
     slots: str
     memory: str
@@ -44,7 +44,7 @@ class Dialect:
     other_counts: Names | None = None
     other_sizes: tuple[str, ...] = ()
     # Reads the fields of one card, where the register is not JSON.
-    entry: Callable[[list[str]], Entry]
+    entry: Callable[[list[str]], RegisteredDevice]
     describe: Callable[[NodeFacts], Description] | None = None
     # Its resource is often renamed, so the register counts though the node offers none of the usual names.
     renamed: bool = False
@@ -104,12 +104,12 @@ def figure(text: str) -> int:
     return number
 
 
-def _entries(dialect: Dialect, text: str) -> list[Entry]:
+def _entries(dialect: Dialect, text: str) -> list[RegisteredDevice]:
     if text.startswith("["):
         # Go leaves out every field that is 0 or false.
         listed = sorted(json.loads(text), key=lambda device: int(device.get("index", 0)))
         entries = [
-            Entry(
+            RegisteredDevice(
                 d["id"], d.get("count", 0), d.get("devmem", 0), d.get("devcore", 0), d.get("type", ""), d.get("health")
             )
             for d in listed
@@ -121,7 +121,7 @@ def _entries(dialect: Dialect, text: str) -> list[Entry]:
     return entries
 
 
-def _card(dialect: Dialect, entry: Entry) -> Card:
+def _card(dialect: Dialect, entry: RegisteredDevice) -> Card:
     vram_bytes = figure(entry.memory) * MIB or None
     return Card(
         dialect.vendor,

@@ -9,7 +9,7 @@ from functools import partial
 
 from gputracker.ledger.inventory import Card, Inventory, Unit
 from gputracker.ledger.settings import ResourceRow
-from gputracker.ledger.vendors.labels import Reader, ceiling, even_unit
+from gputracker.ledger.vendors.labels import LabelReader, ceiling, even_unit
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
 
 _ROWS = (
@@ -48,7 +48,7 @@ def schemes_of(rows: Iterable[ResourceRow]) -> list[Scheme]:
 def _discover(family: list[ResourceRow], facts: NodeFacts) -> Inventory | None:
     if not (rows := [row for row in family if row.resource in facts.node.capacity]):
         return None
-    reader = Reader(facts.node)
+    reader = LabelReader(facts.node)
     cards = {row: ceiling(reader.capacity(row.resource), row.units_per_card) for row in rows}
     row = min(cards, key=lambda row: cards[row] or math.inf)
     count = reader.plausible(cards[row], row.resource)

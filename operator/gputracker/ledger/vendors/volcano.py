@@ -5,13 +5,13 @@ https://github.com/volcano-sh/volcano/blob/master/pkg/scheduler/api/devices/nvid
 """
 
 from gputracker.ledger.vendors import nvidia
-from gputracker.ledger.vendors.register import ALL_CORES, Dialect, Entry
+from gputracker.ledger.vendors.register import ALL_CORES, Dialect, RegisteredDevice
 from gputracker.ledger.vendors.registered_parts import scheme_of
 
 
-def _entry(fields: list[str]) -> Entry:
+def _entry(fields: list[str]) -> RegisteredDevice:
     """id,count,memory,type,health[,mode]"""
-    return Entry(fields[0], fields[1], fields[2], str(ALL_CORES), fields[3], fields[4])
+    return RegisteredDevice(fields[0], fields[1], fields[2], str(ALL_CORES), fields[3], fields[4])
 
 
 SCHEME = scheme_of(

@@ -1,0 +1,95 @@
+"""All the advice for a ledger and its history."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from gputracker.advice.consolidate import EMPTY, closed_nodes, emptiable_node, emptiable_nodes, stranded_cards
+from gputracker.advice.demand import keep_room
+from gputracker.advice.distribute import hot_nodes
+from gputracker.advice.idle import idle_workload
+from gputracker.advice.protections import Protections
+from gputracker.advice.recommendation import Recommendation, Target
+from gputracker.advice.resize import resize
+from gputracker.advice.slices import smaller_slice
+from gputracker.advice.workloads import RunningWorkload, workloads
+from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.recent_use import RecentUse
+from gputracker.scheduling.broken import without_broken
+from gputracker.scheduling.cluster_info import ClusterInfo
+from gputracker.scheduling.moves import Plan
+
+# A plan has proven its steps without the nodes that later steps empty. Here those are back, and add choices to try.
+_STEPS_FOR_ONE_NODE = 200_000
+
+
+def advise(ledger: Ledger, history: RecentUse, now: float) -> list[Recommendation]:
+    """What saves money first, and then what regains the most capacity."""
+    protections = Protections(ledger.tables)
+    for_workloads = [
+        advice
+        for workload in workloads(ledger, history)
+        for advice in _advise_workload(ledger, history, protections, workload)
+    ]
+    plan = Plan(ClusterInfo(without_broken(ledger)[0]))
+    keep_room(plan)
+    for_nodes = [
+        *stranded_cards(plan, protections, now),
+        *hot_nodes(plan, protections, history, now),
+        *emptiable_nodes(plan, protections, now),
+        *closed_nodes(plan, now),
+    ]
+    return sorted([*for_workloads, *_best_for_each_node(for_nodes)], key=_order)
+
+
+def _advise_workload(
+    ledger: Ledger, history: RecentUse, protections: Protections, workload: RunningWorkload
+) -> list[Recommendation]:
+    if any(map(protections.is_opted_out, workload.pods)):
+        return []
+    # An idle workload wastes all that it requests, so shrinking it would count the same waste again.
+    if idle := idle_workload(ledger, history, protections, workload):
+        return [idle]
+    shrinking = [*smaller_slice(ledger, history, workload), *resize(ledger, history, workload)]
+    objection = workload.why_not_patch(protections) if shrinking else None
+    return [replace(advice, objection=objection) for advice in shrinking]
+
+
+def _best_for_each_node(candidates: Iterable[Recommendation]) -> Iterable[Recommendation]:
+    """Two pieces of advice for one node would move the same pods, or count the same cards, twice."""
+    best: dict[str, Recommendation] = {}
+    for advice in sorted(candidates, key=lambda advice: (bool(advice.why_not_applicable), not advice.lowers_bill)):
+        best.setdefault(advice.target.name, advice)
+    return best.values()
+
+
+def _order(one: Recommendation) -> tuple[object, ...]:
+    worth = one.worth_per_hour or 0
+    return not (one.lowers_bill and worth), -worth, -one.savings.get("gpu", 0), one.target.name, one.topic
+
+
+def node_to_empty(ledger: Ledger, recommendation_id: str) -> str | None:
+    """The node, if this is the id of advice to empty one."""
+    return next((name for name in ledger.accounts if Target("Node", name).id_of(EMPTY) == recommendation_id), None)
+
+
+def advise_on_emptying(ledger: Ledger, node: str, now: float) -> list[Recommendation]:
+    """One step of a plan, judged alone.
+
+    Once the scheduler has placed the pods of earlier steps, a new plan may prefer other nodes, though this one can
+    still be emptied.
+    """
+    plan = Plan(ClusterInfo(without_broken(ledger)[0]), _STEPS_FOR_ONE_NODE)
+    keep_room(plan, {node})
+    info = plan.cluster.by_name.get(node)
+    advice = emptiable_node(plan, Protections(ledger.tables), info, now) if info else None
+    return [advice] if advice else []
+
+
+def chosen(
+    found: list[Recommendation], namespace: str | None, resource: str | None, kind: str | None
+) -> list[Recommendation]:
+    return [
+        one
+        for one in found
+        if namespace in (None, one.target.namespace) and resource in (None, one.resource) and kind in (None, one.type)
+    ]

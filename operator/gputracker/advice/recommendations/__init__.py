@@ -1,1 +1,0 @@
-"""What is wasted, and the change that would mend it."""

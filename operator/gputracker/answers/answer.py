@@ -1,0 +1,30 @@
+"""What every answer has in common: who is asking, and the caveats that come with the figures."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+
+@dataclass(frozen=True, slots=True)
+class Viewer:
+    """What the caller may see. The default is everything, as for the command line, which reads with its user's rights."""
+
+    sees_nodes: bool = True
+    # The namespaces whose pods the caller may list. None: all of them.
+    namespaces: frozenset[str] | None = None
+
+    @property
+    def sees_all_pods(self) -> bool:
+        return self.namespaces is None
+
+    def sees(self, namespace: str) -> bool:
+        return self.namespaces is None or namespace in self.namespaces
+
+
+class Answer(msgspec.Struct, kw_only=True):
+    """0 or an empty list means none, and null means unknown, except in the fields that `hidden` names."""
+
+    # Sentences about what the answer leaves out or cannot tell.
+    notes: list[str] = []
+    # The paths of the fields, such as `faults.pods`, that are null or incomplete because the caller may not see them.
+    hidden: list[str] = []

@@ -1,0 +1,109 @@
+"""The filters that every question takes. They mean the same on every face, and apply before anything is added up."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal, NamedTuple, cast
+
+from gputracker.ledger.errors import UserError
+from gputracker.ledger.inventory import Card
+from gputracker.ledger.pools import UNKNOWN_MODEL
+from gputracker.ledger.prices import is_model
+
+# `name` is a job's or a pod's name. `word` is a search word, which may occur anywhere in any of the others.
+FilterField = Literal["namespace", "job", "pod", "name", "person", "queue", "node", "model", "pool", "state", "word"]
+
+_SEARCH_TERM = re.compile(r'(?:(namespace|job|pod|person|user|queue|node|model|pool|state):)?(?:"([^"]*)"?|(\S+))')
+_MOST_SEARCH_TERMS = 20
+
+
+class Subject(NamedTuple):
+    """What a filter can ask about one holding, node, waiting job, fault or piece of advice."""
+
+    namespaces: Collection[str] = ()
+    # Each as `Kind/name`.
+    jobs: Collection[str] = ()
+    pods: Collection[str] = ()
+    persons: Collection[str | None] = ()
+    queues: Collection[str | None] = ()
+    nodes: Collection[str] = ()
+    # One card of each model.
+    cards: Collection[Card] = ()
+    pools: Collection[str] = ()
+    states: Collection[str] = ()
+    # Further text that only a search word can match, such as a driver version or a serial number.
+    other_text: Collection[str | None] = ()
+
+    def values_of(self, field: FilterField) -> Iterable[str | None]:
+        job_names = (name for job in self.jobs for name in (job, job.partition("/")[2]))
+        match field:
+            case "job":
+                return job_names
+            case "name":
+                return (*job_names, *self.pods, *(f"pod/{pod}" for pod in self.pods))
+            case "model":
+                return (card.model or UNKNOWN_MODEL for card in self.cards)
+            case "word":
+                names = (*self.namespaces, *self.jobs, *self.pods, *self.persons, *self.queues, *self.nodes)
+                return (*names, *self.values_of("model"), *self.pools, *self.states, *self.other_text)
+        values: Collection[str | None] = getattr(self, f"{field}s")
+        return values
+
+
+class Term(NamedTuple):
+    field: FilterField
+    # In lower case. Any one of them may match.
+    values: tuple[str, ...]
+
+    def matches(self, subject: Subject) -> bool:
+        texts = [text.casefold() for text in subject.values_of(self.field) if text]
+        if self.field == "word":
+            return any(word in text for word in self.values for text in texts)
+        if self.field in ("job", "pod", "name"):
+            return any(fnmatchcase(text, pattern) for pattern in self.values for text in texts)
+        if self.field == "model" and any(is_model(name, card) for name in self.values for card in subject.cards):
+            return True
+        return any(text in self.values for text in texts)
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    """A subject must match every term. A filter without terms is false, so that callers can skip building subjects."""
+
+    terms: tuple[Term, ...] = ()
+
+    @classmethod
+    def of(cls, search: str | None = None, **values: str | Sequence[str] | None) -> "Filter":
+        """`values` are by field, as the user typed them. `search` is text such as `research model:"H100 SXM5"`."""
+        stated = list(values.items())
+        searched = _SEARCH_TERM.findall((search or "").casefold())
+        if len(searched) > _MOST_SEARCH_TERMS:
+            raise UserError(f"the search has more than {_MOST_SEARCH_TERMS} words")
+        stated += [
+            ("person" if field == "user" else field or "word", quoted or word) for field, quoted, word in searched
+        ]
+        terms = []
+        for field, value in stated:
+            texts = [value] if isinstance(value, str) else value or ()
+            if wanted := tuple(text.strip().casefold() for text in texts if text.strip()):
+                terms.append(Term(cast(FilterField, field), wanted))
+        return cls(tuple(terms))
+
+    def __bool__(self) -> bool:
+        return bool(self.terms)
+
+    def matches(self, subject: Subject) -> bool:
+        return all(term.matches(subject) for term in self.terms)
+
+    def values(self, field: FilterField) -> list[str]:
+        return [value for term in self.terms if term.field == field for value in term.values]
+
+    def value(self, field: FilterField) -> str | None:
+        return next(iter(self.values(field)), None)
+
+    def only(self, *fields: FilterField) -> "Filter":
+        return Filter(tuple(term for term in self.terms if term.field in fields))
+
+    def without(self, *fields: FilterField) -> "Filter":
+        return Filter(tuple(term for term in self.terms if term.field not in fields))

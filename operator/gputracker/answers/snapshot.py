@@ -1,0 +1,29 @@
+"""One cluster at one moment, as the questions about the present take it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gputracker.ledger.account import NodeAccount
+from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.node_facts import driver_of
+from gputracker.ledger.recent_use import Activity
+from gputracker.ledger.records import PodKey
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    ledger: Ledger
+    # Unix time. For a dump, it is the dump's newest timestamp.
+    now: float
+    # By node: the names of the trackers that list it.
+    pools: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # When each pod's cards last worked. Empty unless it was read from Prometheus.
+    activity: Mapping[PodKey, Activity] = field(default_factory=dict)
+    # By node: the driver version that its GPUNode has, which the operator may know from readings.
+    written_drivers: Mapping[str, str] = field(default_factory=dict)
+    # `now` is the last event in a dump that may have been made any time after it.
+    may_be_later: bool = False
+
+    def driver_of(self, account: NodeAccount) -> str | None:
+        name = account.node.name
+        return driver_of(account, self.ledger.readings.get(name)) or self.written_drivers.get(name)

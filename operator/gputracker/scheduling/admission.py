@@ -1,0 +1,65 @@
+"""What the API server does to a pod as it is made: its RuntimeClass, its priority and the LimitRanges."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gputracker.ledger.policies import LimitRange, RuntimeClass
+from gputracker.ledger.records import Pod
+from gputracker.ledger.tables import LIMIT_RANGES, PRIORITY_CLASSES, RUNTIME_CLASSES, Table, Tables
+from gputracker.scheduling.amounts import amount_in_words
+from gputracker.scheduling.constraints import with_rules
+from gputracker.scheduling.doubts import Check, Doubt, Refusal, not_found, unread
+
+_Finding = Doubt | Refusal
+
+
+def admitted(tables: Tables, pod: Pod) -> tuple[Pod, Check]:
+    """The pod as the scheduler will see it."""
+    found: list[_Finding] = [*unread(tables, LIMIT_RANGES, "LimitRanges", pod.namespace)]
+    for (namespace, name), limits in tables.of(LIMIT_RANGES).items():
+        found += _under(limits, f"LimitRange {name}", pod) if namespace == pod.namespace else ()
+    if name := pod.constraints.runtime_class or "":
+        if runtime := tables.get(RUNTIME_CLASSES, name):
+            pod = _in_runtime(pod, runtime)
+        else:
+            found.append(_missing(tables, RUNTIME_CLASSES, f"RuntimeClass {name}"))
+    usual = min(
+        (one for one in tables.of(PRIORITY_CLASSES).values() if one.is_default), key=lambda one: one.value, default=None
+    )
+    if priority := tables.get(PRIORITY_CLASSES, pod.priority_class) if pod.priority_class else usual:
+        pod = replace(pod, priority=priority.value)
+    elif pod.priority_class:
+        found.append(_missing(tables, PRIORITY_CLASSES, f"PriorityClass {pod.priority_class}"))
+    refusal = next((one for one in found if isinstance(one, Refusal)), None)
+    return pod, Check(refusal, [one for one in found if isinstance(one, Doubt)])
+
+
+def _missing(tables: Tables, table: Table[Any], what: str) -> _Finding:
+    return not_found(tables, table, what) or Refusal(
+        "Refused", f"It names {what}, which does not exist. Correct the name."
+    )
+
+
+def _in_runtime(pod: Pod, runtime: RuntimeClass) -> Pod:
+    pod = with_rules(pod, runtime.node_selector, runtime.tolerations)
+    return replace(pod, requests=dict(Counter(pod.requests) + Counter(runtime.overhead)))
+
+
+def _under(limits: LimitRange, name: str, pod: Pod) -> Iterator[_Finding]:
+    if limits.has_more:
+        yield Doubt(f"the limits of {name} on whole pods, and on ratios")
+    for container in (*pod.containers, *pod.init_containers):
+        if any(resource not in container.limits for resource in limits.defaults):
+            yield Doubt(f"the defaults of {name}")
+        for resource, amount in (*container.requests.items(), *container.limits.items()):
+            least, most = limits.least.get(resource, amount), limits.most.get(resource, amount)
+            if not least <= amount <= most:
+                bound = (
+                    f"at least {amount_in_words(resource, least)}"
+                    if amount < least
+                    else f"at most {amount_in_words(resource, most)}"
+                )
+                states = f"Container {container.name} states {amount_in_words(resource, amount)}"
+                yield Refusal("Refused", f"{states}, and {name} allows {bound}. Change one of them.")

@@ -1,0 +1,81 @@
+"""The fewest pods whose going would make room for another."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gputracker.ledger.records import Pod
+from gputracker.scheduling.node_info import PARTS, NodeInfo, PodRequest, stays_on_node
+
+# The search for the fewest pods tries every set on the most promising nodes, up to this many sets each.
+_SEARCHED_NODES, _SEARCHED_SETS = 20, 3000
+
+
+@dataclass(frozen=True, slots=True)
+class Blockers:
+    node: str
+    # namespace/name
+    pods: list[str]
+
+
+def fewest_in_the_way(infos: Iterable[NodeInfo], request: PodRequest) -> Blockers | None:
+    """For one replica more than fit now."""
+    guesses = []
+    for info in infos:
+        full = info.copy()
+        for position in range(info.holds(request)):
+            full.take(request, ("", str(position)))
+        if (pods := _greedy(full, request)) is not None:
+            guesses.append((len(pods), info.node.name, full, pods))
+    if not guesses:
+        return None
+    guesses.sort(key=lambda guess: guess[:2])
+    _, node, _, best = guesses[0]
+    for _, name, info, _ in guesses[:_SEARCHED_NODES]:
+        helpful = _helpful(info, request)
+        sizes = (size for size in range(1, len(best)) if math.comb(len(helpful), size) <= _SEARCHED_SETS)
+        sets = (found for size in sizes for found in itertools.combinations(helpful, size))
+        if smaller := next((found for found in sets if _frees(info, request, found)), None):
+            node, best = name, list(smaller)
+    return Blockers(node, sorted(f"{pod.namespace}/{pod.name}" for pod in best))
+
+
+def _helpful(info: NodeInfo, request: PodRequest) -> list[Pod]:
+    """The pods that have some of what is missing, those with the most of it first."""
+    short = info.lacks(request)
+    of_cards = PARTS in short or info.unit in short
+    shares = {h.pod.key: float(h.request.gpus) for h in info.account.holdings} if info.account and of_cards else {}
+
+    def relief(pod: Pod) -> float:
+        has = {**pod.requests, **info.devices_of(pod), "pods": 1}
+        parts = (
+            min(1, has.get(name, 0) / (request.amounts[name] - info.free.get(name, 0)))
+            for name in short
+            if name != PARTS
+        )
+        return sum(parts) + shares.get(pod.key, 0) / 1000
+
+    return sorted(
+        (pod for pod in info.pods if not stays_on_node(pod) and relief(pod)), key=lambda pod: (-relief(pod), pod.key)
+    )
+
+
+def _greedy(info: NodeInfo, request: PodRequest) -> list[Pod] | None:
+    trial, chosen = info.copy(), []
+    for pod in _helpful(info, request):
+        trial.release(pod)
+        chosen.append(pod)
+        if not trial.lacks(request):
+            for spared in reversed(chosen[:-1]):
+                if _frees(info, request, rest := [other for other in chosen if other is not spared]):
+                    chosen = rest
+            return chosen
+    return None
+
+
+def _frees(info: NodeInfo, request: PodRequest, pods: Sequence[Pod]) -> bool:
+    trial = info.copy()
+    for pod in pods:
+        trial.release(pod)
+    return not trial.lacks(request)

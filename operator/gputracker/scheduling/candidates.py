@@ -1,0 +1,215 @@
+"""Runs every filter of the scheduler for one pod, and keeps what each leaves."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from gputracker.ledger import vendors
+from gputracker.ledger.jobs import PodSet
+from gputracker.ledger.phrases import counted
+from gputracker.ledger.records import Pod
+from gputracker.ledger.tables import DEVICE_CLASSES, PODS
+from gputracker.ledger.vendors import dra, registry
+from gputracker.scheduling.attachments import Attachments, Tie
+from gputracker.scheduling.cluster_info import ClusterInfo
+from gputracker.scheduling.constraints import is_closed, repelling_taint
+from gputracker.scheduling.doubts import Doubt, Refusal
+from gputracker.scheduling.neighbours import Neighbours, Tally
+from gputracker.scheduling.node_info import PARTS, PodRequest
+from gputracker.scheduling.node_sets import NodeSet, common, union
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Candidates:
+    """Where a pod may go. Pods for which all of this is the same share one."""
+
+    pod: Pod
+    request: PodRequest
+    # The nodes that the question is about; those that it selects; those whose taints, and state, it tolerates.
+    scope: NodeSet
+    selected: NodeSet
+    tolerated: NodeSet
+    open: NodeSet
+    # Each other thing that only some nodes can give it, with those nodes.
+    ties: Mapping[Tie, NodeSet]
+    # The same, for what depends on which pods run where.
+    company: Mapping[str, NodeSet]
+    tallies: tuple[Tally, ...]
+    # What is left when the rules of `tallies` are set aside.
+    before_tallies: NodeSet
+    # For each thing that it asks for, the nodes that have enough free; and the nodes that could ever hold it.
+    enough: Mapping[str, NodeSet]
+    large: NodeSet
+    # The nodes that it may use, whatever runs there; and those where it could start now.
+    allowed: NodeSet
+    nodes: NodeSet
+    refusal: Refusal | None
+    doubts: tuple[Doubt, ...]
+
+
+class Filters:
+    def __init__(
+        self, cluster: ClusterInfo, coming: Iterable[PodSet] = (), among: Collection[str] | None = None
+    ) -> None:
+        """`coming` are the pods that are about to be placed. Those that want cards may use only the nodes `among`."""
+        self.cluster, self.neighbours = cluster, Neighbours(cluster)
+        self._attachments = Attachments(cluster, coming)
+        self._among = cluster.index.all if among is None else cluster.index.named(among)
+        self._known: dict[Hashable, Candidates] = {}
+        self._uncounted: defaultdict[str, NodeSet] = defaultdict(int)
+        for name, account in cluster.ledger.accounts.items():
+            for resource in account.uncounted:
+                self._uncounted[resource] |= cluster.index.named([name])
+
+    def of(self, pod: Pod) -> Candidates:
+        attached = (pod.volumes, pod.claims, pod.claim_templates)
+        own = pod.constraints.minds_other_pods or any(attached)
+        shape = (
+            self.cluster.request(pod, {}),
+            pod.constraints,
+            self.neighbours.repelling(pod),
+            (pod.namespace, attached, self.neighbours.tallies(pod)) if own else None,
+            *self.neighbours.doubts(pod),
+        )
+        if (found := self._known.get(shape)) is None:
+            found = self._known[shape] = self._candidates(pod)
+        return found
+
+    def _candidates(self, pod: Pod) -> Candidates:
+        cluster, index, constraints = self.cluster, self.cluster.index, pod.constraints
+        attached = self._attachments.of(pod)
+        request = cluster.request(pod, attached.devices)
+        scheme = registry.annotation_scheme(pod)
+        if label := scheme and scheme.needs_label and scheme.needs_label(pod):
+            cure = "Run NVIDIA's GPU feature discovery, or set the label."
+            attached.ties[Tie("NodeSelector", f"the label {label}, which tells its scheduler a card's size", cure)] = (
+                index.labelled(label)
+            )
+        scope = (
+            self._among if self._among == index.all or vendors.wants_cards(pod, cluster.ledger.settings) else index.all
+        )
+        selected = index.selected(constraints)
+        tolerated, is_open = (index.passing(bars, constraints.tolerations) for bars in (repelling_taint, is_closed))
+        allowed = common(scope & selected & tolerated & is_open, attached.ties.values())
+        enough, tallies = cluster.enough(request, "free"), self.neighbours.tallies(pod)
+        company = {
+            "its hostPort, which other pods have": ~self.neighbours.with_its_ports(pod),
+            "the anti-affinity of other pods": ~self.neighbours.repelling(pod),
+        }
+        refusal = _gated(pod) or attached.refusal
+        before_tallies = 0 if refusal else common(allowed, (*enough.values(), *company.values()))
+        for rule, nodes in self.neighbours.allowed(tallies).items():
+            what = f"its {rule.kind} over {rule.key}"
+            company[what] = company.get(what, nodes) & nodes
+        large, nodes = common(scope, cluster.enough(request, "most").values()), common(before_tallies, company.values())
+        doubts = (
+            *map(Doubt, constraints.unjudged),
+            *attached.doubts,
+            *self.neighbours.doubts(pod),
+            *self._doubts_of_request(request, constraints.scheduler, before_tallies),
+            *self._doubts_of_nodes(request, enough, allowed, large),
+        )
+        return Candidates(
+            pod=pod,
+            request=request,
+            scope=scope,
+            selected=selected,
+            tolerated=tolerated,
+            open=is_open,
+            ties=attached.ties,
+            company=company,
+            tallies=tallies,
+            before_tallies=before_tallies,
+            enough=enough,
+            large=large,
+            allowed=allowed,
+            nodes=nodes,
+            refusal=refusal,
+            doubts=doubts,
+        )
+
+    def _doubts_of_request(self, request: PodRequest, scheduler: str, room: NodeSet) -> Iterator[Doubt]:
+        """What else would have a say where it has room."""
+        cluster = self.cluster
+        if scheduler != DEFAULT_SCHEDULER:
+            yield Doubt(f"the rules of {scheduler}")
+        elif request.by_annotation and (scheme := registry.annotation_scheme(request.pod)):
+            yield Doubt(f"the rules of {scheme.name}")
+        elif cluster.schemes and any("/" in name for name in request.amounts):
+            infos = (cluster.first(nodes) for nodes in cluster.kinds if nodes & room)
+            yield from (Doubt(f"the rules of {info.scheme.name}") for info in infos if info.scheme)
+        for name in request.amounts:
+            if self._uncounted.get(name, 0) & room:
+                yield Doubt(f"how {name} is handed out")
+            if name in cluster.devices.facts:
+                yield from cluster.devices.facts[name].doubts
+            if name.startswith(dra.CLASS_RESOURCE) and name in request.pod.requests:
+                yield Doubt("whether the scheduler hands out DRA devices as resources")
+
+    def _doubts_of_nodes(
+        self, request: PodRequest, enough: Mapping[str, NodeSet], allowed: NodeSet, large: NodeSet
+    ) -> Iterator[Doubt]:
+        """The nodes that lack only cards which the ledger cannot vouch for."""
+        cards = {*request.card_resources, PARTS}
+        if not (unsure := allowed & (self._not_counted | self._of_unread_classes)):
+            return
+        lacking = common(unsure, (nodes for name, nodes in enough.items() if name not in cards))
+        if found := lacking & large & self._not_counted & ~common(allowed, enough.values()):
+            yield Doubt(f"nodes such as {self.cluster.first(found).node.name}: its cards are not counted", False, True)
+        for name in (name for name in request.pod.requests if name not in request.pod.claimed_resources):
+            for kind in self.cluster.kinds if name not in self.cluster.devices.facts and "/" in name else ():
+                found = kind & lacking & self._of_unread_classes & ~enough[name]
+                if found and (info := self.cluster.first(found)).card and dra.may_stand_for(name, info.card):
+                    why = f"DRA may hand out its cards as {name}, and DeviceClasses are not read"
+                    yield Doubt(f"nodes such as {info.node.name}: {why}", False, True)
+
+    @cached_property
+    def _not_counted(self) -> NodeSet:
+        return self.cluster.where(lambda info: info.account and info.account.failure)
+
+    @cached_property
+    def _of_unread_classes(self) -> NodeSet:
+        if self.cluster.ledger.tables.gap(DEVICE_CLASSES) is None:
+            return 0
+        return self.cluster.where(lambda info: info.account and info.account.inventory.devices)
+
+    @cached_property
+    def blind_spots(self) -> list[Doubt]:
+        """What is not known of the pods that run."""
+        ledger = self.cluster.ledger
+        if not ledger.holdings_known:
+            return [Doubt("what is held, which is unknown")]
+        gap = ledger.tables.gap(PODS)
+        return (
+            [Doubt("the CPU, memory and rules of other namespaces' pods")] if gap and gap.cause == "forbidden" else []
+        )
+
+    @cached_property
+    def unseen(self) -> NodeSet:
+        """The nodes of which it is not known what is free."""
+        return self.cluster.index.named(self.cluster.ledger.unseen)
+
+    @cached_property
+    def rejecting(self) -> NodeSet:
+        """The nodes whose kubelet has rejected a GPU pod, and has started none since."""
+        ledger = self.cluster.ledger
+        return union(
+            self.cluster.index.named([pod.node])
+            for pod in ledger.tables.of(PODS).values()
+            if not any(is_later(other, pod) for other in ledger.pods.get(pod.node, {}).values())
+        )
+
+
+def is_later(other: Pod, rejected: Pod) -> bool:
+    """Whether it runs, and was made after the pod that was rejected. Only a GPU pod's age is known."""
+    return other.phase == "Running" and (other.life.created or 0) > (rejected.life.created or 0)
+
+
+def _gated(pod: Pod) -> Refusal | None:
+    if not (gates := pod.constraints.gates):
+        return None
+    listed = f"{counted(len(gates), 'scheduling gate')} ({', '.join(gates)})"
+    return Refusal("Gated", f"It has {listed}, which their owner must lift.")

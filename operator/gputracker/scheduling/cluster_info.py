@@ -1,0 +1,123 @@
+"""Every node with what it has left, and the nodes that have enough for a request."""
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cache
+from typing import Literal
+
+from gputracker.ledger import vendors
+from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.records import Pod
+from gputracker.scheduling.devices import Devices
+from gputracker.scheduling.node_info import CARD, PARTS, NodeDevices, NodeInfo, PodRequest
+from gputracker.scheduling.node_sets import Levels, NodeIndex, NodeSet, grouped, positions, union
+
+# What a node has now; what it would have if its cards were all mended; if it were empty; and if it were both.
+State = Literal["free", "mended", "working", "most"]
+_NO_DEVICES, _NOWHERE = NodeDevices(), Levels(())
+
+
+class ClusterInfo:
+    def __init__(self, ledger: Ledger, gone: Callable[[Pod], bool] | None = None) -> None:
+        """`gone` are the pods that are taken to have been evicted."""
+        self.ledger, self.devices = ledger, Devices(ledger)
+        self.nodes = [
+            NodeInfo(
+                node,
+                ledger.accounts.get(name),
+                ledger.pods.get(name, {}).values(),
+                self.devices.on.get(name, _NO_DEVICES),
+            )
+            for name, node in sorted(ledger.nodes.items())
+        ]
+        for info in self.nodes if gone else ():
+            for pod in filter(gone, info.pods):
+                info.release(pod)
+            info.pods = list(itertools.filterfalse(gone, info.pods))
+        self.by_name = {info.node.name: info for info in self.nodes}
+        self.index = NodeIndex([info.node for info in self.nodes])
+        self.offered = {name for info in self.nodes for name, amount in info.most.items() if amount > 0}
+        self.schemes = {info.scheme for info in self.nodes if info.scheme}
+        # Nodes of one kind read a request for cards in the same way.
+        self.kinds = list(grouped(map(_kind_of, self.nodes)).values())
+        self.cordoned = self.where(lambda info: info.node.cordoned)
+        self.out_of_service = self.where(lambda info: info.node.out_of_service)
+        self.levels, self.total = cache(self._levels), cache(self._total)
+        self._requests: dict[Hashable, PodRequest] = {}
+
+    def request(self, pod: Pod, devices: Mapping[str, int]) -> PodRequest:
+        shape = (
+            tuple(pod.requests.items()),
+            tuple(pod.annotations.items()),
+            pod.claimed_resources,
+            tuple(devices.items()),
+        )
+        if shape not in self._requests:
+            self._requests[shape] = PodRequest(pod, devices, self.ledger.settings)
+        return self._requests[shape]
+
+    def members(self, nodes: NodeSet, most: int | None = None) -> Iterator[NodeInfo]:
+        return (self.nodes[position] for position in itertools.islice(positions(nodes), most))
+
+    def first(self, nodes: NodeSet) -> NodeInfo:
+        return self.nodes[(nodes & -nodes).bit_length() - 1]
+
+    def where(self, holds: Callable[[NodeInfo], object]) -> NodeSet:
+        return union(1 << position for position, info in enumerate(self.nodes) if holds(info))
+
+    def enough(self, request: PodRequest, state: State) -> dict[str, NodeSet]:
+        """For each thing that it asks for: the nodes that have enough of it, or where it does not count."""
+        found = {name: self.levels(name, state).at_least(amount) for name, amount in request.amounts.items()}
+        if not request.by_annotation and self.schemes.isdisjoint(request.schemes):
+            return found
+        found[PARTS] = 0
+        for nodes in self.kinds:
+            info = self.first(nodes)
+            for name in request.amounts.keys() - request.amounts_on(info).keys():
+                found[name] |= nodes
+            if wanted := request.parts_on(info):
+                nodes &= self.levels(PARTS, state, len(wanted)).at_least(max(wanted))
+            found[PARTS] |= nodes
+        return found
+
+    def waiting(self) -> list[Pod]:
+        """The pods that want cards and have no node."""
+        return waiting_pods(self.ledger)
+
+    def _total(self, resource: str, nodes: NodeSet) -> int:
+        """What these nodes have free."""
+        if resource != PARTS:
+            return self.levels(resource, "free").total(nodes)
+        return sum(
+            sum(max(0, part) for part in info.spare.values()) + CARD * info.unopened for info in self.members(nodes)
+        )
+
+    def _levels(self, resource: str, state: State, cards: int = 1) -> Levels:
+        """Of `PARTS`: the part that each of so many cards has."""
+        if resource == PARTS:
+            return Levels(_part(info, state, cards) for info in self.nodes)
+        if resource not in self.offered:
+            return _NOWHERE
+        return Levels(getattr(info, state).get(resource, 0) for info in self.nodes)
+
+
+def waiting_pods(ledger: Ledger) -> list[Pod]:
+    """By namespace and name."""
+    pods = ledger.pods.get(None, {})
+    return [pod for _, pod in sorted(pods.items()) if not pod.deleting and vendors.wants_cards(pod, ledger.settings)]
+
+
+def _kind_of(info: NodeInfo) -> Hashable:
+    units = info.account.inventory.units if info.account else ()
+    sized = tuple(filter(info.scheme.sizes, info.node.capacity)) if info.scheme else ()
+    return info.card, sized, tuple((unit.resource, unit.share) for unit in units)
+
+
+def _part(info: NodeInfo, state: State, cards: int) -> int:
+    if state == "free" or info.account is None:
+        return info.nth_largest_part(cards)
+    if state == "mended":
+        lost = len(info.account.unhealthy)
+        return CARD if lost >= cards else info.nth_largest_part(cards - lost)
+    down = len(info.account.unhealthy) if state == "working" else 0
+    return CARD if len(info.account.cards) - down >= cards else -1

@@ -1,0 +1,163 @@
+"""Counts the DRA devices of each class on each node, as if the class were a resource."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from gputracker.ledger.inventory import NamedDevice
+from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.policies import DeviceClass
+from gputracker.ledger.records import Device, PodKey, ResourceSlice
+from gputracker.ledger.tables import CLAIMS, DEVICE_CLASSES, SLICES
+from gputracker.ledger.vendors.dra import CLASS_RESOURCE
+from gputracker.scheduling.doubts import Doubt
+from gputracker.scheduling.node_info import NodeDevices
+
+# As NVIDIA's chart makes them. Other drivers make one class, of their own name, for all of their devices.
+_NVIDIA = "gpu.nvidia.com"
+_NVIDIA_TYPES = {_NVIDIA: "gpu", "mig.nvidia.com": "mig"}
+# A device that claims may share is counted as so many, which is more than it takes.
+_SHARED_OUT = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class ClassFacts:
+    """What is known of the devices that one resource name stands for."""
+
+    # Each as driver/pool/device.
+    paths: set[str] = field(default_factory=set)
+    # The part of a card that each is; by node. Empty for devices that are no cards.
+    shares: defaultdict[str, set[Fraction]] = field(default_factory=lambda: defaultdict(set))
+    doubts: dict[Doubt, None] = field(default_factory=dict)
+
+
+class Devices:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, tables = ledger, ledger.tables
+        self.on: defaultdict[str, NodeDevices] = defaultdict(NodeDevices)
+        self.facts: dict[str, ClassFacts] = {}
+        pools = _pools(tables.of(SLICES).values())
+        classes = {name: one for (_, name), one in tables.of(DEVICE_CLASSES).items()}
+        if tables.gap(DEVICE_CLASSES):
+            classes = _usual_classes(pools) | classes
+        self._taken = Counter(path for key in tables.of(CLAIMS) for path in self._paths_of(key))
+        self._cards = {one.name: one for account in ledger.accounts.values() for one in account.inventory.devices}
+        for name, device_class in classes.items():
+            for resource in filter(None, (CLASS_RESOURCE + name, device_class.resource)):
+                facts = self.facts.setdefault(resource, ClassFacts())
+                if device_class.has_more:
+                    facts.doubts[Doubt(f"the CEL selector of DeviceClass {name}")] = None
+                for slices in pools:
+                    self._count(resource, device_class, slices)
+        for name, devices in self.on.items():
+            self._note_holders(name, devices)
+
+    def _paths_of(self, claim_key: PodKey) -> list[str]:
+        claim = self._ledger.tables.of(CLAIMS).get(claim_key)
+        return [
+            f"{one.driver}/{one.pool}/{one.device}" for one in (claim.devices if claim else ()) if not one.admin_access
+        ]
+
+    def _count(self, resource: str, device_class: DeviceClass, slices: list[ResourceSlice]) -> None:
+        if device_class.driver not in (None, slices[0].driver):
+            return
+        facts, left = self.facts[resource], self._counters_left(slices)
+        for owner, device, path in _listed(slices):
+            node = self._ledger.nodes.get(owner.node or "")
+            # Where a device plugin offers the resource, the scheduler takes it from there.
+            if (
+                not _is_of(device_class, owner, device)
+                or path in facts.paths
+                or (node and node.allocatable.get(resource))
+            ):
+                continue
+            facts.paths.add(path)
+            facts.doubts.update(dict.fromkeys(_doubts(owner, device, len(slices))))
+            if node is None:
+                continue
+            if card := self._cards.get(path):
+                facts.shares[node.name].add(card.share)
+            counts, each = self.on[node.name], _SHARED_OUT if device.shareable else 1
+            works = _works(device, card)
+            is_free = (device.shareable and path in self._taken) or (
+                path not in self._taken and _has_room(device, left)
+            )
+            for counted, holds in ((counts.total, True), (counts.working, works), (counts.free, works and is_free)):
+                counted[resource] = counted.get(resource, 0) + (each if holds else 0)
+
+    def _counters_left(self, slices: list[ResourceSlice]) -> Mapping[str, Counter[str]]:
+        left = {name: Counter(counters) for owner in slices for name, counters in owner.counter_sets.items()}
+        for _, device, path in _listed(slices) if left else ():
+            for name, used in device.consumes.items() if path in self._taken else ():
+                left.get(name, Counter()).subtract(used)
+        return left
+
+    def _note_holders(self, node: str, devices: NodeDevices) -> None:
+        pods = self._ledger.pods.get(node, {}).values()
+        users = Counter((pod.namespace, name) for pod in pods for name in pod.claims)
+        for pod in pods:
+            own = [
+                path for name in pod.claims if users[key := (pod.namespace, name)] == 1 for path in self._paths_of(key)
+            ]
+            if own:
+                devices.held[pod.key] = {name: len(self.facts[name].paths.intersection(own)) for name in devices.total}
+        # Where others' claims cannot be read, the GPUNode says how many cards they leave.
+        gap, account = self._ledger.tables.gap(CLAIMS), self._ledger.accounts.get(node)
+        for name in devices.free if gap and account and node not in self._ledger.unseen else ():
+            if account and (smallest := min(self.facts[name].shares.get(node, ()), default=0)):
+                devices.free[name] = min(devices.free[name], int(account.available.gpus / smallest))
+
+
+def _pools(slices: Iterable[ResourceSlice]) -> list[list[ResourceSlice]]:
+    """The slices of each pool's newest generation."""
+    pools: defaultdict[tuple[str, str], list[ResourceSlice]] = defaultdict(list)
+    for one in sorted(slices, key=lambda one: -one.generation):
+        pool = pools[one.driver, one.pool]
+        if not pool or pool[0].generation == one.generation:
+            pool.append(one)
+    return list(pools.values())
+
+
+def _listed(slices: list[ResourceSlice]) -> Iterator[tuple[ResourceSlice, Device, str]]:
+    return ((owner, one, f"{owner.driver}/{owner.pool}/{one.name}") for owner in slices for one in owner.devices)
+
+
+def _usual_classes(pools: list[list[ResourceSlice]]) -> dict[str, DeviceClass]:
+    classes = {slices[0].driver: DeviceClass(slices[0].driver) for slices in pools}
+    if any(
+        owner.driver == _NVIDIA and "type" in one.attributes for slices in pools for owner, one, _ in _listed(slices)
+    ):
+        classes |= {name: DeviceClass(_NVIDIA, ((_NVIDIA, "type", kind),)) for name, kind in _NVIDIA_TYPES.items()}
+    return classes
+
+
+def _is_of(device_class: DeviceClass, owner: ResourceSlice, device: Device) -> bool:
+    return all(
+        device.attributes.get(name if domain == owner.driver else f"{domain}/{name}") == value
+        for domain, name, value in device_class.attributes
+    )
+
+
+def _works(device: Device, card: NamedDevice | None) -> bool:
+    """The ledger has applied the DeviceTaintRules to cards."""
+    return not (card.tainted if card else device.tainted)
+
+
+def _has_room(device: Device, left: Mapping[str, Counter[str]]) -> bool:
+    return all(
+        name in left and left[name][counter] >= amount
+        for name, used in device.consumes.items()
+        for counter, amount in used.items()
+    )
+
+
+def _doubts(owner: ResourceSlice, device: Device, slices_seen: int) -> Iterator[Doubt]:
+    if owner.node is None:
+        yield Doubt("devices that several nodes can reach", may_admit=True)
+    if device.consumes:
+        yield Doubt("which partitions of a card can be had together")
+    if device.shareable:
+        yield Doubt("what is left of devices that claims share")
+    if slices_seen < owner.pool_slices:
+        yield Doubt("a pool whose ResourceSlices are not all there", may_admit=True)

@@ -1,0 +1,78 @@
+"""Gathers the waiting pods into gangs, and finds each gang's place in a queue."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from gputracker.ledger import vendors
+from gputracker.ledger.jobs import QueueEntry
+from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.records import Pod, Workload
+from gputracker.ledger.tables import top_owner
+from gputracker.scheduling.queues.registry import SYSTEMS
+from gputracker.scheduling.queues.system import QueueSystem
+
+
+@dataclass(slots=True)
+class Wait:
+    """A pod, a gang, or an entry of a queue that has no pod yet."""
+
+    pods: list[Pod] = field(default_factory=list)
+    # Those of them that want cards.
+    asking: list[Pod] = field(default_factory=list)
+    entries: list[tuple[type[QueueSystem], QueueEntry]] = field(default_factory=list)
+    # The name of its PodGroup; and how many of its pods must start before any is of use.
+    group: str | None = None
+    needed: int = 1
+
+
+def waits(ledger: Ledger) -> list[Wait]:
+    """Those that want cards."""
+    found: dict[Hashable, Wait] = {}
+    # Each by the names under which a queue may know it.
+    by_name: dict[tuple[str, str | Workload], list[Wait]] = {}
+    for key, pod in sorted(ledger.pods.get(None, {}).items()):
+        if pod.deleting:
+            continue
+        gang = pod.life.group or (pod.workload if pod.traits.in_gang else None)
+        wait = found.setdefault((pod.namespace, gang) if gang else (*key, None), Wait(group=pod.life.group))
+        if not wait.pods and (pod.life.group or pod.constraints.gates):
+            for name in filter(
+                None, (pod.life.group, *((pod.workload, Workload("Pod", pod.name)) if pod.constraints.gates else ()))
+            ):
+                by_name.setdefault((pod.namespace, name), []).append(wait)
+        wait.pods.append(pod)
+        wait.asking += [pod] if vendors.wants_cards(pod, ledger.settings) else []
+        wait.needed = len(wait.pods)
+    return [wait for wait in found.values() if wait.asking] + _podless(ledger, by_name)
+
+
+def _podless(ledger: Ledger, by_name: dict[tuple[str, str | Workload], list[Wait]]) -> list[Wait]:
+    """The entries that have pods are given to their waits."""
+    tables, found = ledger.tables, []
+    entries = [(kind, one) for kind in SYSTEMS for one in tables.of(kind.entries).values()]
+    holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings) if entries else ()
+    bound = Counter((pod.namespace, pod.life.group) for pod in holders)
+    for kind, entry in entries:
+        group = entry.namespace, entry.own.name
+        matched = by_name.get(group) or by_name.get(
+            (entry.namespace, top_owner(tables, entry.namespace, entry.workload)), []
+        )
+        for wait in matched:
+            wait.entries.append((kind, entry))
+            if entry.min_members and wait.group == entry.own.name:
+                wait.needed = 1 if entry.admitted else min(wait.needed, entry.min_members - bound[group])
+        if not (matched or entry.admitted or bound[group]) and wants_cards(ledger, entry):
+            found.append(Wait(entries=[(kind, entry)]))
+    return found
+
+
+def pods_of(entry: QueueEntry) -> list[Pod]:
+    """Of a PodGroup only the totals are known, which stand here as one pod."""
+    return [one.pod for one in entry.pod_sets] or [
+        Pod(entry.namespace, entry.own.name, entry.workload, requests=entry.totals)
+    ]
+
+
+def wants_cards(ledger: Ledger, entry: QueueEntry) -> bool:
+    return any(vendors.wants_cards(pod, ledger.settings) for pod in pods_of(entry))

@@ -1,0 +1,114 @@
+"""Why pods that exist have no node, when it is not a queue that keeps them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from gputracker.ledger.phrases import listed, quoted, sentences
+from gputracker.ledger.records import Pod, Workload
+from gputracker.scheduling.attachments import MOVE_VOLUME
+from gputracker.scheduling.candidates import DEFAULT_SCHEDULER, Candidates, Filters
+from gputracker.scheduling.causes import Cause, Causes
+from gputracker.scheduling.doubts import Doubt, not_judged
+from gputracker.scheduling.gang import Together, most_of, together
+from gputracker.scheduling.placement import why_not_together
+from gputracker.scheduling.search import Member
+
+# Phrases of the scheduler's plugins, each with its reason and its cure.
+_KNOWN_WORDS = (
+    (
+        ("volume node affinity conflict", "PersistentVolume's node affinity", "no available volume zone"),
+        "Volume",
+        MOVE_VOLUME,
+    ),
+    (
+        ("unbound immediate PersistentVolumeClaims", "persistent volumes to bind", "persistentvolumeclaim "),
+        "Volume",
+        "See why its volume claim is not bound.",
+    ),
+    (("cannot allocate all claims",), "Claim", "No free device meets its claim: see the claim's selectors."),
+    (
+        ("pod group is not ready", "in gang unschedulable"),
+        "Gang",
+        "Its pods start only together: see its PodGroup, and the limits of its queue.",
+    ),
+)
+_ROLLING = ("Deployment", "Rollout")
+
+
+class Unplaced:
+    def __init__(self, causes: Causes, filters: Filters) -> None:
+        self._causes, self._filters, self._cluster = causes, filters, causes.cluster
+
+    def of_gang(self, members: Sequence[Member], needed: int) -> Cause | None:
+        """Why `needed` of these pods cannot start together, if that is certain."""
+        if needed < sum(one.count for one in members):
+            is_short = sum(min(one.count, most_of(self._filters, one, members)) for one in members) < needed
+        else:
+            is_short = together(self._filters, members, most_steps=0) is Together.NEVER
+        if not is_short or any(doubt.may_admit for one in members for doubt in one.candidates.doubts):
+            return None
+        cause = why_not_together(self._causes, self._filters, members)
+        return Cause("Gang", f"{needed} pods must start together. {cause.message}", cause.held)
+
+    def of_pod(self, pod: Pod, of_gang: Cause | None, doubts: Sequence[Doubt]) -> Cause:
+        candidates = self._filters.of(pod)
+        cause = self._causes.of(candidates)
+        if pod.life.nominated and not candidates.refusal:
+            return Cause("Other", f"The scheduler is evicting pods of lower priority from {pod.life.nominated} for it.")
+        if cause and cause.reason == "Other" and candidates.doubts:
+            return Cause("Other", sentences(quoted("The scheduler", pod.scheduler_message), cause.message))
+        if cause and not candidates.refusal:
+            cause = self._by_rollout(pod, candidates) or cause
+        if (cause := cause or of_gang) is None:
+            return self._unexplained(pod, candidates, doubts)
+        if cause.held & self._filters.unseen:
+            cause = replace(cause, message=f"{cause.message} Less may be free: not all holders could be read.")
+        if pod.constraints.scheduler == DEFAULT_SCHEDULER or not pod.scheduler_message:
+            return cause
+        return Cause(cause.reason, sentences(cause.message, quoted("The scheduler", pod.scheduler_message)), cause.held)
+
+    def _unexplained(self, pod: Pod, candidates: Candidates, doubts: Sequence[Doubt]) -> Cause:
+        """As far as was judged, a node would take it."""
+        filters, said = self._filters, pod.scheduler_message
+        sure = candidates.nodes & ~filters.unseen
+        unseen = [] if sure else [Doubt(f"what is held on {self._cluster.first(candidates.nodes).node.name}")]
+        left_out = not_judged((*candidates.doubts, *doubts, *unseen, *filters.blind_spots))
+        if said:
+            known = (one[1:] for one in _KNOWN_WORDS if any(words in said for words in one[0]))
+            reason, cure = next(known, ("Other", "Nothing that was judged explains that."))
+            return Cause(reason, sentences(quoted("The scheduler", said), cure, left_out))
+        room = f"It would fit on {self._cluster.first(sure).node.name}." if sure else ""
+        silent = f"The scheduler ({pod.constraints.scheduler}) has said nothing yet."
+        return Cause("Other", sentences(room, left_out, silent))
+
+    def _by_rollout(self, pod: Pod, candidates: Candidates) -> Cause | None:
+        for owner, by_node in self._revisions.get((pod.namespace, pod.workload), {}).items():
+            for name, pods in by_node.items() if owner != pod.life.owner else ():
+                position = self._cluster.index.position[name]
+                if not (candidates.allowed & candidates.large) >> position & 1:
+                    continue
+                trial = self._cluster.nodes[position].copy()
+                for other in pods:
+                    trial.release(other)
+                if not trial.lacks(candidates.request):
+                    old = (
+                        f"{listed([other.name for other in pods])}, of another revision of the same {pod.workload.kind}"
+                    )
+                    return Cause(
+                        "RolloutBlocked",
+                        f"What it needs on {name} is held by {old}. A rolling update keeps the old pod until the "
+                        "new one is ready. Set maxSurge to 0 and maxUnavailable to 1, or use the Recreate strategy.",
+                    )
+        return None
+
+    @cached_property
+    def _revisions(self) -> dict[tuple[str, Workload], dict[Workload | None, dict[str, list[Pod]]]]:
+        """The holders of each Deployment, by ReplicaSet and node."""
+        found: defaultdict[tuple[str, Workload], dict[Workload | None, dict[str, list[Pod]]]] = defaultdict(dict)
+        for name, account in self._cluster.ledger.accounts.items():
+            for pod in (holding.pod for holding in account.holdings):
+                if pod.workload.kind in _ROLLING and pod.life.owner and not pod.deleting:
+                    found[pod.namespace, pod.workload].setdefault(pod.life.owner, {}).setdefault(name, []).append(pod)
+        return found
