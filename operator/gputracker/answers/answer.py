@@ -7,7 +7,7 @@ import msgspec
 
 @dataclass(frozen=True, slots=True)
 class Viewer:
-    """What the caller may see. The default is everything, as for the command line, which reads with its user's rights."""
+    """What the caller may see. The default is everything, for a caller who has read the cluster itself."""
 
     sees_nodes: bool = True
     # The namespaces whose pods the caller may list. None: all of them.

@@ -32,7 +32,9 @@ def add_reply_schemas(document: Json, routers: Iterable[APIRouter]) -> None:
         if isinstance(route, APIRoute) and hasattr(route.endpoint, "__wrapped__")
         for method in route.methods or ()
     }
-    references, components = msgspec.json.schema_components(reply_types.values(), "#/components/schemas/{name}")
+    references, components = msgspec.json.schema_components(
+        reply_types.values(), ref_template="#/components/schemas/{name}"
+    )
     document["components"]["schemas"] |= components
     for (path, method), reference in zip(reply_types, references, strict=True):
         document["paths"][path][method]["responses"]["200"]["content"] = {"application/json": {"schema": reference}}

@@ -81,7 +81,7 @@ class Clusters:
         ]
 
         def data() -> object:
-            found: dict[str, Any] = {cluster: one.data() for cluster, one in results.items()}
+            found: dict[str, Any] = {cluster: one.json() for cluster, one in results.items()}
             items = [{"cluster": cluster} | item for cluster, one in found.items() for item in first.items(one)]
             return next(iter(found.values())) | {first.items_at: items} if first.items_at else items
 
@@ -102,7 +102,7 @@ class Clusters:
         """Says which clusters are missing from it."""
 
         def data() -> object:
-            found = result.data()
+            found = result.json()
             return found | {"unreachable": self.missed} if self.several and isinstance(found, dict) else found
 
         notes = [*result.notes, *self.notes, *(f"{name} is left out: {why}." for name, why in self.missed.items())]

@@ -8,7 +8,6 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from gputracker.answers.filters import Filter
 from gputracker.cli.options import Config, Format, Kubeconfig, View, Where, flag
 from gputracker.cli.result import Result
 from gputracker.telemetry.access import PrometheusAccess
@@ -82,7 +81,12 @@ _OF_FILTER = {
 
 
 def with_filter(command: _Command[_Result]) -> _Command[_Result]:
-    return _with_group(command, "wanted", Filter.of, _OF_FILTER)
+    def make_filter(**values: Any) -> object:
+        from gputracker.answers.filters import Filter
+
+        return Filter.of(**values)
+
+    return _with_group(command, "wanted", make_filter, _OF_FILTER)
 
 
 def with_prometheus(command: _Command[_Result]) -> _Command[_Result]:
@@ -121,7 +125,7 @@ def _with_group(
 
     own = [one for one in inspect.signature(command).parameters.values() if one.name != name]
     for field, kind in flags.items():
-        default = value if isinstance(value := getattr(make(), field, None), bool | Format) else None
+        default = value if isinstance(value := getattr(make, field, None), bool | Format) else None
         own.append(
             inspect.Parameter(f"{name}_{field}", inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
         )

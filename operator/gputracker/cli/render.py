@@ -11,7 +11,7 @@ from dataclasses import replace
 import yaml
 
 from gputracker.cli.options import Format, View
-from gputracker.cli.result import Cell, Result
+from gputracker.cli.result import Cell, Result, csv_name
 from gputracker.cli.text import for_spreadsheet, printable
 
 _BAR_WIDTH = 8
@@ -20,14 +20,14 @@ _BAR_WIDTH = 8
 def render(result: Result, view: View) -> None:
     for_people = view.is_table and not view.no_headers
     if view.output == Format.JSON:
-        print(json.dumps(result.data(), indent=2))
+        print(json.dumps(result.json(), indent=2))
     elif view.output == Format.YAML:
         # Through JSON, so that nothing is written as an alias of something equal.
-        print(yaml.dump(json.loads(json.dumps(result.data())), Dumper=yaml.CSafeDumper, sort_keys=False), end="")
+        print(yaml.dump(json.loads(json.dumps(result.json())), Dumper=yaml.CSafeDumper, sort_keys=False), end="")
     elif view.output == Format.CSV:
         writer = csv.writer(sys.stdout, lineterminator="\n")
         if not view.no_headers:
-            writer.writerow(name.lower().replace("%", "percent").replace(" ", "_") for name in result.columns)
+            writer.writerow(map(csv_name, result.columns))
         writer.writerows(
             [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in result.rows
         )

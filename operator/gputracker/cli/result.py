@@ -4,12 +4,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
 Cell = str | int | float | None
+# Scripts read CSV by its header, so these columns have their documented names there.
+_CSV_NAMES = {
+    "allocated": "held",
+    "allocated_percent": "held_percent",
+    "unhealthy": "down",
+    "person": "user",
+    "job": "workload",
+}
+
+
+def csv_name(column: str) -> str:
+    name = column.lower().replace("%", "percent").replace(" ", "_")
+    return _CSV_NAMES.get(name, name)
 
 
 @dataclass(frozen=True)
 class Result:
-    # For JSON and YAML; made only if asked for.
+    # Returns the typed answer. It is called only for JSON and YAML.
     data: Callable[[], object]
     # A column whose name ends in % is drawn as a bar on a terminal.
     columns: Sequence[str]
@@ -27,6 +42,9 @@ class Result:
     # The key of the list in `data` that has an item for each row. "": `data` is that list. None: rows have no order.
     items_at: str | None = ""
     status: int = 0
+
+    def json(self) -> Any:
+        return msgspec.to_builtins(self.data())
 
     def items(self, data: Any) -> Any:
         return data[self.items_at] if self.items_at else data

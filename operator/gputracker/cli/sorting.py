@@ -2,9 +2,8 @@
 
 import re
 from dataclasses import replace
-from typing import Any
 
-from gputracker.cli.result import Result
+from gputracker.cli.result import Result, csv_name
 from gputracker.cli.text import Figure
 from gputracker.cluster.decode.quantities import quantity
 from gputracker.ledger.errors import UserError
@@ -25,7 +24,7 @@ def sorted_by(result: Result, stated: str) -> Result:
     order += [at for at, value in enumerate(values) if value in (None, "")]
 
     def data() -> object:
-        found: Any = result.data()
+        found = result.json()
         items = result.items(found)
         # JSON that is by key, and not a list, has no order.
         if not isinstance(items, list):
@@ -40,7 +39,7 @@ def _of_column(result: Result, key: str) -> list[object]:
     names = [_plain(name) for name in result.columns]
     if "." not in key and _plain(key) in names:
         return [row[names.index(_plain(key))] for row in result.rows]
-    items = result.items(result.data())
+    items = result.items(result.json())
     values = [_at(item, key.strip(".").split(".")) for item in items] if isinstance(items, list) else []
     if all(value is None for value in values):
         columns = ", ".join(name.lower() for name in result.columns)
@@ -49,7 +48,7 @@ def _of_column(result: Result, key: str) -> list[object]:
 
 
 def _plain(name: str) -> str:
-    return re.sub("[-_ ]", "", name.lower().replace("%", "percent"))
+    return re.sub("[-_ ]", "", csv_name(name.replace("-", " ")))
 
 
 def _at(item: object, path: list[str]) -> object:
