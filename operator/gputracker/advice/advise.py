@@ -23,7 +23,7 @@ _STEPS_FOR_ONE_NODE = 200_000
 
 
 def advise(ledger: Ledger, history: RecentUse, now: float) -> list[Recommendation]:
-    """What saves money first, and then what regains the most capacity."""
+    """Returns the advice that saves money first, and then that which frees the most capacity."""
     protections = Protections(ledger.tables)
     for_workloads = [
         advice
@@ -62,18 +62,18 @@ def _best_for_each_node(candidates: Iterable[Recommendation]) -> Iterable[Recomm
     return best.values()
 
 
-def _order(one: Recommendation) -> tuple[object, ...]:
-    worth = one.worth_per_hour or 0
-    return not (one.lowers_bill and worth), -worth, -one.savings.get("gpu", 0), one.target.name, one.topic
+def _order(advice: Recommendation) -> tuple[object, ...]:
+    worth = advice.worth_per_hour or 0
+    return not (advice.lowers_bill and worth), -worth, -advice.savings.get("gpu", 0), advice.target.name, advice.topic
 
 
 def node_to_empty(ledger: Ledger, recommendation_id: str) -> str | None:
-    """The node, if this is the id of advice to empty one."""
+    """Returns the node that this advice would empty, or None if the id is of other advice."""
     return next((name for name in ledger.accounts if Target("Node", name).id_of(EMPTY) == recommendation_id), None)
 
 
 def advise_on_emptying(ledger: Ledger, node: str, now: float) -> list[Recommendation]:
-    """One step of a plan, judged alone.
+    """Returns the advice to empty this node, if that still holds whatever happens to other nodes.
 
     Once the scheduler has placed the pods of earlier steps, a new plan may prefer other nodes, though this one can
     still be emptied.
@@ -83,13 +83,3 @@ def advise_on_emptying(ledger: Ledger, node: str, now: float) -> list[Recommenda
     info = plan.cluster.by_name.get(node)
     advice = emptiable_node(plan, Protections(ledger.tables), info, now) if info else None
     return [advice] if advice else []
-
-
-def chosen(
-    found: list[Recommendation], namespace: str | None, resource: str | None, kind: str | None
-) -> list[Recommendation]:
-    return [
-        one
-        for one in found
-        if namespace in (None, one.target.namespace) and resource in (None, one.resource) and kind in (None, one.type)
-    ]

@@ -1,4 +1,4 @@
-"""GPU nodes that can be emptied, and cards that lie free for lack of CPU or memory."""
+"""Finds GPU nodes that can be emptied, and free cards that are stranded on a node without CPU or memory."""
 
 import statistics
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from gputracker.advice.protections import Protections
-from gputracker.advice.recommendation import Recommendation, Remedy, Target
+from gputracker.advice.recommendation import PodMove, Recommendation, Remedy, Target
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.marks import DRAIN_ANNOTATION
 from gputracker.ledger.phrases import counted, listed
@@ -20,7 +20,7 @@ EMPTY = "empty"
 
 
 def emptiable_nodes(plan: Plan, protections: Protections, now: float) -> Iterator[Recommendation]:
-    """Those that are safe to drain first, and then the emptiest. All of them can be followed together."""
+    """Tries the nodes that are safe to drain first, the emptiest first. All of the advice can be followed together."""
 
     def order(candidate: tuple[NodeInfo, NodeAccount]) -> tuple[bool, Fraction, int]:
         info, account = candidate
@@ -48,11 +48,11 @@ def emptiable_node(plan: Plan, protections: Protections, info: NodeInfo, now: fl
     if (placed := plan.empty(name, pods)) is None:
         return None
     cards = counted(len(account.cards), "card")
-    state = f"Other nodes have room for its {counted(len(pods), 'pod')}" if pods else "It runs no pod of its own"
+    state = f"Other nodes have room for its {counted(len(pods), 'pod')}" if pods else "It runs only DaemonSet and static pods"
     if objection := protections.why_not_evict(pods, info.node):
-        reason = f"{state}, so its {cards} could be given up. Do not drain it yet: {objection}."
+        reason = f"{state}, so the node and its {cards} could be removed. Do not drain it yet: {objection}."
     else:
-        reason = f"{state}: drain it, and its {cards} can be given up."
+        reason = f"{state}: drain it, and you can remove the node and its {cards}."
     advice = _giving_up(account, pods, placed, reason, now)
     return replace(advice, change=Remedy(pods=tuple(pods), drain=info.node), objection=objection)
 
@@ -70,7 +70,7 @@ def closed_nodes(plan: Plan, now: float) -> Iterator[Recommendation]:
         if pods:
             state = f"Its drain has {counted(len(pods), 'pod')} left to evict"
         else:
-            state = "It is cordoned and runs no pod of its own"
+            state = "It is cordoned and runs only DaemonSet and static pods"
         reason = (
             f"{state}. Its {counted(len(account.cards), 'card')} must be paid for until you remove the node. "
             "If you still need it, uncordon it."
@@ -122,7 +122,7 @@ def stranded_cards(plan: Plan, protections: Protections, now: float) -> Iterator
         moves = [f"{pod.namespace}/{pod.name} to {node}" for pod, node in placed or ()]
         lacking = amount_in_words(name, max(1, usual[name]) - info.free.get(name, 0))
         cure = (
-            f"Move what holds no card: {listed(moves)}." if placed else f"Lower its pods' requests by {lacking} in all."
+            f"Move these pods, which hold no card: {listed(moves)}." if placed else f"Lower its pods' requests by {lacking} in all."
         )
         yield Recommendation(
             "stranded",
@@ -143,7 +143,7 @@ def stranded_cards(plan: Plan, protections: Protections, now: float) -> Iterator
         )
 
 
-def placement(placed: list[tuple[Pod, str]]) -> list[dict[str, str]]:
+def placement(placed: list[tuple[Pod, str]]) -> list[PodMove]:
     return [{"namespace": pod.namespace, "pod": pod.name, "to": node} for pod, node in placed]
 
 
@@ -158,7 +158,7 @@ def _pods_to_move(info: NodeInfo, account: NodeAccount, protections: Protections
     for pod in sorted(others, key=lambda pod: [-pod.requests.get(name, 0) for name in wanted]):
         chosen.append(pod)
         if all(
-            info.free.get(n, 0) + sum(one.requests.get(n, 0) for one in chosen) >= amount
+            info.free.get(n, 0) + sum(mover.requests.get(n, 0) for mover in chosen) >= amount
             for n, amount in wanted.items()
         ):
             return chosen

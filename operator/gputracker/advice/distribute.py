@@ -1,4 +1,4 @@
-"""Hot nodes, each with a pod that a cooler node has room for."""
+"""Finds nodes that are short of CPU or memory, and a pod that a less loaded node has room for."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from gputracker.scheduling.moves import Plan, can_move
 from gputracker.scheduling.node_info import NodeInfo
 
 HOT_LOAD = 0.85
-# Where nothing is measured, requests stand in, and must be nearer the whole.
+# The threshold for a node without readings, which is judged by its pods' requests.
 HOT_REQUESTS = 0.95
 
 
@@ -21,7 +21,7 @@ def hot_nodes(plan: Plan, protections: Protections, history: RecentUse, now: flo
         if not info.node.schedulable:
             continue
         holders = {holding.pod.key for holding in info.account.holdings} if info.account else set()
-        # Moving a holder costs it its work, which only a measured load is worth.
+        # Moving a GPU pod interrupts its work, so that is advised only if the load was measured.
         pods = [
             pod
             for pod in info.pods
@@ -46,7 +46,7 @@ def hot_nodes(plan: Plan, protections: Protections, history: RecentUse, now: flo
             {"usage_percent": round(100 * after, 1)},
             f"{load:.0%} of its {resource} {basis}. {pod.namespace}/{pod.name} would fit on {placed[0][1]}.",
             "medium" if measured else "low",
-            (now - 3600 * measured, now),
+            (now - 3600 if measured else now, now),
             {"measured": measured, "placement": placement(placed)},
             change=Remedy(pods=(pod,)),
             objection=protections.why_not_evict([pod]),
@@ -54,11 +54,11 @@ def hot_nodes(plan: Plan, protections: Protections, history: RecentUse, now: flo
 
 
 def _heat(info: NodeInfo, history: RecentUse) -> tuple[str, float, bool] | None:
-    """The resource that is hot, the part of it in use, and whether that was measured."""
-    known = history.node_load.get(info.node.name, {})
+    """Returns the overloaded resource, the part of it in use, and whether that was measured."""
+    loads = history.node_load.get(info.node.name, {})
     for resource in ("cpu", "memory"):
         if whole := info.node.allocatable.get(resource):
-            load = known.get(resource, 1 - info.free.get(resource, 0) / whole)
-            if load >= (HOT_LOAD if resource in known else HOT_REQUESTS):
-                return resource, load, resource in known
+            load = loads.get(resource, 1 - info.free.get(resource, 0) / whole)
+            if load >= (HOT_LOAD if resource in loads else HOT_REQUESTS):
+                return resource, load, resource in loads
     return None

@@ -4,17 +4,61 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from gputracker.ledger.phrases import counted
 from gputracker.ledger.records import Node, Pod, PodKey
 
-HOURS_A_MONTH = 730
 _ID = re.compile(r"rec-(?:([a-z0-9-]{1,63})-)?([0-9a-f]{10})([0-9a-f]{4})")
-_SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£", "CNY": "¥", "JPY": "¥"}
-_NOUNS = {"cpu": "CPU", "gpu": "card"}
 
 Confidence = Literal["low", "medium", "high"]
+AdviceType = Literal["resize", "consolidate", "distribute"]
+
+
+class Values(TypedDict, total=False):
+    """The figures of a workload or a node, before or after the change."""
+
+    request: float | str
+    limit: float | str | None
+    resource: str | None
+    scaling: str
+    nodes: int
+    total_cpu: float
+    used_cpu: float
+    total_gpus: int
+    used_gpus: float
+    stranded_gpus: float
+    usage_percent: float
+
+
+class PodMove(TypedDict):
+    namespace: str
+    pod: str
+    to: str
+
+
+class Evidence(TypedDict, total=False):
+    idle_since: str
+    last_busy: str | None
+    longest_pause_seconds: int
+    serving: bool
+    # The names of an idle workload's pods, or the number of pods whose request is too high.
+    pods: list[str] | int
+    peak_load: float
+    peak_memory_bytes: int
+    container: str
+    statistic: str
+    used: float | str
+    placement: list[PodMove]
+    short_of: list[str]
+    measured: bool
+
+
+class FreedResources(TypedDict, total=False):
+    nodes: int
+    cpu: float
+    memory: str
+    gpu: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +69,12 @@ class Target:
     namespace: str | None = None
     group: str = ""
 
+    @classmethod
+    def of_pod(cls, pod: Pod) -> "Target":
+        return cls(pod.workload.kind, pod.workload.name, pod.namespace, pod.workload.group)
+
     def id_of(self, topic: str) -> str:
-        """It names its namespace, so that a caller's rights can be checked before anything is looked up."""
+        """The id contains the namespace, so that a caller's rights can be checked before anything is looked up."""
         # Kubernetes' own kinds go by their name alone, others with their group.
         kind = f"{self.kind}.{self.group}" if "." in self.group else self.kind
         digest = _digest(f"{topic}/{kind}/{self.namespace}/{self.name}", 10)
@@ -51,22 +99,22 @@ class Remedy:
 
 @dataclass(frozen=True, slots=True)
 class Recommendation:
-    # What tells it from other advice about the same target.
+    # This distinguishes it from other advice about the same target.
     topic: str
-    type: Literal["resize", "consolidate", "distribute"]
+    type: AdviceType
     resource: str
     target: Target
-    current: dict[str, Any]
-    recommended: dict[str, Any]
+    current: Values
+    recommended: Values
     reason: str
     confidence: Confidence
-    # Unix time.
+    # The start and end of the period that it is based on, in Unix time.
     observed: tuple[float, float]
-    evidence: dict[str, Any]
-    savings: dict[str, Any] = field(default_factory=dict)
-    # What the cards, CPU or memory that it frees cost. They are paid for all the same, unless a node is given up.
+    evidence: Evidence
+    savings: FreedResources = field(default_factory=lambda: FreedResources())
+    # The hourly price of the cards, CPU or memory that it frees. That is saved only if a node is removed.
     worth_per_hour: float | None = None
-    # None: it takes a person.
+    # None if the API has no change that it could apply.
     change: Remedy | None = None
     lowers_bill: bool = False
     # A sentence that says why only a person may act on it.
@@ -80,48 +128,11 @@ class Recommendation:
     def why_not_applicable(self) -> str | None:
         return self.objection or (None if self.change else "It has no change to apply")
 
-    def to_json(self, currency: str) -> dict[str, Any]:
-        saved, regained = (self.worth_per_hour, None) if self.lowers_bill else (None, self.worth_per_hour)
-        money = _monthly("cost", saved, currency) | _monthly("capacity_worth", regained, currency)
-        why_not = self.why_not_applicable
-        start, end = (datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ") for at in self.observed)
-        return {
-            "id": self.id,
-            "resource_type": self.resource,
-            "recommendation_type": self.type,
-            "target": {
-                "type": self.target.kind.lower(),
-                "name": self.target.name,
-                "namespace": self.target.namespace,
-                "api_group": self.target.group,
-            },
-            "current_value": self.current,
-            "recommended_value": self.recommended,
-            "potential_savings": self.savings | money | {"capacity": self._capacity(), "lowers_bill": self.lowers_bill},
-            "confidence": self.confidence,
-            "reason": self.reason,
-            "observation_period": {"start_time": start, "end_time": end},
-            "evidence": self.evidence,
-            "applicable": why_not is None,
-            "why_not_applicable": why_not,
-        }
-
-    def _capacity(self) -> str | None:
-        if (freed := self.savings.get(self.resource)) is None:
-            return None
-        return f"{freed} of memory" if self.resource == "memory" else counted(freed, _NOUNS[self.resource])
-
-
-def _monthly(name: str, per_hour: float | None, currency: str) -> dict[str, Any]:
-    amount = None if per_hour is None else round(per_hour * HOURS_A_MONTH, 2)
-    symbol = _SYMBOLS.get(currency, f"{currency} ")
-    return {name: None if amount is None else f"{symbol}{amount:.0f}/month", f"{name}_per_month": amount}
-
 
 def read_id(text: str) -> tuple[bool, str | None]:
-    """Whether this could be the id of a recommendation, past or present; and its namespace."""
-    found = _ID.fullmatch(text)
-    return (True, found[1]) if found and _digest(found[2], 4) == found[3] else (False, None)
+    """Returns whether the text could be the id of a past or present recommendation, and that one's namespace."""
+    match = _ID.fullmatch(text)
+    return (True, match[1]) if match and _digest(match[2], 4) == match[3] else (False, None)
 
 
 def _digest(text: str, length: int) -> str:

@@ -43,7 +43,7 @@ def _smaller(
     if wanted > request * (1 - _LEAST_SAVING):
         return
     saved = (request - wanted) * len(workload.pods)
-    # The limit stays: it frees nothing, and a lower one throttles or kills at the next peak.
+    # The limit stays as it is: lowering it frees nothing, and throttles or kills at the next peak.
     value = f"{wanted}m" if resource == "cpu" else _shown(resource, wanted)
     patch = container_patch(container.name, {"requests": {resource: value}})
     yield Recommendation(
@@ -53,20 +53,20 @@ def _smaller(
         workload.target,
         {"request": _shown(resource, request), "limit": limit and _shown(resource, limit)},
         {"request": _shown(resource, wanted), "limit": limit and _shown(resource, limit)},
-        f"Container {container.name} asks for {amount_in_words(resource, request)}; over "
+        f"Container {container.name} requests {amount_in_words(resource, request)}; over "
         f"{duration_in_words(use.observed_seconds)} its {figure} was {amount_in_words(resource, used)}. "
         f"Set its {resource} request to {value}.",
         confidence(use.observed_seconds),
         (history.end - use.observed_seconds, history.end),
         {"container": container.name, "pods": len(workload.pods), "statistic": figure, "used": _shown(resource, used)},
-        {resource: _shown(resource, saved)},
+        {"cpu": round(saved / 1000, 3)} if resource == "cpu" else {"memory": str(_shown(resource, saved))},
         _worth(ledger, workload, resource, request - wanted),
         Remedy(patch, {resource: request}, tuple(workload.pods)) if workload.resizable else None,
     )
 
 
 def _worth(ledger: Ledger, workload: RunningWorkload, resource: str, freed: int) -> float | None:
-    """The part of each node's price that the freed amount is of the node."""
+    """Returns the hourly price of the freed amount, as its part of each node's price."""
     total = 0.0
     for pod in workload.pods:
         account = ledger.accounts.get(pod.node or "")

@@ -22,7 +22,7 @@ def smaller_slice(ledger: Ledger, history: RecentUse, workload: RunningWorkload)
         return
     account, holding = held[0]
     whole, vram_bytes = holding.request.vram_bytes, memory.amount * _HEADROOM
-    if not whole or any(one.request.gpus != 1 or len(one.shares) != 1 for _, one in held):
+    if not whole or any(other.request.gpus != 1 or len(other.shares) != 1 for _, other in held):
         return
     needed = max(load.amount * _HEADROOM, vram_bytes / whole)
     gflops = holding.request.gflops

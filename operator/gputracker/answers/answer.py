@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+_ABBREVIATIONS = {"gpus": "GPUs", "vram": "VRAM", "tflops": "TFlops", "gib": "GiB"}
+
 
 @dataclass(frozen=True, slots=True)
 class Viewer:
@@ -19,6 +21,12 @@ class Viewer:
 
     def sees(self, namespace: str) -> bool:
         return self.namespaces is None or namespace in self.namespaces
+
+
+def camel_case(name: str) -> str:
+    """Spells a field as our custom resources do: `total_gpus` becomes `totalGPUs`."""
+    first, *others = name.split("_")
+    return first + "".join(_ABBREVIATIONS.get(word, word.title()) for word in others)
 
 
 class Answer(msgspec.Struct, kw_only=True):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple, cast
 
@@ -10,6 +10,7 @@ from gputracker.ledger.errors import UserError
 from gputracker.ledger.inventory import Card
 from gputracker.ledger.pools import UNKNOWN_MODEL
 from gputracker.ledger.prices import is_model
+from gputracker.ledger.selectors import Selector, SelectorError, parse_selector
 
 # `name` is a job's or a pod's name. `word` is a search word, which may occur anywhere in any of the others.
 FilterField = Literal["namespace", "job", "pod", "name", "person", "queue", "node", "model", "pool", "state", "word"]
@@ -72,6 +73,8 @@ class Filter:
     """A subject must match every term. A filter without terms is false, so that callers can skip building subjects."""
 
     terms: tuple[Term, ...] = ()
+    # Labels that a node must have. Only the questions about present nodes and their holders take it.
+    node_selector: Selector = ()
 
     @classmethod
     def of(cls, search: str | None = None, **values: str | Sequence[str] | None) -> "Filter":
@@ -90,8 +93,15 @@ class Filter:
                 terms.append(Term(cast(FilterField, field), wanted))
         return cls(tuple(terms))
 
+    def narrowed(self, selector: str | None = None, **values: str | Sequence[str] | None) -> "Filter":
+        """Returns this filter with further terms, and with the label selector of `--selector`."""
+        try:
+            return Filter(self.terms + Filter.of(None, **values).terms, parse_selector(selector or ""))
+        except SelectorError as error:
+            raise UserError(f"--selector: {error}") from None
+
     def __bool__(self) -> bool:
-        return bool(self.terms)
+        return bool(self.terms or self.node_selector)
 
     def matches(self, subject: Subject) -> bool:
         return all(term.matches(subject) for term in self.terms)
@@ -106,4 +116,4 @@ class Filter:
         return Filter(tuple(term for term in self.terms if term.field in fields))
 
     def without(self, *fields: FilterField) -> "Filter":
-        return Filter(tuple(term for term in self.terms if term.field not in fields))
+        return replace(self, terms=tuple(term for term in self.terms if term.field not in fields))

@@ -17,10 +17,12 @@ class Snapshot:
     now: float
     # By node: the names of the trackers that list it.
     pools: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Every tracker, including those that list no node.
+    pool_names: Sequence[str] = ()
     # When each pod's cards last worked. Empty unless it was read from Prometheus.
     activity: Mapping[PodKey, Activity] = field(default_factory=dict)
     # By node: the driver version that its GPUNode has, which the operator may know from readings.
-    written_drivers: Mapping[str, str] = field(default_factory=dict)
+    written_drivers: Mapping[str, str | None] = field(default_factory=dict)
     # `now` is the last event in a dump that may have been made any time after it.
     may_be_later: bool = False
 

@@ -16,7 +16,8 @@ from gputracker.cli.dump_groups import Dumps, by_cluster
 from gputracker.cli.options import Where
 from gputracker.cli.progress import progress_bar
 from gputracker.cli.result import Result
-from gputracker.cli.sources import NotHereError, Source, source_of
+from gputracker.answers.fit import UnknownModelError
+from gputracker.cli.sources import Source, source_of
 from gputracker.clock import Clock
 from gputracker.cluster.client import ApiError, Client
 from gputracker.cluster.credentials import load_credentials
@@ -36,30 +37,31 @@ INCOMPLETE = 3
 
 @dataclass
 class Clusters:
-    # More than one was asked for, so that every answer names its cluster.
+    # True if more than one cluster was asked for. Every row then names its cluster.
     several: bool
     sources: dict[str, Source] = field(default_factory=dict)
-    # Why each of the others has no answer.
+    # By cluster: why it could not be read.
     missed: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def each(self, answer: Callable[[Source], _Answer]) -> dict[str, _Answer]:
-        found, absent = {}, {}
+        """Returns each cluster's answer. It is an error only if no cluster has one."""
+        answers, without_model = {}, {}
         for name, source in self.sources.items():
             try:
-                found[name] = answer(source)
-            except NotHereError as error:
-                absent[name] = str(error)
+                answers[name] = answer(source)
+            except UnknownModelError as error:
+                without_model[name] = str(error)
             except UserError as error:
                 self.missed[name] = str(error)
-        if not found:
-            raise UserError("; ".join(self.named(*one) for one in (absent | self.missed).items()))
-        self.notes += [f"{self.named(*one)}." for one in absent.items()]
-        return found
+        if not answers:
+            raise UserError("; ".join(self.named(name, why) for name, why in (without_model | self.missed).items()))
+        self.notes += [f"{self.named(name, why)}." for name, why in without_model.items()]
+        return answers
 
-    def require_nodes(self, names: Sequence[str] | None) -> None:
-        known = {name for source in self.sources.values() for name in source.ledger.nodes}
-        if self.sources and (unknown := [name for name in names or () if name not in known]):
+    def require_nodes(self, names: Sequence[str]) -> None:
+        existing = {name for source in self.sources.values() for name in source.ledger.nodes}
+        if self.sources and (unknown := [name for name in names if name not in existing]):
             unread = f", unless it is in {', '.join(self.missed)}" if self.missed else ""
             raise UserError(f"there is no node named {unknown[0]}{unread}")
 
@@ -67,43 +69,42 @@ class Clusters:
         return f"{cluster}: {text}" if self.several else text
 
     def joined(self, answer: Callable[[Source], Result]) -> Result:
-        """One table, and one list in JSON, in which every row has its cluster."""
+        """Returns one table, and one list in JSON, in which every row names its cluster."""
         results = self.each(answer)
         first = next(iter(results.values()))
         if not self.several:
             return self.completed(first)
-        widest = sorted(results.values(), key=lambda one: -len(one.columns))
-        columns = list(dict.fromkeys(name for one in widest for name in one.columns))
+        widest = sorted(results.values(), key=lambda result: -len(result.columns))
+        columns = list(dict.fromkeys(name for result in widest for name in result.columns))
         rows = [
-            [cluster, *map(dict(zip(one.columns, row, strict=True)).get, columns)]
-            for cluster, one in results.items()
-            for row in one.rows
+            [cluster, *map(dict(zip(result.columns, row, strict=True)).get, columns)]
+            for cluster, result in results.items()
+            for row in result.rows
         ]
 
         def data() -> object:
-            found: dict[str, Any] = {cluster: one.json() for cluster, one in results.items()}
-            items = [{"cluster": cluster} | item for cluster, one in found.items() for item in first.items(one)]
-            return next(iter(found.values())) | {first.items_at: items} if first.items_at else items
+            replies: dict[str, Any] = {cluster: result.json() for cluster, result in results.items()}
+            items = [{"cluster": cluster} | item for cluster, reply in replies.items() for item in first.items(reply)]
+            return next(iter(replies.values())) | {first.items_at: items} if first.items_at else items
 
-        empties = {cluster: one.when_empty for cluster, one in results.items() if one.when_empty}
-        notes = self.merged({cluster: one.notes for cluster, one in results.items()})
-        when_empty = " ".join(self.merged({cluster: [text] for cluster, text in empties.items()}))
+        notes = self.merged({cluster: result.notes for cluster, result in results.items()})
+        empties = self.merged({name: [result.when_empty] for name, result in results.items() if result.when_empty})
         return self.completed(
-            replace(first, data=data, columns=["CLUSTER", *columns], rows=rows, when_empty=when_empty, notes=notes)
+            replace(first, data=data, columns=["CLUSTER", *columns], rows=rows, when_empty=" ".join(empties), notes=notes)
         )
 
     def merged(self, notes: Mapping[str, Sequence[str]]) -> list[str]:
-        """What holds for all clusters is said once."""
+        """Puts the cluster's name before each note. A note that all clusters have appears once, without a name."""
         common = set.intersection(*map(set, notes.values())) if notes.keys() == self.sources.keys() else set()
-        said = (one if one in common else self.named(cluster, one) for cluster, own in notes.items() for one in own)
-        return list(dict.fromkeys(said))
+        pairs = ((cluster, note) for cluster in notes for note in notes[cluster])
+        return list(dict.fromkeys(note if note in common else self.named(cluster, note) for cluster, note in pairs))
 
     def completed(self, result: Result) -> Result:
-        """Says which clusters are missing from it."""
+        """Adds to a result which clusters are missing from it."""
 
         def data() -> object:
-            found = result.json()
-            return found | {"unreachable": self.missed} if self.several and isinstance(found, dict) else found
+            reply = result.json()
+            return reply | {"unreachable": self.missed} if self.several and isinstance(reply, dict) else reply
 
         notes = [*result.notes, *self.notes, *(f"{name} is left out: {why}." for name, why in self.missed.items())]
         return replace(result, data=data, notes=notes, status=INCOMPLETE if self.missed else result.status)
@@ -117,7 +118,7 @@ def load(
     scope: Callable[[str], str] = str,
     with_readings: bool = True,
 ) -> Clusters:
-    """`scope` turns a context's namespace into the one that is read, by someone who may not read all."""
+    """For a caller who may not list all pods, `scope` chooses the namespace to read, given that of the context."""
     gc.disable()  # Nearly all that is made here is kept until the answer has been printed.
     settings = read_settings(where.config)
     with progress_bar() as progress, contextlib.ExitStack() as stack:
@@ -133,7 +134,7 @@ def load(
         else:
             names = _contexts(where)
             clusters = Clusters(where.all_contexts or len(names) > 1)
-            reader = _Live(where, clusters, progress, tables, scope)
+            reader = _LiveReader(where, clusters, progress, tables, scope)
             loads = asyncio.run(reader.all({name: Cache(settings, Clock()) for name in names}))
     if clusters.several and access and access.url and not where.cluster_label:
         access = None
@@ -141,8 +142,8 @@ def load(
             "No readings: name the label that has each cluster's name with --prometheus-cluster-label."
         )
     for name, (loaded, namespace) in loads.items():
-        own = _of_cluster(access, where.cluster_label, name) if access and clusters.several else access
-        clusters.sources[name] = source_of(loaded, namespace, own or PrometheusAccess(), with_readings=with_readings)
+        narrowed = _of_cluster(access, where.cluster_label, name) if access and clusters.several else access
+        clusters.sources[name] = source_of(loaded, namespace, narrowed or PrometheusAccess(), with_readings=with_readings)
     return clusters
 
 
@@ -170,7 +171,7 @@ def _of_cluster(access: PrometheusAccess, label: str | None, name: str) -> Prome
 
 
 @dataclass(frozen=True)
-class _Live:
+class _LiveReader:
     where: Where
     clusters: Clusters
     progress: Progress
@@ -178,18 +179,18 @@ class _Live:
     scope: Callable[[str], str]
 
     async def all(self, caches: Mapping[str, Cache]) -> dict[str, tuple[Loaded, str]]:
-        # A plugin for credentials may ask its user, so these are got in turn and before any request is timed.
+        # A credential plugin may prompt the user, so the clients are made one by one, before any request is timed.
         clients = {name: client for name in caches if (client := self._client(name))}
-        loads = await asyncio.gather(*(self._one(name, client, caches[name]) for name, client in clients.items()))
-        found, owners = {}, dict[str, str]()
+        loads = await asyncio.gather(*(self._load(name, client, caches[name]) for name, client in clients.items()))
+        by_name, owners = {}, dict[str, str]()
         for name, loaded in zip(clients, loads, strict=True):
             uids = [node.uid for node in loaded.cache.node_records().values()] if loaded else []
             if same := next(filter(None, map(owners.get, uids)), None):
                 self.clusters.notes.append(f"{name} is the same cluster as {same}, and is counted once.")
             elif loaded:
-                found[name] = loaded, clients[name].credentials.namespace
+                by_name[name] = loaded, clients[name].credentials.namespace
                 owners |= dict.fromkeys(uids, name)
-        return found
+        return by_name
 
     def _client(self, name: str) -> Client | None:
         try:
@@ -198,11 +199,11 @@ class _Live:
             self.clusters.missed[name] = str(error)
             return None
 
-    async def _one(self, name: str, client: Client, cache: Cache) -> Loaded | None:
+    async def _load(self, name: str, client: Client, cache: Cache) -> Loaded | None:
         try:
             async with client:
                 if self.clusters.several:
-                    await asyncio.wait_for(_answers(client), _PATIENCE_SECONDS)
+                    await asyncio.wait_for(_probe(client), _PATIENCE_SECONDS)
                 return await load_live(
                     client, cache, self.progress, self.tables, self.scope(client.credentials.namespace)
                 )
@@ -214,7 +215,7 @@ class _Live:
         return None
 
 
-async def _answers(client: Client) -> None:
+async def _probe(client: Client) -> None:
     try:
         await client.request("GET", "/version")
     except ApiError as error:

@@ -140,7 +140,7 @@ def _sheet(card: str, faults: Sequence[Json]) -> Result:
     if ids := ",".join(one["id"] for one in lasting if not all(signal(code).binding for code in one["signals"])):
         rows.append(["if mended", f"kubectl annotate gpunode {last['node']} --overwrite {RECOVERED}={ids}"])
     title = "THE NODE" if card == "node" else "UNNAMED CARD" if "?" in card else f"CARD {card}"
-    return Result(dict, (title, " "), rows, ends_in_prose=True)
+    return Result(dict, (title, " "), rows)
 
 
 def _flat(value: Cell | list[object]) -> Cell:

@@ -14,23 +14,23 @@ from gputracker.telemetry.access import PrometheusAccess
 
 _Result = TypeVar("_Result")
 _Command = Callable[..., _Result]
-# Each by the field that it sets.
+# In each group, a flag is listed under the name of the field that it sets.
 _OF_PROMETHEUS = {
-    "url": Annotated[str | None, flag("prometheus-url", "Where readings and history come from.", metavar="URL")],
+    "url": Annotated[str | None, flag("prometheus-url", "The Prometheus that has GPU load and history.", metavar="URL")],
     "selector": Annotated[
-        str | None, flag("prometheus-selector", 'Only these series of a shared store, such as cluster="prod".')
+        str | None, flag("prometheus-selector", 'Read only series with these labels, such as cluster="prod".')
     ],
     "header_lines": Annotated[
-        list[str] | None, flag("prometheus-header", "Such as X-Scope-OrgID=a. May be repeated.", metavar="NAME=VALUE")
+        list[str] | None, flag("prometheus-header", "Send this header to Prometheus. May be repeated.", metavar="NAME=VALUE")
     ],
     "token_file": Annotated[Path | None, flag("prometheus-token-file", "A file with Prometheus' bearer token.")],
-    "basic_auth_file": Annotated[Path | None, flag("prometheus-basic-auth-file", "A file with USER:PASSWORD.")],
-    "ca_file": Annotated[Path | None, flag("prometheus-ca-file", "The CA of Prometheus' certificate.")],
+    "basic_auth_file": Annotated[Path | None, flag("prometheus-basic-auth-file", "A file with USER:PASSWORD for Prometheus.")],
+    "ca_file": Annotated[Path | None, flag("prometheus-ca-file", "A file with the CA of Prometheus' certificate.")],
 }
 _OF_CLUSTERS = {
     "dumps": Annotated[
         list[str] | None,
-        flag("file", "Read this dump, not the cluster; - is stdin. May be repeated.", "-f", metavar="[CLUSTER=]DUMP"),
+        flag("file", "Read saved `kubectl get` output in place of a cluster; - is stdin. May be repeated.", "-f", metavar="[CLUSTER=]DUMP"),
     ],
     "kubeconfig": Kubeconfig,
     # Its variable is read by `clusters.py`, as typer would split a name that has a space.
@@ -38,20 +38,20 @@ _OF_CLUSTERS = {
         list[str] | None,
         typer.Option("--context", help="The kubeconfig's context to use. May be repeated.", metavar="NAME"),
     ],
-    "all_contexts": Annotated[bool, flag("all-contexts", "Read every context's cluster, side by side.")],
+    "all_contexts": Annotated[bool, flag("all-contexts", "Read the cluster of every context in the kubeconfig.")],
     "cluster_label": Annotated[
-        str | None, flag("prometheus-cluster-label", "With several clusters: the label that has each one's name.")
+        str | None, flag("prometheus-cluster-label", "The Prometheus label that has each cluster's name.")
     ],
     "config": Config,
 }
 _OF_VIEW = {
-    "output": Annotated[Format, flag("output", "How to print.", "-o", case_sensitive=False)],
+    "output": Annotated[Format, flag("output", "The output format.", "-o", case_sensitive=False)],
     "sort_by": Annotated[
-        str | None, flag("sort-by", "A column, or a path such as .status.totalGPUs; with - before it, largest first.")
+        str | None, flag("sort-by", "Sort by a column or a JSON path. --sort-by=-free puts the largest first.")
     ],
-    "no_headers": Annotated[bool, flag("no-headers", "Only the rows; notes go to stderr.")],
+    "no_headers": Annotated[bool, flag("no-headers", "Print only the rows, unwrapped. Notes go to stderr.")],
     "watch": Annotated[bool, flag("watch", "Print again whenever the answer changes.", "-w")],
-    "all_namespaces": Annotated[bool, flag("all-namespaces", "The default; it outweighs --namespace.", "-A")],
+    "all_namespaces": Annotated[bool, flag("all-namespaces", "Show all namespaces, even with --namespace. This is the default.", "-A")],
 }
 _OF_FILTER = {
     "namespace": Annotated[str | None, flag("namespace", "Only this namespace.", "-n")],
@@ -106,8 +106,6 @@ def printed(command: Callable[..., Result]) -> Callable[..., int]:
 
         if view.all_namespaces and "wanted" in arguments:
             arguments["wanted"] = arguments["wanted"].without("namespace")
-        if view.all_namespaces and "namespace" in arguments:
-            arguments["namespace"] = None
         return show(lambda: command(view=view, **arguments), view)
 
     return _with_group(run, "view", View, _OF_VIEW)
@@ -123,12 +121,12 @@ def _with_group(
         given = {field: value for field in flags if (value := arguments.pop(f"{name}_{field}"))}
         return command(**{name: make(**given)}, **arguments)
 
-    own = [one for one in inspect.signature(command).parameters.values() if one.name != name]
+    parameters = [parameter for key, parameter in inspect.signature(command).parameters.items() if key != name]
     for field, kind in flags.items():
         default = value if isinstance(value := getattr(make, field, None), bool | Format) else None
-        own.append(
+        parameters.append(
             inspect.Parameter(f"{name}_{field}", inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
         )
-    wrapped.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {one.name: one.annotation for one in own}
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped

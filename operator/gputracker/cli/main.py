@@ -23,7 +23,7 @@ for command in (*read_commands.COMMANDS, *past_commands.COMMANDS, *serve_command
 def _root(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
 ) -> None:
-    """A true account of a cluster's GPUs: what there is, who holds it, and what is free."""
+    """Shows which GPUs a Kubernetes cluster has, who holds them, what is free, what they cost and which ones fail."""
     if context.invoked_subcommand is None:
         print(__version__ if version else context.get_help())
 

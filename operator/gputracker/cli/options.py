@@ -65,17 +65,17 @@ class Where:
     config: Path | None = None
 
 
-Kubeconfig = Annotated[str | None, flag("kubeconfig", "Default: $KUBECONFIG, else ~/.kube/config.", metavar="PATH")]
+Kubeconfig = Annotated[str | None, flag("kubeconfig", "The kubeconfig file. Default: $KUBECONFIG, else ~/.kube/config.", metavar="PATH")]
 Context = Annotated[str | None, flag("context", "The kubeconfig's context to use.")]
-Config = Annotated[Path | None, flag("config", "YAML with catalog rows, resources, prices and ratios.")]
+Config = Annotated[Path | None, flag("config", "A YAML file with prices, extra GPU models and other settings.")]
 NamespaceFlag = Annotated[str | None, flag("namespace", "Only this namespace.", "-n")]
 SelectorFlag = Annotated[str | None, flag("selector", "Only nodes with these labels.", "-l")]
 ModelFlag = Annotated[str | None, flag("model", "Only cards of this model, such as A100.")]
 PeriodFlag = Annotated[
-    str | None, flag("period", "Such as 24h, 2026-11, last-month, this-month or yesterday. Default: 7d.")
+    str | None, flag("period", "The period, such as 24h, 2026-11, last-month or yesterday. Default: 7d.")
 ]
-Start = Annotated[str | None, flag("start", "Where the period starts: a date, or a time in ISO 8601.")]
-End = Annotated[str | None, flag("end", "Where it ends; a date means its first moment. Default: now.")]
-Timezone = Annotated[str | None, flag("timezone", "Of days and months, such as Europe/Berlin. Default: UTC.")]
+Start = Annotated[str | None, flag("start", "The start of the period: a date, or a time in ISO 8601.")]
+End = Annotated[str | None, flag("end", "The end of the period. A date means 00:00 on that day. Default: now.")]
+Timezone = Annotated[str | None, flag("timezone", "The time zone of dates, such as Europe/Berlin. Default: UTC.")]
 Strict = Annotated[bool, flag("strict", "Exit 3 if part of the period has no history.")]
-Level = Annotated[LogLevel, flag("log-level", "What is logged.", case_sensitive=False)]
+Level = Annotated[LogLevel, flag("log-level", "The least severe level that is logged.", case_sensitive=False)]

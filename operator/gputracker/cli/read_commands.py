@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gputracker.cli import options as o
-from gputracker.cli.flag_groups import printed, with_clusters, with_prometheus
+from gputracker.cli.flag_groups import printed, with_clusters, with_filter, with_prometheus
 from gputracker.cli.options import View, Where, flag, tidy
 from gputracker.cli.result import Result
 from gputracker.ledger.errors import UserError
 from gputracker.telemetry.access import PrometheusAccess
 
 if TYPE_CHECKING:
-    from gputracker.cli.sources import Source
+    from gputracker.answers.filters import Filter
 
 
 class Grouping(enum.StrEnum):
@@ -26,7 +26,7 @@ class Grouping(enum.StrEnum):
     ZONE = "zone"
 
 
-class AdviceType(enum.StrEnum):
+class AdviceTypeFlag(enum.StrEnum):
     RESIZE = "resize"
     CONSOLIDATE = "consolidate"
     DISTRIBUTE = "distribute"
@@ -40,93 +40,92 @@ class AdviceResource(enum.StrEnum):
 
 @with_clusters
 @printed
+@with_filter
 def status(
     view: View,
     where: Where,
-    # It has no variable: GPUTRACKER_BY may be set for `who` or `report`.
-    by: Annotated[Grouping, typer.Option(help="What a row is.", case_sensitive=False)] = Grouping.MODEL,
+    wanted: "Filter",
+    # This flag has no variable, because GPUTRACKER_BY may be set for `who` or `report`.
+    by: Annotated[Grouping, typer.Option(help="Group the nodes by this.", case_sensitive=False)] = Grouping.MODEL,
     selector: o.SelectorFlag = None,
-    model: o.ModelFlag = None,
 ) -> Result:
-    """Cards by model, driver or pool: how many there are, are held and are free."""
+    """Show how many GPUs are allocated, free and unhealthy."""
+    from gputracker.answers.status import StatusQuestion
     from gputracker.cli.clusters import load
     from gputracker.cli.status_result import status_result
 
-    clusters = load(where)
-    return status_result(clusters, clusters.each(lambda source: source.only(selector, model)), by, view)
+    question, clusters = StatusQuestion(by.value, wanted.narrowed(selector)), load(where)
+    clusters.require_nodes(wanted.values("node"))
+    return status_result(clusters, question, view)
 
 
 @with_prometheus
 @with_clusters
 @printed
+@with_filter
 def nodes(
     view: View,
     where: Where,
     access: PrometheusAccess,
+    wanted: "Filter",
     names: Annotated[list[str] | None, typer.Argument(help="Only these nodes.")] = None,
     drainable: Annotated[bool, flag("drainable", "Only nodes that can be drained now with no work lost.")] = False,
     selector: o.SelectorFlag = None,
-    model: o.ModelFlag = None,
 ) -> Result:
-    """Every node that has cards; as JSON or YAML, its GPUNode. -o wide adds driver, CUDA, pool, zone and drain."""
+    """List the nodes that have GPUs.
+
+    -o wide adds the driver, the pool, the zone and whether the node can be drained. JSON and YAML are GPUNode objects.
+    """
     from gputracker.cli.clusters import load
     from gputracker.cli.nodes_result import nodes_result
     from gputracker.cluster.decode.tables import OF_DRAINS, OF_OWNERS
-    from gputracker.ledger.pools import totals
 
+    wanted = wanted.narrowed(selector, node=names)
     clusters = load(where, access, tables=OF_DRAINS if drainable or view.is_wide else OF_OWNERS)
-    clusters.require_nodes(names)
-    fleet = totals(one for source in clusters.sources.values() for one in source.ledger.accounts.values())
-    return clusters.joined(
-        lambda source: nodes_result(source, source.only(selector, model, names), fleet, view, drainable=drainable)
-    )
+    clusters.require_nodes(wanted.values("node"))
+    return clusters.joined(lambda source: nodes_result(source, wanted, view, drainable=drainable))
 
 
 @with_prometheus
 @with_clusters
 @printed
+@with_filter
 def who(
     view: View,
     where: Where,
     access: PrometheusAccess,
-    by: Annotated[str, flag("by", "namespace, workload, pod, user or label:NAME.")] = "workload",
-    namespace: o.NamespaceFlag = None,
-    workload: Annotated[str | None, flag("workload", "Only this workload: NAME or KIND/NAME.")] = None,
-    node: Annotated[list[str] | None, flag("node", "Only on this node. May be repeated.")] = None,
+    wanted: "Filter",
+    by: Annotated[str, flag("by", "Group by namespace, job, pod, person or label:NAME.")] = "job",
     selector: o.SelectorFlag = None,
-    model: o.ModelFlag = None,
 ) -> Result:
-    """Who holds the cards, and since when."""
+    """Show who holds the GPUs, and since when."""
+    from gputracker.answers.who import WhoQuestion
     from gputracker.cli.clusters import load
-    from gputracker.cli.who_result import grouping, who_result
+    from gputracker.cli.who_result import who_result
 
-    groups, namespace = grouping(by), tidy(namespace)
-    clusters = load(where, access, scope=lambda usual: namespace or usual)
-    clusters.require_nodes(node)
-
-    def answer(source: "Source") -> Result:
-        source = source.with_some_holdings().with_idleness().only(selector, model, node)
-        return who_result(source, groups, namespace, tidy(workload), view)
-
-    return clusters.joined(answer)
+    question = WhoQuestion.of(by, wanted.narrowed(selector))
+    clusters = load(where, access, scope=lambda usual: wanted.value("namespace") or usual)
+    clusters.require_nodes(wanted.values("node"))
+    return clusters.joined(lambda source: who_result(source.with_some_holdings().with_idleness(), question, view))
 
 
 @with_clusters
 @printed
+@with_filter
 def pending(
     view: View,
     where: Where,
+    wanted: "Filter",
     name: Annotated[str | None, typer.Argument(help="Only this job or pod: NAME or KIND/NAME.")] = None,
-    namespace: o.NamespaceFlag = None,
 ) -> Result:
-    """Why each job that wants cards waits, and what would change that."""
+    """Explain why each GPU job is waiting."""
     from gputracker.cli.clusters import load
-    from gputracker.cli.job_results import pending_result
+    from gputracker.cli.pending_result import pending_result
     from gputracker.cluster.decode.tables import OF_WAITS
 
-    namespace = tidy(namespace)
-    clusters = load(where, tables=OF_WAITS, scope=lambda usual: namespace or usual)
-    return clusters.joined(lambda source: pending_result(source.with_some_pods(), namespace, tidy(name), view))
+    clusters = load(where, tables=OF_WAITS, scope=lambda usual: wanted.value("namespace") or usual)
+    clusters.require_nodes(wanted.values("node"))
+    return clusters.joined(lambda source: pending_result(source.with_some_pods(), wanted.narrowed(name=name), view))
 
 
 @with_clusters
@@ -138,16 +137,24 @@ def fit(
         str | None, typer.Argument(help="A file of jobs, such as a Job or a JobSet; - is stdin.")
     ] = None,
     gpus: Annotated[
-        int | None, flag("gpus", "In place of a manifest: this many whole cards.", min=1, max=10**6)
+        int | None, flag("gpus", "Check a pod with this many GPUs, in place of a manifest.", min=1, max=10**6)
     ] = None,
-    replicas: Annotated[int | None, flag("replicas", "Default: the manifest's, or 1.", min=1, max=2**31 - 1)] = None,
-    namespace: Annotated[str | None, flag("namespace", "For a manifest that names none.", "-n")] = None,
+    replicas: Annotated[
+        int | None, flag("replicas", "The number of pods. Default: as in the manifest, or 1.", min=1, max=2**31 - 1)
+    ] = None,
+    namespace: Annotated[str | None, flag("namespace", "The job's namespace, unless it names one.", "-n")] = None,
     strict: Annotated[bool, flag("strict", "Exit 3 if the verdict is unknown.")] = False,
-    model: o.ModelFlag = None,
+    model: Annotated[str | None, flag("model", "Use only nodes with this GPU model, such as A100.")] = None,
+    pool: Annotated[str | None, flag("pool", "Use only the nodes of this GPUTracker.")] = None,
 ) -> Result:
-    """Whether a job could start now, and where. Exits 1 if something is known to stop it, else 0."""
+    """Check whether a job could start now, and on which nodes.
+
+    The exit status is 1 if an obstacle is found, and otherwise 0.
+    """
+    from gputracker.answers.filters import Filter
+    from gputracker.answers.fit import FitQuestion, WholeCards
     from gputracker.cli.clusters import load
-    from gputracker.cli.job_results import fit_result
+    from gputracker.cli.fit_result import fit_result
     from gputracker.cli.sources import opened, shown_name
     from gputracker.cluster.decode.tables import OF_MANIFESTS
     from gputracker.cluster.dumps.documents import utf8
@@ -160,42 +167,45 @@ def fit(
             text = utf8(file, shown_name(manifest))
 
     @functools.cache
-    def asked(usual: str) -> Manifest | tuple[int, int, str]:
+    def job_in(usual_namespace: str) -> Manifest | WholeCards:
         if not manifest:
-            return gpus or 1, replicas or 1, tidy(namespace) or usual
-        found = read_manifest(io.BytesIO(text), shown_name(manifest), tidy(namespace) or usual)
-        return with_replicas(found, replicas) if replicas else found
+            return WholeCards(gpus or 1, replicas or 1, tidy(namespace) or usual_namespace)
+        jobs = read_manifest(io.BytesIO(text), shown_name(manifest), tidy(namespace) or usual_namespace)
+        return with_replicas(jobs, replicas) if replicas else jobs
 
-    def scope(usual: str) -> str:
-        return found.jobs[0].namespace if isinstance(found := asked(usual), Manifest) else found[2]
+    def scope(usual_namespace: str) -> str:
+        return job.jobs[0].namespace if isinstance(job := job_in(usual_namespace), Manifest) else job.namespace
 
-    # A mistake in the manifest is no cluster's.
-    asked("default")
-    return fit_result(
-        load(where, tables=OF_MANIFESTS, scope=scope), lambda source: asked(source.namespace), model, strict=strict
-    )
+    # The manifest is read first, so that a mistake in it is not reported as the error of a cluster.
+    job_in("default")
+    clusters, wanted = load(where, tables=OF_MANIFESTS, scope=scope), Filter.of(model=model, pool=pool)
+    return fit_result(clusters, lambda source: FitQuestion(job_in(source.namespace), wanted), view, strict=strict)
 
 
 @with_prometheus
 @with_clusters
 @printed
+@with_filter
 def advise(
     view: View,
     where: Where,
     access: PrometheusAccess,
-    kind: Annotated[AdviceType | None, flag("type", "Only this kind of advice.", case_sensitive=False)] = None,
+    wanted: "Filter",
+    kind: Annotated[AdviceTypeFlag | None, flag("type", "Only this kind of advice.", case_sensitive=False)] = None,
     resource: Annotated[
-        AdviceResource | None, flag("resource", "Only about this resource.", case_sensitive=False)
+        AdviceResource | None, flag("resource", "Only advice about this resource.", case_sensitive=False)
     ] = None,
-    namespace: o.NamespaceFlag = None,
 ) -> Result:
-    """What is wasted, and what to do about it. It changes nothing."""
-    from gputracker.cli.advice_results import advise_result
+    """Find waste and suggest fixes. Nothing is changed."""
+    from gputracker.answers.advise import AdviceQuestion
+    from gputracker.cli.advice_result import advice_result
     from gputracker.cli.clusters import load
     from gputracker.cluster.decode.tables import OF_ADVICE
 
     clusters = load(where, access, tables=OF_ADVICE, with_readings=False)
-    return clusters.joined(lambda source: advise_result(source.with_all_pods(), view, tidy(namespace), resource, kind))
+    clusters.require_nodes(wanted.values("node"))
+    question = AdviceQuestion(wanted, resource, kind)
+    return clusters.joined(lambda source: advice_result(source.with_all_pods(), question, view))
 
 
 COMMANDS = (status, nodes, who, pending, fit, advise)

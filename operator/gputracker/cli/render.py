@@ -15,6 +15,9 @@ from gputracker.cli.result import Cell, Result, csv_name
 from gputracker.cli.text import for_spreadsheet, printable
 
 _BAR_WIDTH = 8
+_WIDTH_WITHOUT_TERMINAL = 120
+# Sentences are hard to read in a column that is narrower than this.
+_LEAST_ROOM = 50
 
 
 def render(result: Result, view: View) -> None:
@@ -31,26 +34,52 @@ def render(result: Result, view: View) -> None:
         writer.writerows(
             [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in result.rows
         )
-    elif not result.rows:
-        print(result.when_empty, end="\n" if result.when_empty else "", file=sys.stdout if for_people else sys.stderr)
-    elif for_people:
-        _table(replace(result, rows=[*result.rows, result.total]) if result.total else result)
-    else:
-        print("\n".join(_aligned(result.columns, result.rows)[1:]))
+    elif not for_people:
+        sys.stdout.writelines(f"{line}\n" for line in _aligned(result.columns, result.rows)[1:])
+        if result.when_empty and not result.rows:
+            print(result.when_empty, file=sys.stderr)
+    elif result.rows:
+        print(*_table(result.columns, [*result.rows, result.total] if result.total else result.rows), sep="\n")
+    elif result.when_empty:
+        print(*_wrapped(result.when_empty, _width()), sep="\n")
     for table in result.more if for_people else ():
         print()
         render(table, view)
     for note in result.notes:
-        print(printable(note), file=sys.stdout if for_people else sys.stderr)
+        if for_people:
+            print(*_wrapped(note, _width(), indent="  "), sep="\n")
+        else:
+            print(printable(note), file=sys.stderr)
 
 
-def _table(result: Result) -> None:
-    if not sys.stdout.isatty():
-        print("\n".join(_aligned(result.columns, result.rows)))
-    elif result.ends_in_prose:
-        _rows_with_prose(result)
-    else:
-        _rich_table(result)
+def _width() -> int:
+    return shutil.get_terminal_size((_WIDTH_WITHOUT_TERMINAL, 0)).columns
+
+
+def _table(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[str]:
+    """Wraps the last column. If it has too little room beside the others, it is put under its row."""
+    width = _width()
+    with_bars = _aligned(columns, [list(map(_with_bar, columns, row)) for row in rows]) if sys.stdout.isatty() else []
+    for lines in (with_bars, _aligned(columns, rows)):
+        if lines and max(map(len, lines)) <= width:
+            return lines
+    heading, *starts = _aligned(columns[:-1], [row[:-1] for row in rows])
+    margin, texts = max(map(len, (heading, *starts))) + 2, [_text(row[-1]) for row in rows]
+    if width - margin < _LEAST_ROOM < max(map(len, texts)):
+        under = ([f"    {line}" for line in _wrapped(text, width - 4)] for text in texts)
+        return [heading, *(line for start, lines in zip(starts, under, strict=True) for line in (start, *lines))]
+    return [
+        (" " * margin if position else start.ljust(margin)) + line
+        for start, text in zip((heading, *starts), (columns[-1], *texts), strict=True)
+        for position, line in enumerate(_wrapped(text, width - margin) or [""])
+    ]
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> list[str]:
+    """A word is never broken, because it may be a name that the next command needs."""
+    return textwrap.wrap(
+        printable(text), max(width, 1), subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _text(cell: Cell) -> str:
@@ -63,31 +92,9 @@ def _aligned(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[str
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
 
 
-def _rows_with_prose(result: Result) -> None:
-    heading, *lines = _aligned(result.columns[:-1], [row[:-1] for row in result.rows])
-    wrapper = textwrap.TextWrapper(shutil.get_terminal_size().columns, "    ", "    ", break_on_hyphens=False)
-    print(heading)
-    for line, row in zip(lines, result.rows, strict=True):
-        print(line, wrapper.fill(_text(row[-1])), sep="\n")
-
-
-def _rich_table(result: Result) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    def shown(name: str, cell: Cell) -> Text:
-        if not name.endswith("%") or not isinstance(cell, int | float):
-            return Text(_text(cell))
-        filled = min(_BAR_WIDTH, max(cell > 0, round(cell / 100 * _BAR_WIDTH)))
-        full, empty = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
-        return Text.assemble((full * filled, "blue"), (empty * (_BAR_WIDTH - filled), "dim"), f"{cell:>4.0f}")
-
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
-    for position, name in enumerate(result.columns):
-        words = any(isinstance(row[position], str) for row in result.rows)
-        # A name is folded, never cut: it may be needed for the next command.
-        table.add_column(name, justify="left" if words else "right", no_wrap=not words, overflow="fold")
-    for row in result.rows:
-        table.add_row(*map(shown, result.columns, row))
-    Console(highlight=False).print(table)
+def _with_bar(column: str, cell: Cell) -> Cell:
+    if not column.endswith("%") or not isinstance(cell, int | float):
+        return cell
+    filled = min(_BAR_WIDTH, max(cell > 0, round(cell / 100 * _BAR_WIDTH)))
+    full, empty = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
+    return f"{(full * filled).ljust(_BAR_WIDTH, empty)}{cell:>4.0f}"

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from gputracker.answers.answer import camel_case
+
 Cell = str | int | float | None
 # Scripts read CSV by its header, so these columns have their documented names there.
 _CSV_NAMES = {
@@ -22,6 +24,14 @@ def csv_name(column: str) -> str:
     return _CSV_NAMES.get(name, name)
 
 
+def camel_keys(answer: object) -> Any:
+    """Returns an answer as JSON values, with its keys spelled as in our custom resources."""
+    value = msgspec.to_builtins(answer)
+    if isinstance(value, dict):
+        return {camel_case(key): camel_keys(item) for key, item in value.items()}
+    return [camel_keys(item) for item in value] if isinstance(value, list | tuple) else value
+
+
 @dataclass(frozen=True)
 class Result:
     # Returns the typed answer. It is called only for JSON and YAML.
@@ -29,15 +39,13 @@ class Result:
     # A column whose name ends in % is drawn as a bar on a terminal.
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
-    # Said in place of a table without rows.
+    # Printed in place of a table that has no rows.
     when_empty: str = ""
-    # Said under the table, or on stderr beside other formats.
+    # Printed under the table, or on stderr with other formats.
     notes: Sequence[str] = field(default_factory=tuple)
-    # The last column has sentences, which a terminal shows under their row.
-    ends_in_prose: bool = False
-    # Further tables, which only people get.
+    # Further tables, which are left out of CSV and with --no-headers.
     more: Sequence["Result"] = ()
-    # The last row of a table for people.
+    # The last row of the table. It is left out with --no-headers.
     total: Sequence[Cell] = ()
     # The key of the list in `data` that has an item for each row. "": `data` is that list. None: rows have no order.
     items_at: str | None = ""

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -14,8 +15,10 @@ from gputracker.cli.sorting import sorted_by
 from gputracker.cli.text import printable
 from gputracker.ledger.errors import UserError
 
-# Each round lists the cluster afresh, so the rest after it grows with the time that it took.
+# Each round lists the whole cluster, so the pause after a round grows with the time that it took.
 _LEAST_REST_SECONDS, _REST_FACTOR = 2, 4
+# These JSON values follow the clock, so they would make every round look like a change.
+_CLOCK_VALUES = re.compile(r'"(lastTransitionTime|idleSeconds|start_time|end_time)": .*')
 _CLEAR = "\x1b[H\x1b[2J"
 
 
@@ -37,20 +40,21 @@ def show(answer: Callable[[], Result], view: View) -> int:
         try:
             shown = _show_if_changed(ordered(), view, shown)
         except UserError as error:
-            if shown != (said := f"error: what is shown is out of date: {printable(str(error))}"):
-                print(shown := said, file=sys.stderr, flush=True)
+            if shown != (message := f"error: what is shown is out of date: {printable(str(error))}"):
+                print(shown := message, file=sys.stderr, flush=True)
             began = time.monotonic()
 
 
 def _show_if_changed(result: Result, view: View, before: str | None) -> str:
+    """Returns the text by which the next round recognises a change."""
     with contextlib.redirect_stdout(text := io.StringIO()), contextlib.redirect_stderr(text):
-        # JSON has times, such as those of conditions, that differ in every round.
-        render(result, view if view.is_table else View(Format.CSV))
-    if text.getvalue() != before:
+        render(result, View(Format.JSON) if view.output == Format.YAML else view)
+    current = _CLOCK_VALUES.sub("", text.getvalue())
+    if current != before:
         if view.is_table and sys.stdout.isatty():
             print(_CLEAR, end="")
         elif before is not None and view.output != Format.JSON:
             print("---" if view.output == Format.YAML else "")
         render(result, view)
         sys.stdout.flush()
-    return text.getvalue()
+    return current

@@ -12,27 +12,27 @@ _SIZE = re.compile(r"[0-9]{1,12}(\.[0-9]{1,9})?[KMGTP]i")
 
 
 def sorted_by(result: Result, stated: str) -> Result:
-    """What is unknown comes last, in either direction."""
+    """Sorts the rows and the JSON alike. Rows without a value come last, in either direction."""
     if result.items_at is None:
-        raise UserError("--sort-by: this answer is no list")
+        raise UserError("--sort-by: this answer is not a list")
     key = stated.strip().lstrip("-").strip("{} ")
     values = _of_column(result, key) if result.rows else []
     # In CSV the total may be a row, and stays the last.
     values = [None if row is result.total else value for row, value in zip(result.rows, values, strict=True)]
-    known = [at for at, value in enumerate(values) if value not in (None, "")]
-    order = sorted(known, key=lambda at: _rank(values[at]), reverse=stated.strip().startswith("-"))
-    order += [at for at, value in enumerate(values) if value in (None, "")]
+    with_value = [position for position, value in enumerate(values) if value not in (None, "")]
+    order = sorted(with_value, key=lambda position: _rank(values[position]), reverse=stated.strip().startswith("-"))
+    order += [position for position, value in enumerate(values) if value in (None, "")]
 
     def data() -> object:
-        found = result.json()
-        items = result.items(found)
-        # JSON that is by key, and not a list, has no order.
+        reply = result.json()
+        items = result.items(reply)
+        # A JSON object has no order, so only a list is sorted.
         if not isinstance(items, list):
-            return found
-        items = [items[at] for at in order]
-        return found | {result.items_at: items} if result.items_at else items
+            return reply
+        items = [items[position] for position in order]
+        return reply | {result.items_at: items} if result.items_at else items
 
-    return replace(result, rows=[result.rows[at] for at in order], data=data)
+    return replace(result, rows=[result.rows[position] for position in order], data=data)
 
 
 def _of_column(result: Result, key: str) -> list[object]:
@@ -53,7 +53,7 @@ def _plain(name: str) -> str:
 
 def _at(item: object, path: list[str]) -> object:
     for step in path:
-        item = {key.lower(): one for key, one in item.items()}.get(step.lower()) if isinstance(item, dict) else None
+        item = {key.lower(): value for key, value in item.items()}.get(step.lower()) if isinstance(item, dict) else None
     return item
 
 

@@ -1,4 +1,4 @@
-"""What a read-only command has of one cluster: its ledger, and notes on what that lacks."""
+"""What a read-only command has read of one cluster: the ledger, and notes about what could not be read."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
+from gputracker.answers.snapshot import Snapshot
 from gputracker.cache.loading import Loaded
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.errors import UserError
@@ -30,10 +31,6 @@ from gputracker.telemetry.silence import why_silent
 _Value = TypeVar("_Value")
 
 
-class NotHereError(UserError):
-    """The model that was asked about is not in this cluster. Another may have it."""
-
-
 def ask(access: PrometheusAccess, question: Callable[[Prometheus], Awaitable[_Value]]) -> _Value:
     async def asked() -> _Value:
         async with Prometheus(access) as prometheus:
@@ -47,9 +44,9 @@ class Source:
     ledger: Ledger
     loaded: Loaded
     notes: list[str]
-    # The context's, for a manifest that names none.
+    # The namespace of the kubeconfig's context, which is used for a manifest that names none.
     namespace: str
-    # With the selector for this cluster.
+    # Includes the selector of this cluster's series.
     access: PrometheusAccess
     activity: Mapping[PodKey, Activity] = field(default_factory=dict)
 
@@ -67,15 +64,21 @@ class Source:
             return [f"{subject} are counted until now, because the dump has no timestamp in the past."]
         return [f"{subject} are counted until {timestamp(self.now())}, the newest timestamp in the dump."]
 
-    def driver(self, account: NodeAccount) -> str | None:
-        """The operator may know it from readings that are not at hand here."""
-        if found := driver_of(account, self.ledger.readings.get(account.node.name)):
-            return found
-        written = (self.loaded.gpu_node(account.node.name)[1].get("status") or {}).get("nodeInfo") or {}
-        return written.get("gpuDriverVersion")
+    def snapshot(self) -> Snapshot:
+        loaded, dump_time = self.loaded, self.loaded.dump_time
+        statuses = {name: loaded.gpu_node(name)[1].get("status") or {} for name in self.ledger.accounts}
+        drivers = {name: (status.get("nodeInfo") or {}).get("gpuDriverVersion") for name, status in statuses.items()}
+        return Snapshot(
+            self.ledger,
+            self.now(),
+            loaded.pools(),
+            activity=self.activity,
+            written_drivers=drivers,
+            may_be_later=dump_time is not None and not dump_time.has_heartbeat,
+        )
 
     def unknown_faults(self) -> list[str]:
-        """Where an operator runs, it may know of a broken card on a node for which it writes no GPUNode."""
+        """Returns a note about nodes without a GPUNode, where the operator may know of an unhealthy card."""
         has_operator = any(self.loaded.cache.objects(kind).keys() for kind in (kinds.TRACKER, kinds.GPU_NODE))
         return without_memory(self) if has_operator else []
 
@@ -85,7 +88,7 @@ class Source:
         return self
 
     def with_some_pods(self) -> "Source":
-        """A dump is answered as it is, with a note."""
+        """Refuses a caller who may list no pods. A dump without pods is accepted, and gets a note."""
         if self.loaded.may_not_list_pods and not self.loaded.only_namespace:
             raise UserError("you may not list pods, in all namespaces or in this one: name yours with -n")
         return self
@@ -101,25 +104,7 @@ class Source:
                 self, activity=ask(self.access, lambda prometheus: read_activity(prometheus, self.ledger, time.time()))
             )
         except PrometheusError as error:
-            return replace(self, notes=[*self.notes, f"No history, so no idle times: {error}."])
-
-    def only(self, selector: str | None, model: str | None, names: list[str] | None = None) -> "Source":
-        try:
-            rules = parse_selector(selector or "")
-        except SelectorError as error:
-            raise UserError(f"--selector: {error}") from None
-        ledger = self.ledger.only(lambda one: matches(rules, one.node.labels) and (not names or one.node.name in names))
-        return replace(self, ledger=ledger).of_model(model)
-
-    def of_model(self, model: str | None) -> "Source":
-        """The nodes whose cards are all of this model. Of any other, it is unknown which model is held or free."""
-        if not model:
-            return self
-        fitting = {name: {is_model(model, card) for card in one.cards} for name, one in self.ledger.accounts.items()}
-        mixed = sorted(name for name, found in fitting.items() if len(found) > 1)
-        notes = [f"Left out, as they have other cards beside {model}: {some(mixed)}."] if mixed else []
-        ledger = self.ledger.only(lambda one: fitting[one.node.name] == {True})
-        return replace(self, ledger=ledger, notes=self.notes + notes)
+            return replace(self, notes=[*self.notes, f"Idle times are unknown: {error}."])
 
 
 def source_of(loaded: Loaded, namespace: str, access: PrometheusAccess, *, with_readings: bool) -> Source:
@@ -146,11 +131,6 @@ def unknown_holdings(loaded: Loaded) -> str:
     return f"Holdings are unknown: {loaded.why_missing(kinds.POD if kinds.POD in loaded.missing else kinds.CLAIM)}"
 
 
-def not_counted(ledger: Ledger) -> list[str]:
-    names = sorted(name for name, account in ledger.accounts.items() if account.failure)
-    return [f"Not fully counted: {some(names)}. `gputracker nodes` says why."] if names else []
-
-
 def without_memory(source: Source) -> list[str]:
     names = [name for name in sorted(source.ledger.accounts) if not source.loaded.gpu_node(name)[1].get("status")]
     return [f"Faults are unknown for {some(names)}, unless they show now: no GPUNode was read."] if names else []
@@ -174,7 +154,7 @@ def opened(name: str) -> Iterator[BinaryIO]:
 
 def _notes(loaded: Loaded, ledger: Ledger) -> list[str]:
     if loaded.may_not_list_pods:
-        return [_second_hand(loaded, ledger)]
+        return [_note_on_unlisted_pods(loaded, ledger)]
     if not ledger.holdings_known:
         return [f"{unknown_holdings(loaded)}."]
     if kinds.SLICE in loaded.missing and any(pod.claims for pod in ledger.all_pods()):
@@ -188,13 +168,13 @@ def _notes(loaded: Loaded, ledger: Ledger) -> list[str]:
     return [f"Counted without {', '.join(lacking)}, which {why}."] if lacking else []
 
 
-def _second_hand(loaded: Loaded, ledger: Ledger) -> str:
-    own = f" outside {loaded.only_namespace}" if loaded.only_namespace else ""
+def _note_on_unlisted_pods(loaded: Loaded, ledger: Ledger) -> str:
+    outside = f" outside {loaded.only_namespace}" if loaded.only_namespace else ""
     unknown = sorted(ledger.unseen)
     if not ledger.holdings_known and len(unknown) == len(ledger.accounts):
         lacking = loaded.why_missing(kinds.GPU_NODE) if kinds.GPU_NODE in loaded.missing else "no GPUNode lists them"
-        return f"Holdings are unknown: you may not list pods{own}, and {lacking}."
+        return f"Holdings are unknown: you may not list pods{outside}, and {lacking}."
     return (
-        f"You may not list pods{own}. Their cards are as the operator last wrote them to the GPUNodes"
+        f"You may not list pods{outside}. Their cards are as the operator last wrote them to the GPUNodes"
         f"{f', and not fully known on {some(unknown)}' if unknown else ''}; their CPU, memory and labels are not known."
     )

@@ -51,6 +51,14 @@ class HoldingUse(NamedTuple):
     usage: dict[str, float]
 
     @property
+    def measured_gpus(self) -> float:
+        return self.usage.get("measured_gpus", 0)
+
+    @property
+    def used_gpus(self) -> float:
+        return self.usage.get("used_gpus", 0)
+
+    @property
     def is_card_load(self) -> bool:
         """Whether its use is a share of the load of cards that other pods may work on too."""
         if "used_gpus" not in self.usage or not _shares_cards(self.holding):

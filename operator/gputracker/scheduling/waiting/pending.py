@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from gputracker.ledger import vendors
 from gputracker.ledger.jobs import PodSet, QueueEntry
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import quoted, sentences
-from gputracker.ledger.records import Pod
+from gputracker.ledger.records import Pod, Workload
+from gputracker.scheduling.node_sets import NodeSet, union
 from gputracker.ledger.tables import top_owner
-from gputracker.scheduling.candidates import Filters
+from gputracker.scheduling.candidates import Candidates, Filters
 from gputracker.scheduling.causes import Cause, Causes
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.doubts import Doubt, Refusal
@@ -27,38 +29,25 @@ from gputracker.scheduling.waiting.unplaced import Unplaced
 
 
 def pending(ledger: Ledger, now: float, *, may_be_later: bool = False) -> list[Waiting]:
-    """`may_be_later`: `now` is the last event in a dump, which may have been made any time after it."""
-    """By namespace and name."""
-    found, tables = waits(ledger), ledger.tables
-    queued = {
-        (one.namespace, top_owner(tables, one.namespace, one.workload)) for wait in found for _, one in wait.entries
-    }
+    """Returns the rows by namespace and name. With `may_be_later`, `now` is only the last event in a dump."""
+    unscheduled, tables = waits(ledger), ledger.tables
+    entries = (entry for wait in unscheduled for _, entry in wait.entries)
+    queued = {(entry.namespace, top_owner(tables, entry.namespace, entry.workload)) for entry in entries}
     patience = Patience(now, may_be_later)
     bound, owed = list(stuck(ledger, patience)), list(owing(ledger, queued, patience))
-    if not (found or bound or owed):
+    if not (unscheduled or bound or owed):
         return []
-    explainer = _Explainer(ledger, [PodSet(pod, 1) for wait in found for pod in wait.pods])
-    rows = [row for wait in found for row in explainer.rows(wait)]
+    explainer = _Explainer(ledger, [PodSet(pod, 1) for wait in unscheduled for pod in wait.pods])
+    rows = [row for wait in unscheduled for row in explainer.rows(wait)]
     accounts = (ledger.accounts[name] for name in {pod.node or "" for pod, _ in bound} if name in ledger.accounts)
-    held = {one.pod.key: float(one.request.gpus) for account in accounts for one in account.holdings}
+    allocated = {holding.pod.key: float(holding.request.gpus) for account in accounts for holding in account.holdings}
     for pod, why in bound:
         row = explainer.of_pod(pod, why)
-        rows.append(replace(row, gpus=held.get(pod.key) or row.gpus, since=pod.life.bound or row.since))
-    for one, lacking, why in owed:
-        workload, cards = top_owner(tables, one.namespace, one.workload), explainer.cards([PodSet(one.pod, lacking)])
-        rows.append(
-            Waiting(
-                one.namespace,
-                workload.name,
-                workload.kind,
-                workload,
-                why.reason,
-                why.message,
-                cards,
-                one.since,
-                one.queue,
-            )
-        )
+        gpus, since = allocated.get(pod.key) or row.gpus, pod.life.bound or row.since
+        rows.append(replace(row, gpus=gpus, since=since, nodes=frozenset(filter(None, [pod.node]))))
+    for controller, lacking, why in owed:
+        row = explainer.of_job(controller.namespace, controller.workload, [PodSet(controller.pod, lacking)], why)
+        rows.append(replace(row, since=controller.since, queue=controller.queue))
     return sorted(rows, key=lambda row: (row.namespace, row.name))
 
 
@@ -68,25 +57,37 @@ class _Explainer:
         self._filters, self._holders = Filters(cluster, coming), Holders(cluster)
         self._unplaced = Unplaced(self._causes, self._filters)
         self._systems = {kind: kind(ledger.tables, self._causes.cards) for kind in SYSTEMS}
+        self._names_of = cache(lambda nodes: frozenset(info.node.name for info in cluster.members(nodes)))
 
     def of_pod(self, pod: Pod, why: Refusal | Cause) -> Waiting:
-        cards = self._causes.cards.asked(self._filters.of(pod))
+        row = self.of_job(pod.namespace, pod.workload, [PodSet(pod, 1)], why)
+        return replace(row, name=pod.name, kind="Pod", workload=pod.workload, since=pod.life.created, queue=pod.life.queue)
+
+    def of_job(self, namespace: str, owner: Workload, pod_sets: Sequence[PodSet], why: Refusal | Cause) -> Waiting:
+        settings, workload = self._ledger.settings, top_owner(self._ledger.tables, namespace, owner)
+        asking = [pod_set for pod_set in pod_sets if vendors.wants_cards(pod_set.pod, settings)]
+        candidates = [self._filters.of(pod_set.pod) for pod_set in asking]
+        cards = [self._causes.cards.asked(of_pod) for of_pod in candidates]
+        gpus = sum((each or 0) * pod_set.count for each, pod_set in zip(cards, asking, strict=True))
+        # A template's record is made without the configured labels, so those are looked up here.
+        pods = [pod_set.pod for pod_set in pod_sets]
+        persons = (name for pod in pods for name in (pod.life.person, *map(pod.labels.get, settings.user_labels)))
         return Waiting(
-            pod.namespace,
-            pod.name,
-            "Pod",
-            pod.workload,
-            why.reason,
-            why.message,
-            cards,
-            pod.life.created,
-            pod.life.queue,
+            namespace=namespace,
+            name=workload.name,
+            kind=workload.kind,
+            workload=workload,
+            reason=why.reason,
+            cause=why.message,
+            gpus=None if None in cards else gpus,
+            person=next(filter(None, persons), None),
+            nodes=self._names_of(union(map(self._could_run_on, candidates))),
         )
 
-    def cards(self, pod_sets: Sequence[PodSet]) -> float | None:
-        asking = (one for one in pod_sets if vendors.wants_cards(one.pod, self._ledger.settings))
-        each = [(self._causes.cards.asked(self._filters.of(one.pod)), one.count) for one in asking]
-        return None if any(cards is None for cards, _ in each) else sum((cards or 0) * count for cards, count in each)
+    def _could_run_on(self, candidates: Candidates) -> NodeSet:
+        """A pod that no node could take counts for the selected nodes that have its kind of card."""
+        with_its_cards = candidates.selected & self._causes.cards.offering(candidates.request)
+        return candidates.allowed & candidates.large or candidates.selected & candidates.large or with_its_cards
 
     def rows(self, wait: Wait) -> Iterator[Waiting]:
         pod_sets = [PodSet(pod, 1) for pod in wait.pods]
@@ -100,41 +101,28 @@ class _Explainer:
 
     def _queued(self, wait: Wait, system: QueueSystem, entry: QueueEntry, hold: Hold | None) -> Iterator[Waiting]:
         hold = hold or Hold(
-            Refusal("Gang", "Its queue has let it in, but it has no pod that waits: see its owner's events.")
+            Refusal("Gang", "The queue has admitted the job, but the job has no waiting pod: see its Events.")
         )
         pod_sets = entry.pod_sets or [PodSet(pod, 1) for pod in wait.pods]
         # Kueue's flavors may add tolerations, so only a size or a name that no node has is certain.
-        lasting = (self._causes.lasting(self._filters.of(one.pod)) for one in pod_sets)
-        beyond = next((one.message for one in lasting if one and one.reason in ("TooLarge", "UnknownResource")), None)
-        said = quoted(system.name, entry.verdict) or f"{system.name} has given no reason."
-        why = Refusal(
-            hold.refusal.reason, sentences(said, hold.refusal.message, beyond and f"Nor would a node take it: {beyond}")
-        )
-        workload = top_owner(self._ledger.tables, entry.namespace, entry.workload)
-        rows = [self.of_pod(pod, why) for pod in wait.asking] or [
-            Waiting(
-                entry.namespace,
-                workload.name,
-                workload.kind,
-                workload,
-                why.reason,
-                why.message,
-                self._cards_of(entry),
-                entry.since,
-            )
-        ]
+        lasting = filter(None, (self._causes.lasting(self._filters.of(pod_set.pod)) for pod_set in pod_sets))
+        beyond = next((refusal.message for refusal in lasting if refusal.reason in ("TooLarge", "UnknownResource")), None)
+        verdict = quoted(system.name, entry.verdict) or f"{system.name} has given no reason."
+        message = sentences(verdict, hold.refusal.message, beyond and f"Nor would a node take it: {beyond}")
+        why = Refusal(hold.refusal.reason, message)
+        rows = [self.of_pod(pod, why) for pod in wait.asking]
+        if not rows:
+            stated = entry.pod_sets or [PodSet(pod, 1) for pod in pods_of(entry)]
+            rows.append(replace(self.of_job(entry.namespace, entry.workload, stated, why), since=entry.since))
         holders = self._holders.in_groups(hold.groups) if hold.groups else hold.holders
         for row in rows:
             yield replace(row, queue=entry.queue, ahead=system.ahead(entry), holders=holders, free_at=hold.free_at)
-
-    def _cards_of(self, entry: QueueEntry) -> float | None:
-        return self.cards(entry.pod_sets or [PodSet(pod, 1) for pod in pods_of(entry)])
 
     def _without_node(self, wait: Wait, pod_sets: Sequence[PodSet]) -> Iterator[Waiting]:
         members = members_of(self._filters, pod_sets) if wait.needed > 1 else []
         of_gang = self._unplaced.of_gang(members, wait.needed) if members else None
         kind, entry = wait.entries[-1] if wait.entries else (None, None)
-        said = quoted(kind.name, entry.verdict) if kind and entry else ""
+        verdict = quoted(kind.name, entry.verdict) if kind and entry else ""
         doubts = [Doubt(f"its group {wait.group} and the limits of its queue")] if wait.group and not entry else []
         gang_free_at = self._holders.free_at(members, -1) if members else None
         for pod in wait.asking:
@@ -149,6 +137,6 @@ class _Explainer:
                 row = replace(row, holders=self._holders.on(cause.held), free_at=free_at)
             if kind and entry:
                 repeats = (entry.verdict or "").strip() in row.cause
-                words = row.cause if repeats else sentences(row.cause, said)
+                words = row.cause if repeats else sentences(row.cause, verdict)
                 row = replace(row, cause=words, queue=entry.queue, ahead=self._systems[kind].ahead(entry))
             yield row

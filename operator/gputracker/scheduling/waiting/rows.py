@@ -1,4 +1,4 @@
-"""One thing that waits, and the jobs that such things make up."""
+"""A waiting pod or job with its reason, and the merging of pods into one row for each job."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,31 +9,31 @@ from gputracker.ledger.phrases import counted, listed, sentences, timestamp
 from gputracker.ledger.records import Workload
 from gputracker.scheduling.queues.system import QuotaHolder
 
-_MOST_HOLDERS, _MOST_NAMED = 10, 3
+_MOST_NAMED = 3
 _IN_BRIEF = {
-    "Queued": "Its queue holds it back.",
-    "Quota": "A quota of its namespace refuses its pods.",
-    "Refused": "The API server refuses its pods.",
-    "Suspended": "It is suspended.",
-    "Gated": "It has a scheduling gate.",
-    "Gang": "Its pods start only together, and not all of them have room.",
-    "Fragmented": "Enough cards are free, but not in one place.",
-    "InsufficientGPU": "Too few cards are free where it may run.",
-    "InsufficientCPU": "Too little CPU is free where it may run.",
-    "InsufficientMemory": "Too little memory is free where it may run.",
-    "RolloutBlocked": "The old pod of its own Deployment holds the cards.",
+    "Queued": "The job's queue has not admitted it.",
+    "Quota": "A quota in the job's namespace refuses its pods.",
+    "Refused": "The API server refuses the job's pods.",
+    "Suspended": "The job is suspended.",
+    "Gated": "The pod has a scheduling gate.",
+    "Gang": "The job's pods start only together, and there is not room for all of them.",
+    "Fragmented": "Enough cards are free, but they are spread over several nodes or cards.",
+    "InsufficientGPU": "Too few cards are free on the nodes that the pod may use.",
+    "InsufficientCPU": "Too little CPU is free on the nodes that the pod may use.",
+    "InsufficientMemory": "Too little memory is free on the nodes that the pod may use.",
+    "RolloutBlocked": "The old pod of the same Deployment still holds the cards.",
     "PluginMissing": "A node has the cards, but no device plugin offers them.",
-    "TooLarge": "No node could hold it, even when empty.",
-    "UnknownResource": "No node offers a resource that it asks for.",
-    "Taint": "The nodes that could hold it have a taint that it does not tolerate.",
-    "NodeSelector": "It selects none of the nodes that could hold it.",
-    "Unschedulable": "The nodes that could hold it are cordoned or not Ready.",
-    "Affinity": "Its rules about other pods keep it from the nodes that have room.",
-    "Volume": "A volume keeps it from the nodes that have room.",
-    "Claim": "A ResourceClaim keeps it from the nodes that have room.",
-    "NotStarted": "It has a node, but has not started.",
-    "Rejected": "Its node has rejected it.",
-    "Other": "Nothing that was judged explains it: see `kubectl describe pod`.",
+    "TooLarge": "The pod would not fit on any node, even an empty one.",
+    "UnknownResource": "The pod asks for a resource that no node offers.",
+    "Taint": "The nodes that are large enough have a taint that the pod does not tolerate.",
+    "NodeSelector": "The pod's node selector matches none of the nodes that are large enough.",
+    "Unschedulable": "The nodes that are large enough are cordoned or not Ready.",
+    "Affinity": "The pod's affinity rules exclude the nodes that have room.",
+    "Volume": "A volume of the pod cannot be used on the nodes that have room.",
+    "Claim": "A ResourceClaim of the pod cannot be met on the nodes that have room.",
+    "NotStarted": "The pod has a node, but has not started.",
+    "Rejected": "The pod's node has rejected it.",
+    "Other": "None of the checked rules explains the wait. See `kubectl describe pod`.",
 }
 
 
@@ -46,7 +46,7 @@ class Waiting:
     kind: str
     workload: Workload
     reason: str
-    # It names nothing of another namespace.
+    # Sentences that explain the wait. They name nothing of another namespace.
     cause: str
     gpus: float | None = None
     # Unix time.
@@ -55,45 +55,29 @@ class Waiting:
     ahead: int | None = None
     holders: Sequence[QuotaHolder] = ()
     free_at: float | None = None
+    person: str | None = None
+    # The nodes that it could run on, once they have room.
+    nodes: frozenset[str] = frozenset()
 
     def seen_from(self, namespace: str) -> "Waiting":
-        """For someone who may not know who else holds cards."""
-        return replace(self, holders=[one for one in self.holders if one.namespace == namespace])
+        """Returns the row without the holders of other namespaces."""
+        return replace(self, holders=[holder for holder in self.holders if holder.namespace == namespace])
 
     def in_brief(self) -> "Waiting":
-        """For someone who may not know of nodes either."""
+        """Returns the row with a general sentence in place of its cause, which may name nodes."""
         return replace(self, cause=_IN_BRIEF.get(self.reason, ""), holders=(), free_at=None)
 
     @property
     def message(self) -> str:
         first = self.holders[:_MOST_NAMED]
-        named = [f"{one.namespace}/{one.workload} ({counted(one.gpus, 'card')})" for one in first]
-        more = f" and {len(self.holders) - len(first)} more" if self.holders[_MOST_NAMED : _MOST_NAMED + 1] else ""
-        freed = self.free_at and f"Their deadlines free enough by {timestamp(self.free_at)}."
+        named = [f"{holder.namespace}/{holder.workload} ({counted(holder.gpus, 'card')})" for holder in first]
+        more = f" and {len(self.holders) - len(first)} more" if len(self.holders) > _MOST_NAMED else ""
+        freed = self.free_at and f"The deadlines of those jobs will free enough cards by {timestamp(self.free_at)}."
         return sentences(self.cause, f"Held by {', '.join(named)}{more}." if named else "", freed or "")
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "namespace": self.namespace,
-            "name": self.name,
-            "reason": self.reason,
-            "message": self.message,
-            "kind": self.kind,
-            "workload": str(self.workload),
-            "gpus": self.gpus and round(self.gpus, 3),
-            "since": timestamp(self.since) if self.since else None,
-            "queue": self.queue,
-            "ahead": self.ahead,
-            "holders": [
-                {"namespace": one.namespace, "workload": str(one.workload), "gpus": round(one.gpus, 3)}
-                for one in self.holders[:_MOST_HOLDERS]
-            ],
-            "freeAt": timestamp(self.free_at) if self.free_at else None,
-        }
 
 
 def by_job(rows: Iterable[Waiting]) -> list[Waiting]:
-    """One row a job, with the cause that most of its pods have."""
+    """Returns one row for each job, with the cause that most of its pods have."""
     groups: defaultdict[tuple[str, Workload], list[Waiting]] = defaultdict(list)
     for row in rows:
         groups[row.namespace, row.workload].append(row)
@@ -107,14 +91,16 @@ def _merged(rows: list[Waiting]) -> Waiting:
     # A controller replaces a rejected pod, so those do not add up.
     asked = [row.gpus for row in rows if row.reason != "Rejected"] or [first.gpus]
     rest = listed([f"{number} {name}" for name, number in others])
-    besides = f"That holds for {count} of its pods; the others: {rest}." if others else ""
+    besides = f"This applies to {count} of the job's pods. The others wait for other reasons: {rest}." if others else ""
     is_of_one_pod = len(rows) > 1 and reason not in ("Gang", "Queued", "Suspended", "Gated")
-    alone = f"Of its {len(rows)} pods, {first.name} taken alone:" if is_of_one_pod else ""
+    alone = f"The job has {len(rows)} waiting pods. For {first.name}:" if is_of_one_pod else ""
     return replace(
         first,
         name=first.workload.name,
         kind=first.workload.kind,
         cause=sentences(alone, first.cause, besides),
         gpus=None if None in asked else sum(filter(None, asked)),
+        person=next((row.person for row in rows if row.person), None),
+        nodes=first.nodes.union(*{row.nodes for row in rows} - {first.nodes}) if len(rows) > 1 else first.nodes,
         since=min((row.since for row in rows if row.since), default=None),
     )

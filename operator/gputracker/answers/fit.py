@@ -1,0 +1,53 @@
+"""Whether a job could start now, and on which nodes."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from gputracker.answers.filters import Filter
+from gputracker.answers.selection import select_nodes, selection_notes
+from gputracker.answers.snapshot import Snapshot
+from gputracker.cluster.dumps.manifests import Manifest
+from gputracker.ledger.errors import UserError
+from gputracker.ledger.phrases import listed
+from gputracker.scheduling.doubts import Doubt
+from gputracker.scheduling.fit import Fit, fit
+from gputracker.scheduling.whole_cards import fit_whole_cards
+
+
+class UnknownModelError(UserError):
+    """The model that was asked about is not in this cluster. Another cluster may have it."""
+
+
+class WholeCards(NamedTuple):
+    """A job without a manifest: `replicas` pods, each with `gpus` whole cards."""
+
+    gpus: int
+    replicas: int
+    namespace: str
+
+
+@dataclass(frozen=True, slots=True)
+class FitQuestion:
+    job: Manifest | WholeCards
+    # Its GPU pods may use only the nodes that match.
+    wanted: Filter = Filter()
+
+
+class FitAnswer(NamedTuple):
+    fit: Fit
+    notes: list[str]
+
+
+def answer_fit(question: FitQuestion, snapshot: Snapshot) -> FitAnswer:
+    ledger, job, wanted = snapshot.ledger, question.job, question.wanted
+    nodes, notes = [account.node.name for account in select_nodes(snapshot, wanted)], selection_notes(snapshot, wanted)
+    if (model := wanted.value("model")) and not (nodes or notes):
+        models = sorted({account.model for account in ledger.accounts.values() if account.model})
+        raise UnknownModelError(f"--model: no node has {model}; there are {listed(models, 10) or 'no known models'}")
+    if isinstance(job, WholeCards):
+        return FitAnswer(fit_whole_cards(ledger, *job, nodes), notes)
+    if job.podless:
+        notes.append(f"These objects start no pod: {', '.join(job.podless)}.")
+    doubts = [Doubt(f"{name}, of a kind that is not read") for name in job.unread]
+    with_manifest = replace(ledger, tables=ledger.tables.with_new(job.tables))
+    return FitAnswer(fit(with_manifest, job.jobs, nodes if wanted else None, doubts), notes)

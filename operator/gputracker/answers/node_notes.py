@@ -1,0 +1,46 @@
+"""The notes that a reader of some nodes' free cards needs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gputracker.ledger.account import NodeAccount
+from gputracker.answers.filters import Filter
+from gputracker.answers.selection import selection_notes
+from gputracker.answers.snapshot import Snapshot
+from gputracker.ledger.node_facts import taints_to_tolerate
+from gputracker.ledger.phrases import listed
+from gputracker.ledger.pools import rounded, totals
+
+_MOST_NOTES = 10
+
+
+def node_notes(snapshot: Snapshot, wanted: Filter, accounts: Sequence[NodeAccount]) -> list[str]:
+    """`accounts` are those that the filter has selected."""
+    ledger, notes = snapshot.ledger, selection_notes(snapshot, wanted)
+    if by_pod := wanted.only("namespace", "job", "pod", "person", "queue"):
+        terms = ", ".join(f"{term.field} {' or '.join(term.values)}" for term in by_pod.terms)
+        notes.append(f"Only the nodes that run GPU pods of {terms} are counted, each with all of its cards.")
+    out_of_service: defaultdict[str, list[str]] = defaultdict(list)
+    by_taints: defaultdict[str, list[NodeAccount]] = defaultdict(list)
+    for account in accounts:
+        if account.node.out_of_service:
+            out_of_service[str(account.node.out_of_service)].append(account.node.name)
+        if account.available.gpus and (taints := taints_to_tolerate(account, ledger.settings)):
+            by_taints[", ".join(sorted(map(str, taints)))].append(account)
+    notes += [f"Out of service, with no free card: {listed(names)}, {why}." for why, names in out_of_service.items()]
+    for taints_text, tainted in sorted(by_taints.items()):
+        cards = f"{rounded(totals(tainted).available)} of the free cards" if ledger.holdings_known else "the cards"
+        names = listed([account.node.name for account in tainted])
+        notes.append(f"A pod needs a toleration for {taints_text} to use {cards} (on {names}).")
+    problems = [f"{account.node.name}: {problem}" for account in accounts for problem in problems_of(account)]
+    return [*_first_few(notes), *_first_few(problems)]
+
+
+def problems_of(account: NodeAccount) -> list[str]:
+    """Returns sentences about what could not be counted on the node, or is set up wrongly."""
+    return [*filter(None, (account.failure, account.broken)), *account.doubts, *account.spec_errors]
+
+
+def _first_few(notes: list[str]) -> list[str]:
+    more = len(notes) - _MOST_NOTES
+    return [*notes[:_MOST_NOTES], f"{more} more such notes are left out."] if more > 0 else notes

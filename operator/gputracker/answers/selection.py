@@ -1,0 +1,88 @@
+"""Applies a filter to the nodes of a snapshot, and to the pods that hold their cards."""
+
+from collections.abc import Iterator
+
+from gputracker.answers.card_states import card_states
+from gputracker.answers.filters import Filter, Subject
+from gputracker.answers.snapshot import Snapshot
+from gputracker.ledger.account import NodeAccount
+from gputracker.ledger.faults.fault import Fault, Hit
+from gputracker.ledger.faults.hits import harms
+from gputracker.ledger.node_facts import state_of
+from gputracker.ledger.phrases import listed
+from gputracker.ledger.records import Pod
+from gputracker.ledger.selectors import matches
+from gputracker.ledger.usage import HoldingUse, holdings_with_usage, is_idle
+
+
+def select_nodes(snapshot: Snapshot, wanted: Filter) -> list[NodeAccount]:
+    """Returns the matching nodes by name. A filter on pods matches the whole of each node on which one holds cards."""
+
+    def is_wanted(account: NodeAccount) -> bool:
+        node = node_subject(snapshot, account)
+        holders = (_with_pod(node, holding.pod) for holding in account.holdings)
+        return wanted.matches(node) or any(map(wanted.matches, holders))
+
+    return [account for account in _candidates(snapshot, wanted) if not wanted.terms or is_wanted(account)]
+
+
+def select_holdings(snapshot: Snapshot, wanted: Filter) -> Iterator[HoldingUse]:
+    for use in holdings_with_usage(_candidates(snapshot, wanted), snapshot.ledger.readings):
+        if not wanted.terms or wanted.matches(_holding_subject(snapshot, use)):
+            yield use
+
+
+def selection_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
+    mixed = sorted(name for name, account in snapshot.ledger.accounts.items() if _has_other_models(account, wanted))
+    models = ", ".join(wanted.values("model"))
+    return [f"These nodes are left out, because they have other cards beside {models}: {listed(mixed)}."] if mixed else []
+
+
+def node_subject(snapshot: Snapshot, account: NodeAccount) -> Subject:
+    of_cards = {state.name.replace("_", "") for state in card_states(account, snapshot.ledger.readings.get(account.node.name))}
+    return _place(snapshot, account)._replace(states=[*state_of(account).split(","), *of_cards])
+
+
+def open_faults(use: HoldingUse) -> Iterator[tuple[Fault, Hit]]:
+    """Yields each open fault that has hit the holding's pod."""
+    for fault in use.account.memory.recorded:
+        if fault.end is None and harms(fault):
+            yield from ((fault, hit) for hit in fault.pods if hit.uid == use.holding.pod.uid)
+
+
+def _candidates(snapshot: Snapshot, wanted: Filter) -> list[NodeAccount]:
+    return [
+        account
+        for _, account in sorted(snapshot.ledger.accounts.items())
+        if matches(wanted.node_selector, account.node.labels) and not _has_other_models(account, wanted)
+    ]
+
+
+def _has_other_models(account: NodeAccount, wanted: Filter) -> bool:
+    """On a node with several models it is unknown which model is allocated, so a filter on one leaves the node out."""
+    if not wanted.values("model"):
+        return False
+    return len({wanted.only("model").matches(Subject(cards=[card])) for card in account.cards}) > 1
+
+
+def _place(snapshot: Snapshot, account: NodeAccount) -> Subject:
+    name, sharing = account.node.name, account.inventory.sharing
+    return Subject(
+        nodes=[name],
+        cards={card.model: card for card in account.cards}.values(),
+        pools=snapshot.pools.get(name, ()),
+        other_text=[snapshot.driver_of(account), None if sharing == "None" else sharing],
+    )
+
+
+def _with_pod(place: Subject, pod: Pod) -> Subject:
+    return place._replace(
+        namespaces=[pod.namespace], jobs=[str(pod.workload)], pods=[pod.name], persons=[pod.life.person], queues=[pod.life.queue]
+    )
+
+
+def _holding_subject(snapshot: Snapshot, use: HoldingUse) -> Subject:
+    states = ["running", *(fault.cause.code for fault, _ in open_faults(use))]
+    if use.measured_gpus and is_idle(use.used_gpus / use.measured_gpus):
+        states.append("idle")
+    return _with_pod(_place(snapshot, use.account), use.holding.pod)._replace(states=states)

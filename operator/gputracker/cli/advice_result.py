@@ -1,0 +1,43 @@
+"""What `advise` prints."""
+
+from gputracker.advice.advise import advise
+from gputracker.answers.advise import AdviceEntry, AdviceQuestion, answer_advise
+from gputracker.answers.answer import Viewer
+from gputracker.cli.options import View
+from gputracker.cli.result import Cell, Result
+from gputracker.cli.sources import Source, ask
+from gputracker.cli.text import Figure
+from gputracker.ledger.recent_use import RecentUse
+from gputracker.telemetry.recent_use import read_recent_use
+
+_TABLE = ("TYPE", "TARGET", "SAVES", "REGAINS", "WORTH", "WHAT")
+_CSV = ("TYPE", "TARGET", "SAVES", "WHAT", "REGAINS", "WORTH")
+_LEGEND = "SAVES is the money saved by removing a node. WORTH is the price of the regained capacity, which you still pay."
+
+
+def advice_result(source: Source, question: AdviceQuestion, view: View) -> Result:
+    snapshot, use = source.snapshot(), RecentUse()
+    missing: str | None = "Advice on idle or oversized jobs needs readings: add --prometheus-url."
+    if source.access.url:
+        use = ask(source.access, lambda prometheus: read_recent_use(prometheus, snapshot.ledger, snapshot.now))
+        missing = None if use.cpu else "Prometheus has no readings of containers, so CPU and memory requests are not judged."
+    advice = answer_advise(question, Viewer(), snapshot, advise(snapshot.ledger, use, snapshot.now), missing)
+    columns = _TABLE if view.is_table else _CSV
+    rows = [list(map(_cells(entry).get, columns)) for entry in advice.recommendations]
+    notes = [*source.notes, *filter(None, [missing]), *advice.notes]
+    if rows and view.is_table:
+        notes.append(_LEGEND)
+    empty = "No advice matches." if question != AdviceQuestion() else "Nothing to improve."
+    return Result(lambda: advice, columns, rows, empty, notes, items_at="recommendations")
+
+
+def _cells(entry: AdviceEntry) -> dict[str, Cell]:
+    savings = entry.potential_savings
+    return {
+        "TYPE": entry.recommendation_type,
+        "TARGET": "/".join(filter(None, (entry.target.namespace, entry.target.name))),
+        "SAVES": savings.cost and Figure.of(savings.cost_per_month or 0, savings.cost),
+        "REGAINS": savings.capacity,
+        "WORTH": savings.capacity_worth and Figure.of(savings.capacity_worth_per_month or 0, savings.capacity_worth),
+        "WHAT": f"{entry.reason} Confidence: {entry.confidence}. ID: {entry.id}",
+    }
