@@ -1,4 +1,4 @@
-"""Holds what the metrics, the REST API, the page's data and the command line say against a ledger."""
+"""Compares what the metrics, the REST API and the command line say with the expected figures."""
 
 import json
 import subprocess
@@ -10,21 +10,24 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hack.operator_process import GPUTRACKER, OperatorProcess
 
-# By node: its cards, and how many are held and free.
+# By node: its cards, and how many of them are allocated and unallocated.
 Figures = Mapping[str, tuple[float, ...]]
 
 
 def disagreeing_faces(wanted: Figures, operator: OperatorProcess, kubeconfig: Path, token: str) -> list[str]:
     """The operator must be the leader. Its API is asked if it serves one."""
-    shown = {"/metrics": _metrics(operator)}
+    compared = {"/metrics": (_metrics(operator), wanted)}
     if operator.api_url:
         with httpx.Client(base_url=operator.api_url, trust_env=False) as api:
             api.headers["Authorization"] = f"Bearer {token}"
-            shown |= _routes(api, wanted)
-            # It is the slowest to ask, so it comes once the others agree.
-            if all(figures == wanted for figures in shown.values()):
-                shown["gputracker nodes"] = _command_line(kubeconfig)
-    return [f"{face}: {figures}, not {wanted}" for face, figures in shown.items() if figures != wanted]
+            compared["/api/v1/fleet"] = _fleet(api), wanted
+            compared["/api/v1/resources/nodes"] = _resources(api), wanted
+            # This route says only how many cards there are.
+            compared["/node"] = _inventory(api), {name: figures[:1] for name, figures in wanted.items()}
+        # The command line is the slowest to ask, so it is asked only once the others agree.
+        if all(shown == expected for shown, expected in compared.values()):
+            compared["gputracker nodes"] = _command_line(kubeconfig), wanted
+    return [f"{face}: {shown}, not {expected}" for face, (shown, expected) in compared.items() if shown != expected]
 
 
 def _metrics(operator: OperatorProcess) -> Figures:
@@ -34,17 +37,20 @@ def _metrics(operator: OperatorProcess) -> Figures:
     return {node: tuple(values[node, state] for state in ("total", "allocated", "available")) for node, _ in values}
 
 
-def _routes(api: httpx.Client, wanted: Figures) -> dict[str, Figures]:
-    fleet = api.get("/api/v1/fleet").json()["nodes"]
-    inventory = api.get("/node").json()["data"]["nodes"]
-    entries = api.get("/api/v1/resources/nodes?limit=100").json()["nodes"]
-    gpus = {entry["name"]: entry["resources"]["gpu"] for entry in entries if entry["resources"]["gpu"]["capacity"]}
+def _fleet(api: httpx.Client) -> Figures:
     return {
-        "/api/v1/fleet": {one["name"]: (len(one["cards"]), one["allocated"], one["available"]) for one in fleet},
-        # It tells only how many cards there are.
-        "/node": {one["name"]: (len(one["gpu"]), *wanted.get(one["name"], ())[1:]) for one in inventory if one["gpu"]},
-        "/api/v1/resources/nodes": {name: (g["capacity"], g["allocated"], g["available"]) for name, g in gpus.items()},
+        node["name"]: (node["gpus"], node["allocated"], round(node["free"] + node["cordoned"] + node["not_ready"], 3))
+        for node in api.get("/api/v1/fleet").json()["nodes"]
     }
+
+
+def _resources(api: httpx.Client) -> Figures:
+    gpus = {node["name"]: node["resources"]["gpu"] for node in api.get("/api/v1/resources/nodes?limit=100").json()["nodes"]}
+    return {name: (gpu["capacity"], gpu["allocated"], gpu["available"]) for name, gpu in gpus.items() if gpu["capacity"]}
+
+
+def _inventory(api: httpx.Client) -> Figures:
+    return {node["name"]: (len(node["gpu"]),) for node in api.get("/node").json()["data"]["nodes"] if node["gpu"]}
 
 
 def _command_line(kubeconfig: Path) -> Figures:

@@ -23,7 +23,7 @@ def test_sign_in_keyboard_refresh_theme_and_markup(plane, cluster, serve, page):
     page.goto(str(serve().base_url))
     for token, said in (
         ("wrong", "may have expired"),
-        ("äö", "That is no token"),
+        ("äö", "That is not a token"),
         (cluster.token_of("idle"), "neither"),
     ):
         page.get_by_label("Your Kubernetes token").fill(token)
@@ -32,7 +32,7 @@ def test_sign_in_keyboard_refresh_theme_and_markup(plane, cluster, serve, page):
         expect(page.locator("main")).to_be_hidden()
     page.get_by_label("Your Kubernetes token").fill(f" {plane.token} ")
     page.keyboard.press("Enter")
-    expect(page.locator("#map button").first).to_have_accessible_name("a, T4, Degraded: 3 free, 1 down")
+    expect(page.locator("#map button").first).to_have_accessible_name("a, T4, Degraded: 3 free, 1 unhealthy")
     expect(page.locator("#map small").nth(1)).to_contain_text(MARKUP)
 
     for key in ("/", "Tab", "ArrowRight"):
@@ -62,16 +62,16 @@ def test_closed_untracked_and_uncounted_nodes_are_explained(plane, cluster, serv
         *(node(name).offers("google.com/tpu", 4).labels({"node-type": "gpu-node"}) for name in ("tpu-a", "tpu-b")),
     )
     page.goto(f"{serve().base_url}#token={plane.token}")
-    for word, figure in (("Free to use", "9"), ("Free but cordoned", "2"), ("Unheld, node not Ready", "4")):
+    for word, figure in (("Free", "9"), ("Cordoned", "2"), ("Not Ready", "4")):
         expect(tile(page, word)).to_have_text(figure)
     tiles = page.locator("#map button")
-    expect(tiles.first).to_have_accessible_name("closed, T4, Cordoned: 2 free but cordoned")
+    expect(tiles.first).to_have_accessible_name("closed, T4, Cordoned: 2 on a cordoned node")
     expect(tiles.nth(3)).to_have_accessible_name("silent, T4, NotReady: 4 on a node that is not Ready")
     expect(tiles.last).to_have_accessible_name("tpu-b, unknown model, NotCounted: not counted")
     assert tiles.nth(1).evaluate(
         "tile => tile.scrollWidth <= tile.clientWidth && tile.scrollHeight <= tile.clientHeight"
     )
-    expect(page.locator("#pools")).to_contain_text(f"larger than the trackers' by 1 card on {long}x2")
+    expect(page.locator("#pools")).to_contain_text(f"larger than the pools' by 1 card on {long}x2")
     expect(page.locator("#uncounted td").first).to_have_text("tpu-a and 1 more")
     expect(page.locator("#uncounted")).to_contain_text("resources: [{resource: google.com/tpu, unitsPerCard: 1}]")
     page.get_by_role("link", name="eights").click()
@@ -95,7 +95,7 @@ def test_tables_sort_and_page_in_links_and_a_new_job_is_not_lost(plane, cluster,
     page.get_by_label("Search").fill(" JOB-6  toolarge")
     expect(page.locator("#pending tbody tr")).to_have_count(3)
     page.reload()
-    expect(page.locator("#found")).to_contain_text("3 waiting jobs")
+    expect(page.locator("#matches")).to_contain_text("3 waiting jobs")
 
 
 def test_what_is_no_answer_of_the_operators_is_not_shown_raw(plane, cluster, serve, page):
@@ -115,6 +115,7 @@ def test_5000_nodes(plane, cluster, serve, page):
     expect(page.locator("#map button")).to_have_count(5000)
     assert plane.token not in page.url
     page.get_by_label("Search").fill("node-4999")
+    expect(page.locator("#map button")).to_have_count(1)
     page.locator("#map button").click()
     expect(page.locator("#detail h2")).to_have_text("node-4999")
     plane.erase("/registry/minions/")

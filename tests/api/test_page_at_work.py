@@ -48,8 +48,8 @@ def test_a_node_shows_its_failed_card_who_is_affected_and_charts(demo, page):
     page.reload()
     rows = page.locator("#detail table").last.locator("tbody tr")
     expect(rows).to_have_count(8)
-    expect(rows.first).to_contain_text(re.compile(r"held.*research/pretrain-\S+ \(user-a\).*\d+%.*GiB"))
-    expect(rows.last).to_contain_text("down (LostUnits) a guess")
+    expect(rows.first).to_contain_text(re.compile(r"allocated.*research/pretrain-\S+ \(user-a\).*\d+%.*GiB"))
+    expect(rows.last).to_contain_text("unhealthy (LostUnits) a guess")
     expect(page.locator("#detail table").first).to_contain_text("research/Deployment/pretrain a guess")
     load = page.locator("figure").first
     expect(load.locator(".legend li").first).to_have_text("card 0")
@@ -61,7 +61,7 @@ def test_a_node_shows_its_failed_card_who_is_affected_and_charts(demo, page):
 def test_one_search_finds_a_teams_cards_in_every_view(demo, page):
     page.goto(demo.admin)
     page.get_by_label("Search").fill("Research")
-    expect(page.locator("#found")).to_contain_text(re.compile(r"3 running jobs with 18 cards, at \d+% load"))
+    expect(page.locator("#matches")).to_contain_text(re.compile(r"3 running jobs with 18 cards, at \d+% load"))
     expect(page.locator("#map button")).to_have_count(4)
     for view in ("Teams", "Cost"):
         page.get_by_role("link", name=view, exact=True).click()
@@ -75,7 +75,7 @@ def test_one_search_finds_a_teams_cards_in_every_view(demo, page):
 def test_a_researcher_sees_the_own_namespace_alone(demo, page):
     page.goto(demo.researcher)
     expect(page.locator("nav a")).to_have_text(["Jobs", "Teams", "Cost", "Advice"])
-    expect(page.locator("#pending")).to_contain_text("No node could hold it, even when empty.")
+    expect(page.locator("#pending")).to_contain_text("The pod would not fit on any node, even an empty one.")
     expect(page.locator("#running tbody tr")).to_have_count(3)
     expect(page.locator("#past")).to_contain_text("OOMKilled")
     for view in ("Jobs", "Teams", "Cost", "Advice"):

@@ -18,7 +18,7 @@ const colour = (at) => `var(--line-${at % COLOURS})`;
 export function chart({ title, unit, lines, least = 1, gap, timeText, ticks, width = 380 }) {
   const drawn = lines.map((line) => ({ ...line, points: line.points.filter(([, y]) => y !== null) })).filter((line) => line.points.length);
   if (!drawn.length) return null;
-  const times = [...new Set(drawn.flatMap((line) => line.points.map(([at]) => at)))].sort((one, other) => one - other);
+  const times = [...new Set(drawn.flatMap((line) => line.points.map(([at]) => at)))].sort((first, second) => first - second);
   const [first, last] = [Math.min(times[0], ticks[0]), Math.max(times.at(-1), ticks.at(-1))];
   const top = ceiling(Math.max(least, ...drawn.map((line) => Math.max(...line.points.map(([, y]) => y)))));
   const x = (at) => Math.round(LEFT + (last > first ? (at - first) / (last - first) : 0.5) * (width - LEFT - RIGHT));

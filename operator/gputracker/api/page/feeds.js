@@ -46,7 +46,7 @@ class Feed {
     const [text, troubled] = [this.#text, this.late || this.error];
     try {
       const reply = await get(this.route, LIMIT_SECONDS, this.#stop.signal);
-      // After a hang, the time that it took says nothing of the next.
+      // A request that hung is no guide to how long the next one will take.
       if (!this.late || !this.data) this.#tookMs = performance.now() - now;
       [this.#text, this.data, this.error, this.loadedAt] = [reply.text, reply.body, null, new Date()];
     } catch (error) {
@@ -68,24 +68,24 @@ export function feed(route, everyMs) {
 export function drawing(draw) {
   used = new Set();
   draw();
-  for (const [route, one] of feeds) {
+  for (const [route, source] of feeds) {
     if (used.has(route)) continue;
-    one.stop();
+    source.stop();
     feeds.delete(route);
   }
 }
 
 export function onChange(listener) {
   changed = listener;
-  setInterval(() => document.hidden || feeds.forEach((one) => one.tick()), 500);
+  setInterval(() => document.hidden || feeds.forEach((source) => source.tick()), 500);
 }
 
-export const outOfDate = () => [...feeds.values()].some((one) => one.data && (one.error || one.late));
+export const outOfDate = () => [...feeds.values()].some((source) => source.data && (source.error || source.late));
 
-// What `draw` makes of the feed's data, or why there is none.
-export function part(one, draw) {
-  if (!one.data) return one.error ? warning(one.error.message) : note(one.late ? "Still waiting for an answer…" : "Loading…");
-  const why = one.error?.message ?? (one.late && "A new answer is late.");
-  const stale = why && warning(`This is as of ${clock(one.loadedAt)}. ${why}`);
-  return element("div", { class: "part" }, stale, element("div", { "data-key": "data", class: stale && "stale" }, draw(one.data)));
+// Returns what `draw` makes of the feed's data, or a message that says why there is no data.
+export function part(source, draw) {
+  if (!source.data) return source.error ? warning(source.error.message) : note(source.late ? "Still waiting for an answer…" : "Loading…");
+  const why = source.error?.message ?? (source.late && "A new answer is late.");
+  const stale = why && warning(`This is as of ${clock(source.loadedAt)}. ${why}`);
+  return element("div", { class: "part" }, stale, element("div", { "data-key": "data", class: stale && "stale" }, draw(source.data)));
 }

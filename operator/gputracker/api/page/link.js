@@ -24,14 +24,14 @@ export function go(changes) {
   location.hash = address(changes);
 }
 
-// Without a new entry in the browser's history, and without an event.
+// Changes the address without a new entry in the browser's history, and without an event.
 export const replace = (changes) => history.replaceState(null, "", address(changes));
 
-// A list to choose from, of values and their words. The first stands while nothing is chosen.
+// Returns a drop-down list of [value, text] pairs. The first pair is the default.
 export function choice(label, name, options) {
   const value = chosen(name) || options[0][0];
-  const all = options.some(([one]) => one === value) ? options : [...options, [value, value]];
-  const listed = all.map(([one, word]) => element("option", { value: one, selected: one === value }, word));
+  const all = options.some(([option]) => option === value) ? options : [...options, [value, value]];
+  const listed = all.map(([option, word]) => element("option", { value: option, selected: option === value }, word));
   return element("label", { class: "choice" }, `${label} `, element("select", { "data-choice": name }, listed));
 }
 

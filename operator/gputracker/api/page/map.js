@@ -5,12 +5,12 @@ import { go } from "./link.js";
 
 export const STATES = {
   f: "free",
-  p: "partly held",
-  h: "held",
-  i: "held but idle",
+  p: "partly allocated",
+  h: "allocated",
+  i: "allocated but idle",
   t: "too hot",
-  d: "down",
-  c: "free but cordoned",
+  d: "unhealthy",
+  c: "on a cordoned node",
   o: "on a node that is out of service",
   s: "on a node that is not Ready",
   u: "not managed",
@@ -22,13 +22,7 @@ const MOST_LABELLED = 120;
 // The whole map is one stop of the Tab key.
 let focused = null;
 
-// A free card on a closed node is not drawn as free, and a card of which nothing is heard is not drawn as failed.
-export const drawnAs = (letters, state) =>
-  state === "NotReady" ? "s".repeat(letters.length) : state.includes("Cordoned") ? letters.replaceAll("f", "c") : letters;
-
 export const swatch = (letter) => element("i", { style: `background: var(--${letter})` });
-
-export const statesOf = (node) => [...new Set(drawnAs(node.cards, node.state))].map((letter) => STATES[letter]);
 
 function stripes(letters) {
   const width = 100 / letters.length;
@@ -40,7 +34,7 @@ function stripes(letters) {
 }
 
 function tile(node, isStop, isDense) {
-  const letters = drawnAs(node.cards, node.state);
+  const letters = node.cards;
   const counts = Object.entries(STATES).map(([letter, word]) => [letters.split(letter).length - 1, word]);
   const cards = counts.filter(([count]) => count).map((pair) => pair.join(" ")).join(", ");
   const words = `${node.name}, ${node.model ?? "unknown model"}, ${node.state}: ${cards || "not counted"}`;
@@ -56,7 +50,7 @@ function tile(node, isStop, isDense) {
 export function map(nodes) {
   const isDense = nodes.length > MOST_LABELLED;
   const stop = nodes.find((node) => node.name === focused) ?? nodes[0];
-  const present = nodes.map((node) => drawnAs(node.cards, node.state) || "n").join("");
+  const present = nodes.map((node) => node.cards || "n").join("");
   const legend = Object.entries(STATES).filter(([letter]) => present.includes(letter));
   const attributes = { id: "map", class: isDense && "dense", role: "group", "aria-label": "Nodes; the arrow keys move between them" };
   return [

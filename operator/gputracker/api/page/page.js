@@ -3,10 +3,10 @@
 import { get, path, token } from "./api.js";
 import { byId, note, show } from "./dom.js";
 import { drawing, onChange } from "./feeds.js";
-import { found } from "./found.js";
 import { choice, chosen, link, replace } from "./link.js";
+import { matches } from "./matches.js";
 import { say, stopPulse, takePulse } from "./pulse.js";
-import { searching } from "./search.js";
+import { search } from "./search.js";
 import { namespace, rights, seesFleet } from "./sources.js";
 import { adviceView } from "./view-advice.js";
 import { costView } from "./view-cost.js";
@@ -17,9 +17,11 @@ import { nodeView } from "./view-node.js";
 import { teamsView } from "./view-teams.js";
 
 const RETRY_MS = 3000;
+// The operator is asked once typing has paused for this long.
+const TYPING_PAUSE_MS = 250;
 const seesPods = () => rights.all_pods || rights.namespaces.length > 0;
 const seesNodes = () => rights.nodes;
-// Each has its title in the bar, what draws it, and whether the viewer may see it.
+// Each view has a title, a function that draws it, and one that says whether the viewer may see it.
 const VIEWS = new Map([
   ["fleet", ["Fleet", fleetView, seesFleet]],
   ["jobs", ["Jobs", jobsView, seesPods]],
@@ -33,14 +35,15 @@ const VIEWS = new Map([
 const main = document.querySelector("main");
 let place = null;
 let attempt = 0;
+let typingTimer = null;
 
 function draw() {
   if (main.hidden) return drawing(() => show(byId("view")));
   const allowed = [...VIEWS].filter(([, [title, , may]]) => title && may());
   const name = VIEWS.has(chosen("view")) ? chosen("view") : allowed[0][0];
   const [title, view, may] = VIEWS.get(name);
-  show(main.querySelector("nav"), allowed.map(([one, [word]]) => link(word, { view: one }, { "aria-current": one === name && "page" })));
-  show(byId("scope"), !rights.all_pods && seesPods() && choice("Namespace", "namespace", rights.namespaces.map((one) => [one, one])));
+  show(main.querySelector("nav"), allowed.map(([key, [word]]) => link(word, { view: key }, { "aria-current": key === name && "page" })));
+  show(byId("scope"), !rights.all_pods && seesPods() && choice("Namespace", "namespace", rights.namespaces.map((allowedName) => [allowedName, allowedName])));
   if (byId("search").value !== chosen("q")) byId("search").value = chosen("q");
   document.title = `${title ?? chosen("node")} · gputracker`;
   const now = `${name} ${chosen("node")}`;
@@ -50,7 +53,7 @@ function draw() {
     place = now;
   }
   const refusal = () => note("Your token may not see this view. It needs the right to list nodes, or pods.");
-  drawing(() => show(byId("view"), searching() && seesPods() && found(), may() ? view() : refusal()));
+  drawing(() => show(byId("view"), search() && seesPods() && matches(), may() ? view() : refusal()));
 }
 
 function askForToken(problem) {
@@ -62,13 +65,13 @@ function askForToken(problem) {
 }
 
 async function signIn() {
-  const own = (attempt += 1);
+  const thisAttempt = (attempt += 1);
   const reply = await get(path("api/v1/fleet/access", { namespace: chosen("namespace") }), 30).catch((error) => error);
-  if (own !== attempt) return;
+  if (thisAttempt !== attempt) return;
   byId("sign-out").hidden = !token.get();
   if (reply.status < 500 && reply.status !== 429) return askForToken(token.get() !== null && reply.message);
   say(reply.message);
-  if (!reply.body) return setTimeout(() => own === attempt && signIn(), RETRY_MS);
+  if (!reply.body) return setTimeout(() => thisAttempt === attempt && signIn(), RETRY_MS);
   Object.assign(rights, reply.body);
   [main.hidden, byId("sign-in").hidden] = [false, true];
   draw();
@@ -77,12 +80,12 @@ async function signIn() {
 
 function useToken(text) {
   token.set(text);
-  // Nothing that another token has seen stays.
+  // What the previous token was allowed to see must not stay on the page.
   main.hidden = true;
   stopPulse();
   draw();
   if (token.get()) signIn();
-  else askForToken("That is no token. `kubectl create token NAME` prints one, as a single long word.");
+  else askForToken("That is not a token. `kubectl create token NAME` prints one, as a single long word.");
 }
 
 // A link may carry a token, which is taken out of the address at once.
@@ -102,8 +105,8 @@ byId("theme").addEventListener("click", () => {
 });
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  const own = byId("own-namespace").value.trim().toLowerCase();
-  if (own) replace({ namespace: own });
+  const typed = byId("own-namespace").value.trim().toLowerCase();
+  if (typed) replace({ namespace: typed });
   useToken(byId("token").value);
   byId("token").value = "";
 });
@@ -113,7 +116,8 @@ byId("sign-out").addEventListener("click", () => {
 });
 byId("search").addEventListener("input", ({ target }) => {
   replace({ q: target.value });
-  draw();
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(draw, TYPING_PAUSE_MS);
 });
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target.matches("input")) return;

@@ -22,11 +22,11 @@ export function stopPulse() {
 }
 
 export async function takePulse(namespace, onRefusal) {
-  const own = (session += 1);
+  const thisSession = (session += 1);
   let heardAt = new Date();
-  while (own === session) {
+  while (thisSession === session) {
     const reply = document.hidden ? null : await get(path("api/v1/fleet/pulse", { namespace: namespace() }), LIMIT_SECONDS).catch((error) => error);
-    if (own !== session) return;
+    if (thisSession !== session) return;
     if (reply?.status === 401) return onRefusal(reply);
     if (reply) {
       if (reply.body) heardAt = new Date();

@@ -3,36 +3,35 @@
 import { hitBy, jobColumn, namespaceColumn, nodesColumn, notes, personColumn, runningColumns, trouble, USE_NOTE } from "./columns.js";
 import { note, section } from "./dom.js";
 import { part } from "./feeds.js";
-import { matching } from "./search.js";
-import { holdings, jobFields, namespace, ofThePast, periodChoice, rights, runningJobs, waiting, waitingJobs } from "./sources.js";
+import { search } from "./search.js";
+import { holdings, namespace, ofThePast, periodChoice, waiting } from "./sources.js";
 import { column, figure, prose, table } from "./table.js";
 import { cards, duration, gib, moment, money, percent, some } from "./words.js";
 
 const ORDINARY = ["Completed", "Deleted", "Released", "Unknown"];
 
 function waits(data) {
-  const rows = waitingJobs(data);
+  const rows = data.jobs;
   const columns = [
     namespaceColumn,
     jobColumn,
+    personColumn(rows),
     figure("Cards", (job) => job.gpus, cards),
     column("Since", (job) => job.since, moment),
     rows.some((job) => job.queue) && column("Queue", (job) => job.queue, (queue, job) => queue && [queue, job.ahead !== null && `, ${job.ahead} ahead`]),
     column("Reason", (job) => job.reason),
     prose("Why, and what would help", (job) => job.message),
   ];
-  const brief = rows.length > 0 && !rights.nodes && "The full causes name nodes, so they need the right to list nodes.";
-  return [table("pending", columns, rows, { empty: "No GPU job is waiting.", order: "-since" }), notes([...data.notes, brief])];
+  return [table("pending", columns, rows, { empty: "No GPU job is waiting.", order: "-since" }), notes(data.notes)];
 }
 
 function runs(data) {
-  const rows = runningJobs(data);
-  return [table("running", runningColumns(rows, data.currency), rows, { empty: "No job holds a card.", order: "-cards" }), rows.length > 0 && note(USE_NOTE)];
+  const rows = data.holdings;
+  return [table("running", runningColumns(rows, data.currency), rows, { empty: "No job holds a card.", order: "-allocated" }), rows.length > 0 && note(USE_NOTE)];
 }
 
 function past(data) {
-  const ended = data.jobs.filter((job) => job.outcome !== "Running");
-  const rows = matching(ended, (job) => ({ ...jobFields(job), state: [job.outcome, job.faults.map((fault) => fault.cause)] }));
+  const rows = data.jobs.filter((job) => job.outcome !== "Running");
   const outcome = (word, job) => (ORDINARY.includes(word) ? word : trouble(word === "Failed" && job.exit_code ? `${word} (${job.exit_code})` : word));
   const columns = [
     namespaceColumn,
@@ -57,5 +56,5 @@ function past(data) {
 export const jobsView = () => [
   section("pending", "Waiting", part(waiting(), waits)),
   section("running", "Running", part(holdings(), runs)),
-  section("past", "Past", periodChoice(), part(ofThePast("jobs", { namespace: namespace() }), past)),
+  section("past", "Ended", periodChoice(), part(ofThePast("jobs", { namespace: namespace(), search: search() }), past)),
 ];

@@ -1,47 +1,40 @@
 // Teams and people: what each holds, uses and waits for now.
 
-import { jobsLink, namespaceColumn, USE_NOTE, useColumns } from "./columns.js";
+import { jobsLink, namespaceColumn, notes, USE_NOTE, useColumns } from "./columns.js";
 import { note, section } from "./dom.js";
 import { part } from "./feeds.js";
-import { holdings, runningJobs, waiting, waitingJobs } from "./sources.js";
+import { holdings, waiting } from "./sources.js";
 import { column, figure, table } from "./table.js";
-import { cards, some, sum } from "./words.js";
+import { cards, some } from "./words.js";
 
-const MEASURES = ["held_gpus", "measured_gpus", "used_gpus", "priced_gpus", "cost_per_hour"];
-
-function summed(jobs, key, others = []) {
-  const groups = Map.groupBy(jobs, (job) => job[key]);
-  for (const name of others) if (!groups.has(name)) groups.set(name, []);
-  return [...groups].map(([name, own]) => ({ [key]: name, jobs: own, used_is_card_load: own.some((job) => job.used_is_card_load), ...Object.fromEntries(MEASURES.map((one) => [one, sum(own, one)])) }));
-}
-
-const distinct = (row, key) => [...new Set(row.jobs.flatMap((job) => job[key]).filter(Boolean))].sort();
-const listOf = (title, key, show = (name) => name) => column(title, (row) => distinct(row, key)[0], (_, row) => some(distinct(row, key).map((name) => show(name))));
-const jobCount = figure("Running jobs", (row) => new Set(row.jobs.map((job) => `${job.namespace}/${job.workload}`)).size);
+const HOLDS_NOTHING = { held_gpus: 0, jobs: 0, load: null, cost_per_hour: null, models: [], users: [] };
+const listOf = (title, key, show = (name) => name) => column(title, (row) => row[key][0], (_, row) => some(row[key].map((name) => show(name))));
+const jobCount = figure("Running jobs", (row) => row.jobs);
 
 function teams(data) {
-  const waits = waiting().data && Map.groupBy(waitingJobs(waiting().data), (job) => job.namespace);
-  const ofWaits = (value) => (row) => (waits ? value(waits.get(row.namespace) ?? []) : null);
+  const waits = waiting().data && new Map(Object.entries(waiting().data.by_namespace));
+  const ofWaits = (key) => (row) => (waits ? (waits.get(row.namespace) ?? { jobs: 0, gpus: 0 })[key] : null);
   const columns = [
     namespaceColumn,
     ...useColumns(data.currency),
     jobCount,
-    figure("Waiting jobs", ofWaits((jobs) => jobs.length)),
-    figure("Cards wanted", ofWaits((jobs) => (jobs.some((job) => job.gpus === null) ? null : sum(jobs, "gpus"))), cards),
+    figure("Waiting jobs", ofWaits("jobs")),
+    figure("Cards wanted", ofWaits("gpus"), cards),
     listOf("Models", "models"),
-    listOf("People", "user", (name) => jobsLink("user", name)),
+    listOf("People", "users", (name) => jobsLink("person", name)),
   ];
-  const rows = summed(runningJobs(data), "namespace", waits?.keys());
-  return [table("teams", columns, rows, { empty: "Nobody holds a card or waits for one.", order: "-cards" }), note(USE_NOTE)];
+  const onlyWaiting = [...(waits?.keys() ?? [])].filter((name) => !data.holdings.some((row) => row.namespace === name));
+  const rows = [...data.holdings, ...onlyWaiting.map((namespace) => ({ namespace, ...HOLDS_NOTHING }))];
+  return [table("teams", columns, rows, { empty: "Nobody holds a card or waits for one.", order: "-allocated" }), note(USE_NOTE)];
 }
 
 function people(data) {
-  const rows = summed(runningJobs(data), "user");
-  const person = column("Person", (row) => row.user, (name) => jobsLink("user", name) ?? "not named");
-  return [
-    table("people", [person, ...useColumns(data.currency), jobCount, listOf("Namespaces", "namespace")], rows, { empty: "Nobody holds a card.", order: "-cards" }),
-    rows.some((row) => !row.user) && note("A pod names its person with the label or annotation gputracker.dev/user, as JupyterHub and Kubeflow do with their own."),
-  ];
+  const person = column("Person", (row) => row.user, (name) => jobsLink("person", name) ?? "not named");
+  const columns = [person, ...useColumns(data.currency), jobCount, listOf("Namespaces", "namespaces")];
+  return [table("people", columns, data.holdings, { empty: "Nobody holds a card.", order: "-allocated" }), notes(data.notes)];
 }
 
-export const teamsView = () => [section("teams", "Teams", part(holdings(), teams)), section("people", "People", part(holdings(), people))];
+export const teamsView = () => [
+  section("teams", "Teams", part(holdings("namespace"), teams)),
+  section("people", "People", part(holdings("person"), people)),
+];
