@@ -1,4 +1,4 @@
-"""All the advice for a ledger and its history."""
+"""Collects all advice for a cluster, from its ledger and its recent use."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +18,7 @@ from gputracker.scheduling.broken import without_broken
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.moves import Plan
 
-# A plan has proven its steps without the nodes that later steps empty. Here those are back, and add choices to try.
+# Rechecking one node may need more search steps than the full plan did, because no other node is emptied first.
 _STEPS_FOR_ONE_NODE = 200_000
 
 
@@ -55,7 +55,7 @@ def _advise_workload(
 
 
 def _best_for_each_node(candidates: Iterable[Recommendation]) -> Iterable[Recommendation]:
-    """Two pieces of advice for one node would move the same pods, or count the same cards, twice."""
+    """Keeps one piece of advice for each node, because two would move the same pods or count the same cards."""
     best: dict[str, Recommendation] = {}
     for advice in sorted(candidates, key=lambda advice: (bool(advice.why_not_applicable), not advice.lowers_bill)):
         best.setdefault(advice.target.name, advice)
@@ -75,7 +75,7 @@ def node_to_empty(ledger: Ledger, recommendation_id: str) -> str | None:
 def advise_on_emptying(ledger: Ledger, node: str, now: float) -> list[Recommendation]:
     """Returns the advice to empty this node, if that still holds whatever happens to other nodes.
 
-    Once the scheduler has placed the pods of earlier steps, a new plan may prefer other nodes, though this one can
+    Once the scheduler has placed the pods of earlier steps, a new plan may prefer other nodes, although this node can
     still be emptied.
     """
     plan = Plan(ClusterInfo(without_broken(ledger)[0]), _STEPS_FOR_ONE_NODE)

@@ -32,7 +32,7 @@ def emptiable_nodes(plan: Plan, protections: Protections, now: float) -> Iterato
 
 
 def leaving(info: NodeInfo) -> list[Pod]:
-    """The pods that a drain would have to find room for."""
+    """Returns the pods that a drain would have to find room for."""
     return [pod for pod in info.pods if not stays_on_node(pod) and not pod.deleting]
 
 
@@ -53,12 +53,12 @@ def emptiable_node(plan: Plan, protections: Protections, info: NodeInfo, now: fl
         reason = f"{state}, so the node and its {cards} could be removed. Do not drain it yet: {objection}."
     else:
         reason = f"{state}: drain it, and you can remove the node and its {cards}."
-    advice = _giving_up(account, pods, placed, reason, now)
+    advice = _advise_removal(account, pods, placed, reason, now)
     return replace(advice, change=Remedy(pods=tuple(pods), drain=info.node), objection=objection)
 
 
 def closed_nodes(plan: Plan, now: float) -> Iterator[Recommendation]:
-    """A drain saves nothing by itself: the saving stays listed until the node has been removed."""
+    """Advises removing nodes that are drained or being drained, because a drain alone saves no money."""
     for info in plan.cluster.nodes:
         node, account, pods = info.node, info.account, leaving(info)
         if not (account and account.cards and node.cordoned):
@@ -75,10 +75,10 @@ def closed_nodes(plan: Plan, now: float) -> Iterator[Recommendation]:
             f"{state}. Its {counted(len(account.cards), 'card')} must be paid for until you remove the node. "
             "If you still need it, uncordon it."
         )
-        yield replace(_giving_up(account, pods, [], reason, now), objection="Only you can remove a node")
+        yield replace(_advise_removal(account, pods, [], reason, now), objection="Only you can remove a node")
 
 
-def _giving_up(
+def _advise_removal(
     account: NodeAccount, pods: list[Pod], placed: list[tuple[Pod, str]], reason: str, now: float
 ) -> Recommendation:
     cpu, cards, gpus = (
@@ -95,7 +95,7 @@ def _giving_up(
         {"nodes": 1, "total_cpu": cpu, "used_cpu": used_cpu, "total_gpus": cards, "used_gpus": gpus},
         {"nodes": 0, "total_cpu": 0, "used_cpu": used_cpu, "total_gpus": 0, "used_gpus": gpus},
         reason,
-        # The placement is proven, but for this moment alone.
+        # The placement is certain now, but the cluster may change.
         "medium",
         (now, now),
         {"placement": placement(placed)},

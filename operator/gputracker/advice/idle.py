@@ -1,4 +1,4 @@
-"""Workloads that hold cards and have done no work on them for a while."""
+"""Finds workloads that hold cards and have done no work on them for a while."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -13,7 +13,7 @@ from gputracker.ledger.recent_use import Activity, RecentUse, idle_since
 from gputracker.ledger.usage import IDLE_LOAD
 
 _SCALABLE = (("apps", "Deployment"), ("apps", "StatefulSet"))
-# A workload that has come back from a pause may come back from one that is up to this many times as long.
+# A workload that resumed after a pause is expected to resume after a pause up to this many times as long.
 _PAUSE_MARGIN = 1.25
 _ON_DEMAND = "Consider scaling it on demand, to zero between uses, as KEDA and Knative can."
 
@@ -81,7 +81,7 @@ def idle_workload(
 
 
 def _why_not_stop(protections: Protections, workload: RunningWorkload) -> str | None:
-    # Scaling down asks no budget, so any budget forbids it, however many evictions it allows.
+    # Scaling down bypasses PodDisruptionBudgets, so any budget rules it out, however many evictions it allows.
     if budgets := next(filter(None, map(protections.budgets_of, workload.pods)), None):
         return f"PodDisruptionBudget {budgets[0].name} protects it"
     if objection := workload.why_not_patch(protections):

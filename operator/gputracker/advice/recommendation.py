@@ -75,7 +75,7 @@ class Target:
 
     def id_of(self, topic: str) -> str:
         """The id contains the namespace, so that a caller's rights can be checked before anything is looked up."""
-        # Kubernetes' own kinds go by their name alone, others with their group.
+        # The group is added only for custom kinds.
         kind = f"{self.kind}.{self.group}" if "." in self.group else self.kind
         digest = _digest(f"{topic}/{kind}/{self.namespace}/{self.name}", 10)
         return f"rec-{f'{self.namespace}-' if self.namespace else ''}{digest}{_digest(digest, 4)}"
@@ -130,7 +130,7 @@ class Recommendation:
 
 
 def read_id(text: str) -> tuple[bool, str | None]:
-    """Returns whether the text could be the id of a past or present recommendation, and that one's namespace."""
+    """Returns whether the text could be the id of a past or present recommendation, and its namespace."""
     match = _ID.fullmatch(text)
     return (True, match[1]) if match and _digest(match[2], 4) == match[3] else (False, None)
 

@@ -13,15 +13,15 @@ from gputracker.ledger.records import Container, PodKey
 from gputracker.scheduling.amounts import amount_in_words
 
 _HEADROOM = 1.3
-# Worth a rollout only if it frees this part of the request.
+# A smaller request is worth a rollout only if it frees at least this part of the old one.
 _LEAST_SAVING = 0.3
-# For each resource: what history's figure is multiplied by, the step of a request, and what that figure is.
+# For each resource: the factor from a reading to a request's unit, the step of a request, and the statistic used.
 _RESOURCES = {"cpu": (1000, 50, "95th percentile"), "memory": (1, 64 * 2**20, "peak")}
 
 
 def resize(ledger: Ledger, history: RecentUse, workload: RunningWorkload) -> Iterator[Recommendation]:
     containers = workload.pods[0].containers
-    # In the middle of a rollout it is not known which request is the template's.
+    # During a rollout the pods differ, and it is unknown which of them match the template.
     if any(pod.containers != containers for pod in workload.pods):
         return
     for resource, uses in (("cpu", history.cpu), ("memory", history.memory)):

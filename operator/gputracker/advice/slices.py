@@ -1,4 +1,4 @@
-"""Whole cards whose work would fit a slice."""
+"""Finds workloads that hold a whole card, although their work would fit on a part of one."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -26,7 +26,7 @@ def smaller_slice(ledger: Ledger, history: RecentUse, workload: RunningWorkload)
         return
     needed = max(load.amount * _HEADROOM, vram_bytes / whole)
     gflops = holding.request.gflops
-    # Only a slice with a name of its own can be asked for; it must have the memory and the compute.
+    # A pod can ask only for a slice that has its own resource name. The slice must have enough memory and compute.
     offers = sorted(
         (unit.share, unit.resource)
         for other in ledger.accounts.values()

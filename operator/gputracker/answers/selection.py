@@ -16,7 +16,7 @@ from gputracker.ledger.usage import HoldingUse, holdings_with_usage, is_idle
 
 
 def select_nodes(snapshot: Snapshot, wanted: Filter) -> list[NodeAccount]:
-    """Returns the matching nodes by name. A filter on pods matches the whole of each node on which one holds cards."""
+    """Returns the matching nodes, sorted by name. A filter on pods selects each node where such a pod holds cards."""
 
     def is_wanted(account: NodeAccount) -> bool:
         node = node_subject(snapshot, account)

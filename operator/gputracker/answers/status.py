@@ -58,7 +58,7 @@ class GPUTotals(msgspec.Struct, kw_only=True, omit_defaults=True, rename=camel_c
 
 class Status(GPUTotals, kw_only=True):
     holdings_known: bool
-    # The one of these that the question asks for has the totals of each group, the largest first.
+    # Only the field for the question's grouping is set. It has the totals of each group, the largest first.
     by_model: dict[str, GPUTotals] | None = None
     by_driver: dict[str, GPUTotals] | None = None
     by_cuda: dict[str, GPUTotals] | None = None

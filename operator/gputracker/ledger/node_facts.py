@@ -1,4 +1,4 @@
-"""What people are told of a node, in the same words on the command line and on the page."""
+"""A node's state and versions, in the same words on the command line and on the page."""
 
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.readings import NodeReading
@@ -10,7 +10,7 @@ ZONE = "topology.kubernetes.io/zone"
 
 
 def state_of(account: NodeAccount) -> str:
-    """As kubectl would put it. A GPUNode's phase has TensorFusion's words, in which a cordoned node has `Succeeded`."""
+    """Returns the state in kubectl's words. The GPUNode's phase is unsuitable: it calls a cordoned node `Succeeded`."""
     if not account.node.ready:
         return "NotReady"
     has_no_working_card = len(account.unhealthy) == len(account.cards) and (account.cards or account.inventory.vanished)
@@ -27,7 +27,7 @@ def state_of(account: NodeAccount) -> str:
 
 
 def taints_to_tolerate(account: NodeAccount, settings: Settings) -> list[Taint]:
-    """The taints that keep an ordinary GPU pod off a node that is in service.
+    """Returns the taints that keep an ordinary GPU pod off a node that is in service.
 
     A taint named after a GPU resource is not among them: GPU pods tolerate it by convention, and on most clouds the
     API server adds that toleration.
@@ -40,10 +40,10 @@ def taints_to_tolerate(account: NodeAccount, settings: Settings) -> list[Taint]:
 
 
 def driver_of(account: NodeAccount, reading: NodeReading | None) -> str | None:
-    seen = (card.driver_version for card in (reading.cards.values() if reading else ()))
-    return next(filter(None, seen), account.inventory.driver_version)
+    versions = (card.driver_version for card in (reading.cards.values() if reading else ()))
+    return next(filter(None, versions), account.inventory.driver_version)
 
 
 def cuda_of(account: NodeAccount, reading: NodeReading | None) -> str | None:
-    seen = (card.cuda_version for card in (reading.cards.values() if reading else ()))
-    return next(filter(None, seen), account.inventory.cuda_version)
+    versions = (card.cuda_version for card in (reading.cards.values() if reading else ()))
+    return next(filter(None, versions), account.inventory.cuda_version)

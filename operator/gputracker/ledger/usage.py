@@ -14,35 +14,35 @@ IDLE_LOAD = 0.05
 MOST_WORKLOADS = 5000
 OTHER = "(other)"
 MEASURES = {
-    "held_gpus": "Cards that a workload holds.",
-    "measured_gpus": "Of those, the cards that have a reading of their load.",
-    "used_gpus": "Of those, the part that computes.",
-    "priced_gpus": "The held cards whose node has a price.",
-    "cost_per_hour": "What those cost.",
-    "idle_cost_per_hour": "The part of that cost which measured cards spend idle.",
+    "held_gpus": "The cards that are allocated to a job.",
+    "measured_gpus": "The allocated cards that have a reading of their load.",
+    "used_gpus": "The measured cards, weighted by their load.",
+    "priced_gpus": "The allocated cards whose node has a price.",
+    "cost_per_hour": "The hourly cost of the allocated cards that have a price.",
+    "idle_cost_per_hour": "The part of the hourly cost that measured cards spend idle.",
 }
 
 
 @functools.lru_cache(maxsize=256)
 def label_name(pod_label: str) -> str:
-    """A pod's label as a label of a series, spelled as kube-state-metrics does."""
+    """Returns the name of the series label for a pod label, spelled as kube-state-metrics does."""
     return "label_" + re.sub(r"[^A-Za-z0-9_]", "_", pod_label)
 
 
 def usage_by_workload(
     accounts: Iterable[NodeAccount], readings: Mapping[str, NodeReading], labels: Sequence[str]
 ) -> dict[tuple[str, ...], dict[str, float]]:
-    """By namespace, workload and the values of `labels`. A measure that is unknown is absent."""
-    found: dict[tuple[str, ...], dict[str, float]] = {}
+    """Adds up the measures by namespace, job and the values of `labels`. An unknown measure is left out."""
+    by_workload: dict[tuple[str, ...], dict[str, float]] = {}
     for _, holding, usage in holdings_with_usage(accounts, readings):
         pod = holding.pod
         key = (pod.namespace, str(pod.workload), *(pod.labels.get(label, "") for label in labels))
-        if key not in found and len(found) >= MOST_WORKLOADS:
+        if key not in by_workload and len(by_workload) >= MOST_WORKLOADS:
             key = (OTHER, OTHER, *("" for _ in labels))
-        sums = found.setdefault(key, {})
+        sums = by_workload.setdefault(key, {})
         for name, value in usage.items():
             sums[name] = sums.get(name, 0) + value
-    return found
+    return by_workload
 
 
 class HoldingUse(NamedTuple):
@@ -60,12 +60,12 @@ class HoldingUse(NamedTuple):
 
     @property
     def is_card_load(self) -> bool:
-        """Whether its use is a share of the load of cards that other pods may work on too."""
+        """True if the load was measured on a card that other pods may use too."""
         if "used_gpus" not in self.usage or not _shares_cards(self.holding):
             return False
-        own_cards = {index for index, _ in self.holding.shares}
+        its_cards = {index for index, _ in self.holding.shares}
         return any(
-            not (self.holding.exact and other.exact) or own_cards.intersection(dict(other.shares))
+            not (self.holding.exact and other.exact) or its_cards.intersection(dict(other.shares))
             for other in self.account.holdings
             if other is not self.holding
         )
@@ -79,34 +79,34 @@ def holdings_with_usage(accounts: Iterable[NodeAccount], readings: Mapping[str, 
 
 
 def is_idle(load: float) -> bool:
-    """Whether a card with this load, from 0 to 1, does nothing to speak of."""
+    """`load` is from 0 to 1."""
     return load < IDLE_LOAD
 
 
 def card_loads(account: NodeAccount, reading: NodeReading | None) -> dict[int, float]:
-    """For each card with a reading: the part of the time that it computes."""
-    seen = (reading_of(index, card, reading) for index, card in enumerate(account.cards if reading else ()))
-    return {index: card.utilization for index, card in enumerate(seen) if card and card.utilization is not None}
+    """Returns the load, from 0 to 1, of each card that has a reading."""
+    card_readings = (reading_of(index, card, reading) for index, card in enumerate(account.cards if reading else ()))
+    return {index: card.utilization for index, card in enumerate(card_readings) if card and card.utilization is not None}
 
 
 def used_of(held: float, load: float) -> float:
-    """Cards are used as far as they compute, and no further than they are held."""
+    """Returns the used cards: the load, but never more than is allocated."""
     return min(held, load)
 
 
 def node_used(account: NodeAccount, reading: NodeReading | None) -> float | None:
     if not (loads := card_loads(account, reading)):
         return None
-    if not all(holding.exact for holding in account.holdings):  # The busy cards need not be the guessed ones.
+    if not all(holding.exact for holding in account.holdings):  # The busy cards may not be those that were guessed.
         return used_of(float(account.allocated.gpus), sum(loads.values()))
     held = account.held_by_card()
     return sum(used_of(held[index], load) for index, load in loads.items())
 
 
 def busy_parts(account: NodeAccount, reading: NodeReading | None) -> dict[int, float]:
-    """For each held card with a reading: the part of its held shares that is used.
+    """Returns, for each allocated card with a reading, how much of its allocated part is used.
 
-    A card's load cannot be told apart by holder, so its holders are taken to be equally busy.
+    A card reports one load for all of its holders, so they are assumed to be equally busy.
     """
     loads = card_loads(account, reading)
     held = [min(1.0, share) for share in account.held_by_card()] if loads else []
@@ -128,18 +128,18 @@ def holding_usage(account: NodeAccount, holding: Holding, busy: Mapping[int, flo
 
 
 def own_memory(account: NodeAccount, reading: NodeReading) -> Iterator[tuple[Pod, int]]:
-    """What is in use on the fullest of each pod's cards, unless one has other holders, whose memory would count too."""
+    """Yields each pod with the memory used on its fullest card. Pods that share a card are left out."""
     holders = Counter(index for holding in account.holdings for index, _ in holding.shares)
     for holding in account.holdings:
         cards = [index for index, _ in holding.shares]
-        if (holding.exact or len(cards) == len(account.cards)) and all(holders[index] == 1 for index in cards):
-            seen = (reading_of(index, account.cards[index], reading) for index in cards)
-            if used := [card.vram_used_bytes for card in seen if card and card.vram_used_bytes is not None]:
+        if holding.exact and all(holders[index] == 1 for index in cards):
+            card_readings = (reading_of(index, account.cards[index], reading) for index in cards)
+            if used := [card.vram_used_bytes for card in card_readings if card and card.vram_used_bytes is not None]:
                 yield holding.pod, max(used)
 
 
 def _any_card_would_do(account: NodeAccount, holding: Holding, busy: Mapping[int, float]) -> bool:
-    """A guessed card may be another pod's, or nobody's: its load must not be laid at this pod's door."""
+    """Returns whether the pod's load is the same whichever cards it has, so that a wrong guess does no harm."""
     if len(account.cards) == 1 or (len(account.holdings) == 1 and account.allocated.gpus == len(account.cards)):
         return True
     all_alike = len(busy) == len(account.cards) and max(busy.values()) - min(busy.values()) < IDLE_LOAD
@@ -151,7 +151,7 @@ def _shares_cards(holding: Holding) -> bool:
 
 
 def sharers(accounts: Iterable[NodeAccount]) -> Iterator[tuple[Pod, list[tuple[str, int]]]]:
-    """The pods with parts of cards that have one reading for all holders; each with the cards that it may be on."""
+    """Yields each pod that holds part of a card, with the cards that it may be on."""
     for account in accounts:
         for holding in account.holdings:
             cards = [index for index, _ in holding.shares] if holding.exact else range(len(account.cards))

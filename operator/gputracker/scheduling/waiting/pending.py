@@ -1,4 +1,4 @@
-"""Everything that waits for cards, each with its cause."""
+"""Finds every pod and job that waits for cards, and the cause of each wait."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -108,7 +108,7 @@ class _Explainer:
         lasting = filter(None, (self._causes.lasting(self._filters.of(pod_set.pod)) for pod_set in pod_sets))
         beyond = next((refusal.message for refusal in lasting if refusal.reason in ("TooLarge", "UnknownResource")), None)
         verdict = quoted(system.name, entry.verdict) or f"{system.name} has given no reason."
-        message = sentences(verdict, hold.refusal.message, beyond and f"Nor would a node take it: {beyond}")
+        message = sentences(verdict, hold.refusal.message, beyond and f"No node could run it either: {beyond}")
         why = Refusal(hold.refusal.reason, message)
         rows = [self.of_pod(pod, why) for pod in wait.asking]
         if not rows:
