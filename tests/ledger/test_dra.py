@@ -141,7 +141,7 @@ def test_a_claim_without_a_pod_keeps_its_card():
 def test_a_missing_claim_and_a_missing_slice_are_doubted():
     assert "claim lost" in message(status_of(node("a"), CARDS, pod("p").on("a").claims("lost")), "Consistent")
     half = CARDS | {"spec": CARDS["spec"] | {"pool": {"name": "a", "generation": 1, "resourceSliceCount": 2}}}
-    assert "Only some" in message(status_of(node("a"), half), "Consistent")
+    assert "ResourceSlices of pool a are missing" in message(status_of(node("a"), half), "Consistent")
 
 
 def test_a_slice_may_name_its_node_in_other_ways():

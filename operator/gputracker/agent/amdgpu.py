@@ -1,4 +1,4 @@
-"""AMD's cards, from the amdgpu driver's files: https://docs.kernel.org/gpu/amdgpu/thermal.html"""
+"""Reads AMD cards from the amdgpu driver's files: https://docs.kernel.org/gpu/amdgpu/thermal.html"""
 
 import contextlib
 import re
@@ -25,10 +25,10 @@ _KFD_PROPERTY = re.compile(r"^(\w+) ([0-9]+)$", re.MULTILINE)
 
 
 def amd_cards(sys_root: Path) -> dict[str, Callable[[], Iterator[Sample]]]:
-    """One reader for each card, so that one which hangs holds up no other."""
+    """Returns one source for each card, so that a card which hangs does not delay the others."""
     if not (devices := _pci_devices(sys_root)):
-        return {"amd": _absent}
-    return {f"amd/{index}": partial(_card, index, device, sys_root) for index, device in enumerate(devices)}
+        return {"amd": _report_absent}
+    return {f"amd/{index}": partial(_read_card, index, device, sys_root) for index, device in enumerate(devices)}
 
 
 def addresses_by_render_minor(sys_root: Path) -> dict[int, str]:
@@ -51,26 +51,26 @@ def _pci_devices(sys_root: Path) -> list[Path]:
     return sorted(sys_root.glob("bus/pci/drivers/amdgpu/*:*:*.*"))
 
 
-def _absent() -> Iterator[Sample]:
+def _report_absent() -> Iterator[Sample]:
     raise SourceError("absent", "no device uses the amdgpu driver")
 
 
-def _card(index: int, device: Path, sys_root: Path) -> Iterator[Sample]:
+def _read_card(index: int, device: Path, sys_root: Path) -> Iterator[Sample]:
     card = {"index": str(index)}
     identity = {
-        "uuid": _text(device, "unique_id"),
-        "model": _text(device, "product_name"),
-        "driver_version": _text(sys_root, "module/amdgpu/version"),
+        "uuid": _read_text(device, "unique_id"),
+        "model": _read_text(device, "product_name"),
+        "driver_version": _read_text(sys_root, "module/amdgpu/version"),
     }
     yield Sample("card_info", 1, card | {"vendor": "amd", "pci_address": device.name} | identity)
     values = {}
     for name, files, divisor in _FILES:
         with contextlib.suppress(ValueError):
-            values[name] = int(_text(device, *files)) / divisor
+            values[name] = int(_read_text(device, *files)) / divisor
             yield Sample(f"card_{name}", values[name], card)
     if "memory_total_bytes" in values and "memory_used_bytes" in values:
         yield Sample("card_memory_free_bytes", values["memory_total_bytes"] - values["memory_used_bytes"], card)
 
 
-def _text(directory: Path, *patterns: str) -> str:
+def _read_text(directory: Path, *patterns: str) -> str:
     return first_text(file for pattern in patterns for file in sorted(directory.glob(pattern)))

@@ -13,7 +13,7 @@ from gputracker.agent.host import SampleSource
 from gputracker.agent.pod_resources import with_holders
 from gputracker.agent.samples import SERIES, Sample, SourceError
 
-# Several scrapers, or a flood of them, cost one reading a second.
+# A reading is reused for this long, so that any number of scrapers cause at most one reading a second.
 _REUSE_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Attempt:
     samples: list[Sample] = field(default_factory=list)
-    problem: SourceError | None = field(default_factory=lambda: SourceError("timeout", "it does not answer"))
+    problem: SourceError | None = field(default_factory=lambda: SourceError("timeout", "the source does not answer"))
     done: threading.Event = field(default_factory=threading.Event)
 
     def read(self, source: SampleSource) -> None:
@@ -32,7 +32,7 @@ class _Attempt:
             self.problem = None
         except SourceError as error:
             self.problem = error
-        except Exception as error:  # One source must not take the others with it.
+        except Exception as error:  # A failure of one source must not stop the others.
             self.problem = SourceError("denied" if isinstance(error, PermissionError) else "error", str(error))
         self.done.set()
 
@@ -48,7 +48,7 @@ class AgentCollector:
     def collect(self) -> Iterator[Metric]:
         with self._lock:
             if time.monotonic() - self._latest[0] > _REUSE_SECONDS:
-                families = self._families(self._read())
+                families = self._build_families(self._read())
                 self._latest = time.monotonic(), families
             return iter(self._latest[1])
 
@@ -57,7 +57,8 @@ class AgentCollector:
         for name, source in self._sources().items():
             attempt = self._attempts.get(name)
             if attempt and not attempt.done.is_set():
-                attempt.samples = []  # It still hangs: no second thread joins it, and what it read is old.
+                # The last attempt still hangs. Its samples are stale, and a second thread would hang too.
+                attempt.samples = []
             else:
                 started.append(attempt := _Attempt())
                 threading.Thread(target=attempt.read, args=(source,), daemon=True).start()
@@ -67,10 +68,10 @@ class AgentCollector:
         self._attempts = attempts
         samples = [Sample("agent_info", 1, {"version": __version__})]
         for name, attempt in attempts.items():
-            samples += [*attempt.samples, *self._state(name, attempt.problem)]
+            samples += [*attempt.samples, *self._report_state(name, attempt.problem)]
         return with_holders(samples)
 
-    def _state(self, source: str, problem: SourceError | None) -> Iterator[Sample]:
+    def _report_state(self, source: str, problem: SourceError | None) -> Iterator[Sample]:
         reason = problem.reason if problem else None
         if self._reported.get(source) != reason:
             level = logging.INFO if reason in (None, "absent") else logging.WARNING
@@ -82,13 +83,14 @@ class AgentCollector:
                 "agent_source_problem", 1, {"source": source, "reason": problem.reason, "message": str(problem)[:200]}
             )
 
-    def _families(self, samples: list[Sample]) -> list[Metric]:
+    def _build_families(self, samples: list[Sample]) -> list[Metric]:
         families: dict[str, Metric] = {}
-        for (name, labels), value in {(one.name, tuple(one.labels.items())): one.value for one in samples}.items():
+        unique = {(sample.name, tuple(sample.labels.items())): sample.value for sample in samples}
+        for (name, labels), value in unique.items():
             if name not in families:
                 kind = "counter" if name.endswith("_total") else "gauge"
                 families[name] = Metric(f"gputracker_{name.removesuffix('_total')}", SERIES[name], kind)
             families[name].add_sample(
-                f"gputracker_{name}", {"node": self._node} | {k: v for k, v in labels if v}, value
+                f"gputracker_{name}", {"node": self._node} | {key: text for key, text in labels if text}, value
             )
         return list(families.values())

@@ -1,4 +1,4 @@
-"""The host's CPU, memory, disks and network, seen through its root, /proc and /sys."""
+"""Reads the host's CPU, memory, disks and network through its root file system, /proc and /sys."""
 
 import platform
 import re
@@ -23,25 +23,26 @@ _POD_MOUNT = re.compile(r"/(var/lib/(kubelet|docker|containerd)|run|snap|proc|sy
 def host_sources(root: Path) -> dict[str, SampleSource]:
     psutil.PROCFS_PATH = str(root / "proc")
     return {
-        "cpu": partial(_cpu, root),
-        "memory": _memory,
-        "sensors": partial(_sensors, root),
-        "network": partial(_network, root),
+        "cpu": partial(_read_cpu, root),
+        "memory": _read_memory,
+        "sensors": partial(_read_sensors, root),
+        "network": partial(_read_network, root),
     }
 
 
 def disk_sources(root: Path) -> dict[str, SampleSource]:
-    """One reader for each file system, so that a dead mount holds up no other."""
-    found: dict[str, SampleSource] = {}
-    for part in sorted(psutil.disk_partitions(), key=lambda part: len(part.mountpoint)):
-        path = Path(part.mountpoint)
-        if path.is_relative_to(root) and not _POD_MOUNT.match(seen := str("/" / path.relative_to(root))):
-            found.setdefault(f"disks/{part.device}", partial(_disk, path, {"device": part.device, "mount_point": seen}))
-    # Where the root is an overlay or the like, it is no partition.
-    return found or {"disks": partial(_disk, root, {"device": "rootfs", "mount_point": "/"})}
+    """Returns one source for each file system, so that a dead mount does not delay the others."""
+    sources: dict[str, SampleSource] = {}
+    for partition in sorted(psutil.disk_partitions(), key=lambda partition: len(partition.mountpoint)):
+        path = Path(partition.mountpoint)
+        if path.is_relative_to(root) and not _POD_MOUNT.match(mount := str("/" / path.relative_to(root))):
+            labels = {"device": partition.device, "mount_point": mount}
+            sources.setdefault(f"disks/{partition.device}", partial(_read_disk, path, labels))
+    # A root file system such as an overlay is not listed as a partition.
+    return sources or {"disks": partial(_read_disk, root, {"device": "rootfs", "mount_point": "/"})}
 
 
-def _cpu(root: Path) -> Iterator[Sample]:
+def _read_cpu(root: Path) -> Iterator[Sample]:
     model = re.search(r"^model name\s*: (.+)", (root / "proc/cpuinfo").read_text(), re.MULTILINE)
     yield Sample("host_info", 1, {"cpu_model": model[1] if model else "", "kernel": platform.release()})
     yield Sample("host_cpu_cores", len(psutil.cpu_times(percpu=True)), {})
@@ -52,13 +53,13 @@ def _cpu(root: Path) -> Iterator[Sample]:
         yield Sample(f"host_load{span}", load, {})
 
 
-def _memory() -> Iterator[Sample]:
+def _read_memory() -> Iterator[Sample]:
     memory = psutil.virtual_memory()
     yield Sample("host_memory_total_bytes", memory.total, {})
     yield Sample("host_memory_available_bytes", memory.available, {})
 
 
-def _sensors(root: Path) -> Iterator[Sample]:
+def _read_sensors(root: Path) -> Iterator[Sample]:
     sensors = psutil.sensors_temperatures()
     if degrees := [sensor.current for chip in _CPU_SENSORS for sensor in sensors.get(chip, ())]:
         yield Sample("host_cpu_temperature_celsius", max(degrees), {})
@@ -71,18 +72,18 @@ def _sensors(root: Path) -> Iterator[Sample]:
             )
 
 
-def _disk(path: Path, labels: dict[str, str]) -> Iterator[Sample]:
+def _read_disk(path: Path, labels: dict[str, str]) -> Iterator[Sample]:
     usage = psutil.disk_usage(str(path))
     for part in ("total", "used", "free"):
         yield Sample(f"host_disk_{part}_bytes", getattr(usage, part), labels)
 
 
-def _network(root: Path) -> Iterator[Sample]:
-    # psutil reads /proc/net, which is the reader's own network; that of process 1 is the host's.
+def _read_network(root: Path) -> Iterator[Sample]:
+    # psutil reads /proc/net, which shows the agent's own network namespace. Process 1 is in the host's.
     for line in (root / "proc/1/net/dev").read_text().splitlines()[2:]:
         name, _, counters = line.strip().rpartition(":")
         if _POD_INTERFACE.match(name):
             continue
-        for way, first in _NETWORK_COLUMNS.items():
-            for what, count in zip(("bytes", "packets", "errors"), counters.split()[first:], strict=False):
-                yield Sample(f"host_network_{way}_{what}_total", int(count), {"interface": name})
+        for direction, first in _NETWORK_COLUMNS.items():
+            for counter, count in zip(("bytes", "packets", "errors"), counters.split()[first:], strict=False):
+                yield Sample(f"host_network_{direction}_{counter}_total", int(count), {"interface": name})

@@ -1,4 +1,4 @@
-"""Holds what NVML shows against what the host has, so that cards which cannot be read are not taken for none."""
+"""Compares the cards that NVML shows with those that the host has, so that unreadable cards are reported."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,42 +15,43 @@ _TOOLKIT_READY = "run/nvidia/validations/toolkit-ready"
 
 class NvidiaHost:
     def __init__(self, nvml: SampleSource, root: Path, driver_came: Callable[[], None]) -> None:
-        """`driver_came` is called when cards cannot be read, and the host has got a driver since we started."""
+        """`driver_came` is called if no card can be read, and the host has gained a driver since the agent started."""
         self._nvml, self._root, self._driver_came = nvml, root, driver_came
-        self._at_start = self._software()
+        self._at_start = self._read_software()
 
     def __call__(self) -> Iterator[Sample]:
-        seen, problem = 0, None
+        readable, problem = 0, None
         try:
             for sample in self._nvml():
-                seen += sample.name == "card_info"
+                readable += sample.name == "card_info"
                 yield sample
         except SourceError as error:
             problem = error
-        there = self._cards()
-        if seen < there and not (problem and problem.reason == "timeout"):
-            raise self._unreadable(seen, there, problem)
+        present = self._count_cards()
+        if readable < present and not (problem and problem.reason == "timeout"):
+            raise self._explain_unreadable(readable, present, problem)
         if problem:
             raise problem
 
-    def _unreadable(self, seen: int, there: int, problem: SourceError | None) -> SourceError:
-        driver, toolkit = self._software()
-        # A runtime hands a container the library and the devices when it makes it, and never later.
-        if not seen and driver and (driver != self._at_start[0] or toolkit > self._at_start[1]):
+    def _explain_unreadable(self, readable: int, present: int, problem: SourceError | None) -> SourceError:
+        driver, toolkit = self._read_software()
+        # The container runtime injects the library and the devices only when it creates the container.
+        if not readable and driver and (driver != self._at_start[0] or toolkit > self._at_start[1]):
             self._driver_came()
-        if seen:
-            cure = "A card has failed, or the container is not given every card."
+        if readable:
+            advice = "A card has failed, or the container is not given every card."
         elif driver:
-            cure = "Give the agent the driver: see docs/platforms.md."
+            advice = "Give the agent the driver: see docs/platforms.md."
         else:
-            cure = "The host has loaded no driver yet."
-        said = f" NVML: {problem}" if problem else ""
+            advice = "The host has loaded no driver yet."
+        nvml_error = f" NVML: {problem}" if problem else ""
         return SourceError(
-            "unreadable", f"{there - seen} of the host's {there} NVIDIA cards cannot be read. {cure}{said}"
+            "unreadable",
+            f"{present - readable} of the host's {present} NVIDIA cards cannot be read. {advice}{nvml_error}",
         )
 
-    def _cards(self) -> int:
-        """The bus shows a card before any driver does. Where it is hidden, as in a sandbox, device files stand in."""
+    def _count_cards(self) -> int:
+        """Counts the cards on the PCI bus, which needs no driver. If a sandbox hides the bus, counts device files."""
         on_bus = [
             device
             for device in self._root.glob("sys/bus/pci/devices/*")
@@ -60,8 +61,9 @@ class NvidiaHost:
             return len(list(self._root.glob("dev/nvidia[0-9]*")))
         # NVML shows neither a virtual function nor a card that is passed through to a virtual machine.
         return sum(
-            not (one / "physfn").is_symlink() and "vfio" not in (one / "driver").resolve().name for one in on_bus
+            not (device / "physfn").is_symlink() and "vfio" not in (device / "driver").resolve().name
+            for device in on_bus
         )
 
-    def _software(self) -> tuple[str, bool]:
+    def _read_software(self) -> tuple[str, bool]:
         return first_text([self._root / _DRIVER_VERSION]), (self._root / _TOOLKIT_READY).exists()

@@ -1,4 +1,4 @@
-"""Cards that NVML, or a library like it, can read."""
+"""Reads cards through NVML or a compatible library."""
 
 import json
 import subprocess
@@ -15,10 +15,10 @@ IXML_LIBRARY = Path("/usr/local/corex/lib64/libixml.so")
 
 class Nvml:
     def __init__(self, vendor: str, library: Path | None, seconds: float) -> None:
-        """`library` None: NVIDIA's own, wherever the loader finds it."""
+        """If `library` is None, NVIDIA's library is loaded from the default search path."""
         self._vendor, self._library, self._seconds = vendor, library, seconds
-        # A lost card no longer says who it is.
-        self._known: dict[int, dict[str, str]] = {}
+        # The last identity labels of each card, because a lost card no longer reports them.
+        self._identities: dict[int, dict[str, str]] = {}
 
     def __call__(self) -> Iterator[Sample]:
         if self._library and not self._library.exists():
@@ -28,9 +28,9 @@ class Nvml:
         for index, name, _, labels in lines:
             identities[index].update(labels if name == "info" else {})
         for index, identity in identities.items():
-            if "uuid" in identity or index not in self._known:
-                self._known[index] = identity
-            yield Sample("card_info", 1, {"index": str(index), "vendor": self._vendor, **self._known[index]})
+            if "uuid" in identity or index not in self._identities:
+                self._identities[index] = identity
+            yield Sample("card_info", 1, {"index": str(index), "vendor": self._vendor, **self._identities[index]})
         for index, name, value, labels in lines:
             if name != "info":
                 yield Sample(f"card_{name}", value, {"index": str(index), **labels})
@@ -47,13 +47,13 @@ class Nvml:
         ]
         problem = None
         try:
-            done = subprocess.run(command, capture_output=True, timeout=self._seconds * 0.9, check=False)
-            output = done.stdout
-            if done.returncode:
-                last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-                problem = SourceError("error", f"the reading ended with status {done.returncode}: {last_words}")
-        except subprocess.TimeoutExpired as late:
-            output, problem = late.stdout or b"", SourceError("timeout", "the driver does not answer")
+            process = subprocess.run(command, capture_output=True, timeout=self._seconds * 0.9, check=False)
+            output = process.stdout
+            if process.returncode:
+                last_line = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+                problem = SourceError("error", f"the reading ended with status {process.returncode}: {last_line}")
+        except subprocess.TimeoutExpired as timeout:
+            output, problem = timeout.stdout or b"", SourceError("timeout", "the driver does not answer")
         lines = [json.loads(line) for line in output.splitlines() if line.startswith(b'["')]
         problem = next((SourceError(*line[1:]) for line in lines if line[0] == "problem"), problem)
         return [tuple(line[1:]) for line in lines if line[0] == "sample"], problem

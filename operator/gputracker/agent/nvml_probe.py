@@ -1,6 +1,6 @@
 """Reads every card through NVML once, printing each sample as a line of JSON, and exits.
 
-It is a process of its own: a call into a broken driver cannot be interrupted, and an open NVML
+This runs as a separate process, because a call into a broken driver cannot be interrupted, and an open NVML
 blocks a driver upgrade or a change of MIG mode.
 """
 
@@ -21,7 +21,7 @@ _FAULTS = {pynvml.NVML_ERROR_GPU_IS_LOST: "lost", pynvml.NVML_ERROR_RESET_REQUIR
 _NOT_THERE = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
 
-def _memory(card: Any) -> _Reading:
+def _read_memory(card: Any) -> _Reading:
     try:
         # The first version of the call counts what the driver reserves as used.
         memory = pynvml.nvmlDeviceGetMemoryInfo(card, pynvml.nvmlMemory_v2)
@@ -31,7 +31,7 @@ def _memory(card: Any) -> _Reading:
         yield f"memory_{part}_bytes", getattr(memory, part), {}
 
 
-def _ecc(card: Any) -> _Reading:
+def _read_ecc(card: Any) -> _Reading:
     kinds = {
         "corrected": pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED,
         "uncorrected": pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
@@ -43,13 +43,13 @@ def _ecc(card: Any) -> _Reading:
             yield "fault", 1, {"reason": "uncorrected_ecc"}
 
 
-def _remapping(card: Any) -> _Reading:
+def _read_remapping(card: Any) -> _Reading:
     _, _, pending, failure = pynvml.nvmlDeviceGetRemappedRows(card)
     yield "row_remap_pending", int(bool(pending)), {}
     yield "row_remap_failure", int(bool(failure)), {}
 
 
-def _mig(card: Any) -> _Reading:
+def _read_mig(card: Any) -> _Reading:
     if pynvml.nvmlDeviceGetMigMode(card)[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
         return
     for position in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
@@ -62,11 +62,11 @@ def _mig(card: Any) -> _Reading:
             yield "mig_memory_used_bytes", memory.used, labels
 
 
-def _single(name: str, read: Callable[[Any], float]) -> Callable[[Any], _Reading]:
+def _value_reader(name: str, read: Callable[[Any], float]) -> Callable[[Any], _Reading]:
     return lambda card: iter([(name, read(card), {})])
 
 
-def _fact(label: str, read: Callable[[Any], object]) -> Callable[[Any], _Reading]:
+def _label_reader(label: str, read: Callable[[Any], object]) -> Callable[[Any], _Reading]:
     return lambda card: iter([("info", 1, {label: str(read(card)).strip()})])
 
 
@@ -76,40 +76,44 @@ def _cuda_version(_: Any) -> str:
 
 
 _READINGS = (
-    _fact("uuid", lambda card: pynvml.nvmlDeviceGetUUID(card)),
-    _fact("model", lambda card: pynvml.nvmlDeviceGetName(card)),
-    _fact("serial", lambda card: pynvml.nvmlDeviceGetSerial(card)),
-    _fact("pci_bus_id", lambda card: pynvml.nvmlDeviceGetPciInfo(card).busId),
-    _fact("minor", lambda card: pynvml.nvmlDeviceGetMinorNumber(card)),
-    _fact("driver_version", lambda _: pynvml.nvmlSystemGetDriverVersion()),
-    _fact("cuda_version", _cuda_version),
-    _fact("compute_capability", lambda card: ".".join(map(str, pynvml.nvmlDeviceGetCudaComputeCapability(card)))),
-    _memory,
-    _single("utilization_ratio", lambda card: pynvml.nvmlDeviceGetUtilizationRates(card).gpu / 100),
-    _single("power_watts", lambda card: pynvml.nvmlDeviceGetPowerUsage(card) / 1000),
-    _single("power_limit_watts", lambda card: pynvml.nvmlDeviceGetEnforcedPowerLimit(card) / 1000),
-    _single("temperature_celsius", lambda card: pynvml.nvmlDeviceGetTemperature(card, pynvml.NVML_TEMPERATURE_GPU)),
-    _single(
+    _label_reader("uuid", lambda card: pynvml.nvmlDeviceGetUUID(card)),
+    _label_reader("model", lambda card: pynvml.nvmlDeviceGetName(card)),
+    _label_reader("serial", lambda card: pynvml.nvmlDeviceGetSerial(card)),
+    _label_reader("pci_bus_id", lambda card: pynvml.nvmlDeviceGetPciInfo(card).busId),
+    _label_reader("minor", lambda card: pynvml.nvmlDeviceGetMinorNumber(card)),
+    _label_reader("driver_version", lambda _: pynvml.nvmlSystemGetDriverVersion()),
+    _label_reader("cuda_version", _cuda_version),
+    _label_reader(
+        "compute_capability", lambda card: ".".join(map(str, pynvml.nvmlDeviceGetCudaComputeCapability(card)))
+    ),
+    _read_memory,
+    _value_reader("utilization_ratio", lambda card: pynvml.nvmlDeviceGetUtilizationRates(card).gpu / 100),
+    _value_reader("power_watts", lambda card: pynvml.nvmlDeviceGetPowerUsage(card) / 1000),
+    _value_reader("power_limit_watts", lambda card: pynvml.nvmlDeviceGetEnforcedPowerLimit(card) / 1000),
+    _value_reader(
+        "temperature_celsius", lambda card: pynvml.nvmlDeviceGetTemperature(card, pynvml.NVML_TEMPERATURE_GPU)
+    ),
+    _value_reader(
         "temperature_limit_celsius",
         lambda card: pynvml.nvmlDeviceGetTemperatureThreshold(card, pynvml.NVML_TEMPERATURE_THRESHOLD_SLOWDOWN),
     ),
-    _ecc,
-    _remapping,
-    _mig,
+    _read_ecc,
+    _read_remapping,
+    _read_mig,
 )
 
 
-def _say(*fields: object) -> None:
+def _print_line(*fields: object) -> None:
     os.write(1, json.dumps(fields).encode() + b"\n")  # One write, so that threads do not mix their lines.
 
 
 def _read(index: int, reading: Callable[[Any], _Reading]) -> None:
     try:
         for name, value, labels in reading(pynvml.nvmlDeviceGetHandleByIndex(index)):
-            _say("sample", index, name, value, labels)
+            _print_line("sample", index, name, value, labels)
     except pynvml.NVMLError as error:  # Any other error means that this card has no such reading.
         if error.value in _FAULTS:
-            _say("sample", index, "fault", 1, {"reason": _FAULTS[error.value]})
+            _print_line("sample", index, "fault", 1, {"reason": _FAULTS[error.value]})
 
 
 def main(library: str, seconds: float) -> None:
@@ -120,7 +124,7 @@ def main(library: str, seconds: float) -> None:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
     except (OSError, pynvml.NVMLError) as error:
-        _say("problem", "absent" if getattr(error, "value", None) in _NOT_THERE else "error", str(error))
+        _print_line("problem", "absent" if getattr(error, "value", None) in _NOT_THERE else "error", str(error))
         return
     threads = [
         threading.Thread(target=_read, args=(index, reading), daemon=True)
@@ -132,7 +136,7 @@ def main(library: str, seconds: float) -> None:
     for thread in threads:
         thread.join(max(0, deadline - time.monotonic()))
     if hanging := sum(thread.is_alive() for thread in threads):
-        _say("problem", "timeout", f"{hanging} readings hang and are left out")
+        _print_line("problem", "timeout", f"{hanging} readings hang and are left out")
         os._exit(0)
     pynvml.nvmlShutdown()
 

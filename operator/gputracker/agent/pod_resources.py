@@ -1,4 +1,4 @@
-"""Which container holds which device, from the kubelet's pod-resources API.
+"""Reads which container holds which device from the kubelet's pod-resources API.
 
 https://github.com/kubernetes/kubelet/blob/master/pkg/apis/podresources/v1/api.proto
 """
@@ -39,17 +39,17 @@ DEVICE = "device"
 
 
 def held_devices(socket: Path, sys_root: Path, seconds: float) -> Iterator[Sample]:
-    """Samples whose `device` label `with_holders` turns into a card's index."""
+    """Yields a sample for each allocated device. `with_holders` later turns its `device` label into a card's index."""
     if not socket.exists():
         raise SourceError("absent", f"there is no {socket}")
     options = [("grpc.max_receive_message_length", _LARGEST_REPLY_BYTES), ("grpc.default_authority", "localhost")]
     with grpc.insecure_channel(f"unix:{socket}", [*options, ("grpc.enable_http_proxy", 0)]) as channel:
-        call: Any = channel.unary_unary("/v1.PodResourcesLister/List", response_deserializer=_reply().FromString)
+        call: Any = channel.unary_unary("/v1.PodResourcesLister/List", response_deserializer=_reply_class().FromString)
         try:
             reply = call(b"", timeout=seconds * 0.8)
         except grpc.RpcError as error:
-            late = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
-            raise SourceError("timeout" if late else "error", f"the kubelet answers {error.code().name}") from None
+            timed_out = error.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+            raise SourceError("timeout" if timed_out else "error", f"the kubelet answers {error.code().name}") from None
     amd_addresses = addresses_by_render_minor(sys_root)
     for pod in reply.pod_resources:
         for container in pod.containers:
@@ -66,7 +66,7 @@ def _plugin_devices(container: Any) -> Iterator[tuple[str, str]]:
 
 
 def _dra_devices(container: Any, amd_addresses: Mapping[int, str]) -> Iterator[tuple[str, str]]:
-    """Yields the driver, and the id of the card, of each DRA device whose name tells its card."""
+    """Yields the driver, and the id of the card, of each DRA device whose name identifies its card."""
     # A container may refer to one claim several times, once for each request in it.
     devices = dict.fromkeys(
         (device.driver_name, device.device_name, device.share_id)
@@ -81,7 +81,7 @@ def _dra_devices(container: Any, amd_addresses: Mapping[int, str]) -> Iterator[t
 
 
 def with_holders(samples: list[Sample]) -> list[Sample]:
-    """Names the card of each held device, and drops the devices that are no card."""
+    """Replaces the device in each holder sample with its card's index, and drops the devices that are not cards."""
     cards = {}
     for name, _, labels in samples:
         if name in ("card_info", "card_mig_memory_total_bytes"):
@@ -102,7 +102,7 @@ def with_holders(samples: list[Sample]) -> list[Sample]:
 
 
 @cache
-def _reply() -> Any:
+def _reply_class() -> Any:
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="pod_resources.proto", syntax="proto3")
     for name, fields in _MESSAGES.items():

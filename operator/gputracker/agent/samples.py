@@ -1,4 +1,4 @@
-"""What the agent's sources give: plain samples, or the reason why there are none."""
+"""Defines the agent's series, the samples that its sources yield, and the error that a source raises."""
 
 from typing import NamedTuple
 
@@ -6,14 +6,14 @@ from typing import NamedTuple
 SERIES = {
     "card_info": "A card's identity; always 1.",
     "card_fault": "1 while a card has this fault.",
-    "card_memory_total_bytes": "A card's memory.",
+    "card_memory_total_bytes": "The card's total memory.",
     "card_memory_used_bytes": "Card memory in use.",
     "card_memory_free_bytes": "Card memory that is free.",
-    "card_utilization_ratio": "The part of the time that the card computed.",
-    "card_power_watts": "What the card draws.",
+    "card_utilization_ratio": "The fraction of the time that the card was computing.",
+    "card_power_watts": "The card's power draw.",
     "card_power_limit_watts": "The power limit in force.",
     "card_temperature_celsius": "The card's temperature.",
-    "card_temperature_limit_celsius": "Where the card slows itself down.",
+    "card_temperature_limit_celsius": "The temperature at which the card starts to throttle.",
     "card_voltage_volts": "The core voltage.",
     "card_ecc_errors_total": "Memory errors since the driver was loaded.",
     "card_row_remap_pending": "1 if rows of memory wait for a reset to be remapped.",
@@ -25,21 +25,21 @@ SERIES = {
     "host_cpu_cores": "Logical CPUs.",
     "host_cpu_seconds_total": "CPU time, summed over the cores.",
     "host_cpu_temperature_celsius": "The hottest CPU sensor.",
-    "host_cpu_energy_joules_total": "Energy by CPU socket.",
+    "host_cpu_energy_joules_total": "Energy used by each CPU socket.",
     **{f"host_load{span}": f"The load average over {span} minutes." for span in (1, 5, 15)},
-    "host_memory_total_bytes": "Main memory.",
+    "host_memory_total_bytes": "The host's total main memory.",
     "host_memory_available_bytes": "Main memory that programs can still get.",
     "host_disk_total_bytes": "A file system's size.",
-    "host_disk_used_bytes": "What is in use of it.",
-    "host_disk_free_bytes": "What a user other than root can still write to it.",
+    "host_disk_used_bytes": "A file system's used space.",
+    "host_disk_free_bytes": "A file system's free space for users other than root.",
     **{
-        f"host_network_{way}_{what}_total": f"An interface's {what}, {way}."
-        for way in ("receive", "transmit")
-        for what in ("bytes", "packets", "errors")
+        f"host_network_{direction}_{counter}_total": f"A network interface's {direction} {counter}."
+        for direction in ("receive", "transmit")
+        for counter in ("bytes", "packets", "errors")
     },
     "agent_info": "The agent's version; always 1.",
     "agent_source_up": "1 if the source was read in full.",
-    "agent_source_problem": "1 while the source is not up, with the reason.",
+    "agent_source_problem": "1 while the source cannot be read in full. The labels give the reason.",
 }
 
 
@@ -50,7 +50,10 @@ class Sample(NamedTuple):
 
 
 class SourceError(Exception):
-    """`reason` is absent, unreadable, denied, timeout or error; `absent` is normal for what a node does not have."""
+    """A source cannot be read.
+
+    `reason` is absent (normal if the node lacks it), unreadable, denied, timeout or error.
+    """
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 def serve(
     host: str, port: int, node: str, root: Path, socket: Path | None, seconds: float, *, exit_for_driver: bool = False
 ) -> None:
-    """Until SIGTERM or Ctrl-C."""
+    """Serves the agent's metrics until SIGTERM or Ctrl-C."""
     if not (root / "proc/stat").exists():
         raise UserError(f"--host-root {root} has no proc/stat: mount the host's root there, with its submounts")
     stop = threading.Event()

@@ -1,1 +1,1 @@
-"""Nodes, cards and holdings at one moment: pure data, computed by pure functions."""
+"""Counts nodes, cards and holdings at one moment, with plain data and pure functions."""

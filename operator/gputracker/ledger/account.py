@@ -1,4 +1,4 @@
-"""The account of one node: its cards, who holds them and what is free."""
+"""Defines the account of one node: its cards, the pods that hold them and what is unallocated."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ Qos = Literal["low", "medium", "high", "critical"]
 
 @dataclass(frozen=True, slots=True)
 class Amount:
-    """Cards, with the memory and the dense FP16 compute that they stand for."""
+    """A number of cards, with their memory and their dense FP16 compute."""
 
     gpus: Fraction = NONE
     vram_bytes: int | None = 0
@@ -27,17 +27,17 @@ class Amount:
 def amount_of(
     card: Card, share: Fraction, count: int = 1, vram_bytes: int | None = None, gflops: int | None = None
 ) -> Amount:
-    """`count` shares of a card. Memory and compute, where given, are those of one share."""
-    top, bottom = share.numerator * count, share.denominator
+    """Returns the amount of `count` shares of a card. `vram_bytes` and `gflops`, if given, are those of one share."""
+    numerator, denominator = share.numerator * count, share.denominator
     return Amount(
         share if count == 1 else share * count,
-        card.vram_bytes and card.vram_bytes * top // bottom if vram_bytes is None else vram_bytes * count,
-        card.gflops and card.gflops * top // bottom if gflops is None else gflops * count,
+        card.vram_bytes and card.vram_bytes * numerator // denominator if vram_bytes is None else vram_bytes * count,
+        card.gflops and card.gflops * numerator // denominator if gflops is None else gflops * count,
     )
 
 
 def total_of(amounts: Iterable[Amount]) -> Amount:
-    """The sum; a figure is unknown when any part of it is."""
+    """Returns the sum. A figure of the sum is unknown if it is unknown in any amount."""
     # Whole numbers add up many times faster than fractions.
     whole, parts = 0, NONE
     vram_bytes: int | None = 0
@@ -53,7 +53,7 @@ def total_of(amounts: Iterable[Amount]) -> Amount:
 
 
 def remainder(whole: Amount, taken: Amount) -> Amount:
-    """What is left, never less than nothing."""
+    """Returns `whole` minus `taken`, with no figure below 0."""
     return Amount(
         max(NONE, whole.gpus - taken.gpus),
         None if whole.vram_bytes is None or taken.vram_bytes is None else max(0, whole.vram_bytes - taken.vram_bytes),
@@ -61,11 +61,11 @@ def remainder(whole: Amount, taken: Amount) -> Amount:
     )
 
 
-def least(one: Amount, other: Amount) -> Amount:
+def least(first: Amount, second: Amount) -> Amount:
     return Amount(
-        min(one.gpus, other.gpus),
-        None if one.vram_bytes is None or other.vram_bytes is None else min(one.vram_bytes, other.vram_bytes),
-        None if one.gflops is None or other.gflops is None else min(one.gflops, other.gflops),
+        min(first.gpus, second.gpus),
+        None if first.vram_bytes is None or second.vram_bytes is None else min(first.vram_bytes, second.vram_bytes),
+        None if first.gflops is None or second.gflops is None else min(first.gflops, second.gflops),
     )
 
 
@@ -77,7 +77,7 @@ class Holding:
     request: Amount
     limit: Amount
     shares: Shares
-    # A source named the cards; otherwise they are inferred.
+    # True if a source named the cards, False if they are inferred.
     exact: bool
     qos: Qos
 
@@ -91,9 +91,9 @@ class NodeAccount:
     # Indices of the cards that the GPUNode's spec leaves in the account.
     managed: tuple[int, ...]
     unhealthy: tuple[int, ...]
-    # Sorted by namespace and name.
+    # The holdings, sorted by namespace and name.
     holdings: tuple[Holding, ...]
-    # `total` and `available` count managed cards.
+    # `total` and `available` count only managed cards. `available` is the healthy amount that no pod holds.
     total: Amount
     allocated: Amount
     available: Amount
@@ -103,26 +103,26 @@ class NodeAccount:
     spec_errors: tuple[str, ...]
     # Sentences that say where the sources, pods included, disagree or cannot be read.
     doubts: tuple[str, ...]
-    # Since when (Unix time) the last known inventory has stood in for labels or capacity that vanished.
+    # Since when (Unix time) the last known inventory has been used in place of labels or capacity that vanished.
     missing_since: float | None
-    # The card that each GPU registered by hand stands for.
+    # The card index of each GPU that was registered by hand.
     registered: Mapping[PodKey, int]
-    # A sentence that says why the node could not be counted. Nothing is available then.
+    # A sentence that says why the node could not be counted. `available` is then 0.
     failure: str | None = None
-    # False when there is no earlier account to take the holdings from either.
+    # False if the node could not be counted, and there is no earlier account to take the holdings from.
     holdings_known: bool = True
     # The accelerator resources, DRA drivers and signs of GPU sharing, of the node or its pods, that `failure` is about.
     uncounted: tuple[str, ...] = ()
-    # The KAI reservation pods that keep a card of which no counted pod has a part.
+    # The KAI reservation pods that reserve a card of which no counted pod has a share.
     idle_reservations: tuple[PodKey, ...] = ()
-    # A sentence, when there are cards that cannot be used as they are set up.
+    # A sentence that says why misconfigured cards cannot be used, if there are any.
     broken: str | None = None
     memory: FaultRecords = field(default_factory=FaultRecords)
-    # How many outages have begun lately, as far as `memory` goes back.
+    # How many outages in `memory` began within the last `RECENT_DAYS`.
     recent_outages: int = 0
-    # When time alone changes the account. Unix time.
+    # When (Unix time) the account must be computed again even if nothing in the cluster changes.
     expires: float | None = None
-    # The cards that would be available if the node were in service.
+    # The cards that would be in `available` if the node were in service.
     out_of_service_gpus: Fraction = NONE
 
     @property
@@ -131,20 +131,20 @@ class NodeAccount:
 
     @property
     def has_accelerators(self) -> bool:
-        """It has cards, counted or not."""
+        """Returns whether the node has accelerators, counted or not."""
         return bool(self.cards or self.uncounted or self.broken or self.inventory.unreadable or self.inventory.vanished)
 
     @property
     def has_remembered_fault(self) -> bool:
-        """A card is down for a cause that the Node and its pods need not show any more."""
+        """Returns whether a card is unhealthy for a cause that the Node and its pods may no longer show."""
         signals = (signal(code) for fault in self.memory.down_now for code in fault.signals)
         return bool(self.cards and self.inventory.vanished) or any(
-            one.needs_readings or one.nature == "event" for one in signals
+            row.needs_readings or row.nature == "event" for row in signals
         )
 
     @property
     def model(self) -> str | None:
-        """The cards' model, or all of their models."""
+        """Returns the cards' model, or their models joined with commas."""
         return ", ".join(dict.fromkeys(card.model for card in self.cards if card.model)) or None
 
     @property
@@ -160,12 +160,13 @@ class NodeAccount:
         return float(self.cost_per_hour) / len(self.cards) if self.cost_per_hour is not None and self.cards else None
 
     def held_by_card(self) -> list[float]:
-        held = [0.0] * len(self.cards)
+        """Returns the allocated share of each card, by index."""
+        allocated = [0.0] * len(self.cards)
         for holding in self.holdings:
             for index, share in holding.shares:
-                held[index] += share.numerator / share.denominator
-        return held
+                allocated[index] += share.numerator / share.denominator
+        return allocated
 
     def holders(self, index: int) -> list[tuple[Holding, Fraction]]:
-        """Who holds the card of this index, and how much of it."""
+        """Returns each holding on this card, with its share of the card."""
         return [(holding, share) for holding in self.holdings for at, share in holding.shares if at == index]

@@ -1,4 +1,4 @@
-"""Lengths of time as people write them."""
+"""Parses lengths of time."""
 
 import re
 
@@ -8,7 +8,7 @@ _PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|
 
 
 def duration_seconds(text: str) -> int | None:
-    """Read `90s`, `15m`, `1h30m`, `7 days` or `week`. None for anything else, 0 included."""
+    """Parses `90s`, `15m`, `1h30m`, `7 days` or `week`. Returns None for anything else, and for a length of 0."""
     text = text.strip().lower()
     text = _WORDS.get(text, text)
     if len(text) > 40 or not re.fullmatch(f"(?:{_PART})+", text):

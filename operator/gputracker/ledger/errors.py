@@ -1,4 +1,4 @@
-"""The error that a user can do something about, and the words for a connection that fails."""
+"""Defines the error that a user can fix, and describes failed connections."""
 
 import errno
 
@@ -11,11 +11,14 @@ _CONNECTION_FAULTS: dict[object, str] = {
 
 
 class UserError(Exception):
-    """Its message is one line that names the cause; the command line prints it and exits 2."""
+    """An error whose message names the cause in one line. The command line prints it and exits with status 2."""
 
 
 def why_unreachable(error: Exception) -> str:
-    """aiohttp's own text has the objects of the connection, and a proxy's address with its password."""
+    """Returns a phrase that says why a connection failed.
+
+    aiohttp's own text is not used, because it includes connection objects and a proxy's address with its password.
+    """
     cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", error)
     kinds = {kind.__name__ for kind in type(cause).__mro__}
     if isinstance(cause, TimeoutError):
@@ -30,5 +33,5 @@ def why_unreachable(error: Exception) -> str:
         return f"the proxy answers HTTP {getattr(cause, 'status', '')}"
     if kinds & {"ServerDisconnectedError", "ClientPayloadError"}:
         return "it closed the connection"
-    known = _CONNECTION_FAULTS.get(getattr(cause, "errno", None))
-    return known or getattr(cause, "strerror", None) or "it does not answer as an HTTP server"
+    phrase = _CONNECTION_FAULTS.get(getattr(cause, "errno", None))
+    return phrase or getattr(cause, "strerror", None) or "it does not answer as an HTTP server"

@@ -1,4 +1,4 @@
-"""Which of a node's cards do not work: those that it does not offer, and those that a fault is remembered of."""
+"""Decides which of a node's cards are unhealthy: those that it does not offer, and those with an open fault."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -9,29 +9,31 @@ from gputracker.ledger.faults.sightings import Scene
 from gputracker.ledger.inventory import Inventory
 
 
-def unhealthy_cards(known: Followed, scene: Scene, before: Collection[int]) -> tuple[int, ...]:
-    # A node that is not Ready keeps its last known cards, which are free but cannot be scheduled.
-    faults = (one for one in known.memory.down_now if one.signals[0] != "NodeNotReady")
-    remembered = {at for one in faults for at in places(one, scene.cards)}
-    return tuple(sorted(remembered.union(before if scene.away else known.blame.missing)))
+def unhealthy_cards(updated: Followed, scene: Scene, before: Collection[int]) -> tuple[int, ...]:
+    # The cards of a node that is not Ready keep their last known health. They may be unallocated, but are not free.
+    faults = (fault for fault in updated.memory.down_now if fault.signals[0] != "NodeNotReady")
+    faulty = {index for fault in faults for index in places(fault, scene.cards)}
+    return tuple(sorted(faulty.union(before if scene.away else updated.blame.missing)))
 
 
-def broken_on_offer(known: Followed, scene: Scene) -> set[int]:
-    """The named cards that have failed, though the device plugin has never taken their units away."""
-    faults = (one for one in known.memory.down_now if not (one.of_node or one.guess or "LostUnits" in one.signals))
-    return {at for one in faults for at in places(one, scene.cards)} - known.blame.missing
+def broken_on_offer(updated: Followed, scene: Scene) -> set[int]:
+    """Returns the cards that a source names as failed, but whose units the device plugin still offers."""
+    faults = (
+        fault for fault in updated.memory.down_now if not (fault.of_node or fault.guess or "LostUnits" in fault.signals)
+    )
+    return {index for fault in faults for index in places(fault, scene.cards)} - updated.blame.missing
 
 
-def steadied(inventory: Inventory, memory: FaultRecords) -> Inventory:
-    """A card whose listing flaps stays failed in the checkpoint, which would else be written with every flap."""
+def steadied(inventory: Inventory, records: FaultRecords) -> Inventory:
+    """Marks each card with a flapping fault as failed, so that the checkpoint is not rewritten with every flap."""
     flapping = {
-        at
-        for one in memory.down_now
-        if one.relapses >= FLAPPING and {"DeviceTaint", "PluginUnhealthy"}.intersection(one.signals)
-        for at in places(one, inventory.cards)
+        index
+        for fault in records.down_now
+        if fault.relapses >= FLAPPING and {"DeviceTaint", "PluginUnhealthy"}.intersection(fault.signals)
+        for index in places(fault, inventory.cards)
     }
     if not flapping:
         return inventory
-    cards = (replace(card, failed=True) if at in flapping else card for at, card in enumerate(inventory.cards))
-    devices = (replace(one, tainted=True) if one.card in flapping else one for one in inventory.devices)
+    cards = (replace(card, failed=True) if index in flapping else card for index, card in enumerate(inventory.cards))
+    devices = (replace(device, tainted=True) if device.card in flapping else device for device in inventory.devices)
     return replace(inventory, cards=tuple(cards), devices=tuple(devices))

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from gputracker.ledger.sizes import MIB
 
-# Far above any machine that is built; a larger figure is a wrong label, not a reason to make objects.
+# No machine has this many cards. A larger number comes from a wrong label, and must not create GPU objects.
 MAX_CARDS_PER_NODE = 256
 NONE = Fraction(0)
 WHOLE = Fraction(1)
@@ -19,7 +19,7 @@ class Card:
     vendor: str | None = None
     model: str | None = None
     vram_bytes: int | None = None
-    # Dense FP16.
+    # Dense FP16 compute.
     gflops: int | None = None
     uuid: str | None = None
     architecture: str | None = None
@@ -29,28 +29,28 @@ class Card:
     part: Fraction | None = WHOLE
     # The name of the scheme that hands the card out in parts of any size.
     scheme: str | None = None
-    # What that scheme may hand out of the card, which can be more than it has.
+    # The memory and cores that the scheme offers, which may be more than the card has.
     offered_vram_bytes: int | None = None
     offered_cores: int | None = None
-    # What one unit of memory is in that scheme's requests.
+    # The size of one unit of memory in that scheme's requests.
     memory_unit_bytes: int = MIB
-    # The most pods that the card takes, where pods are given named cards.
+    # The maximum number of pods on the card, under a scheme that assigns pods to named cards.
     slots: int | None = None
-    # The part of the card that its named devices cover; the rest is stranded.
+    # The part of the card that its DRA devices cover. The rest is unallocatable.
     covered: Fraction = WHOLE
-    # The vendor's own list has this very card as failed.
+    # The vendor's own list of devices marks this card as failed.
     failed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Unit:
-    """One resource that a device plugin advertises, and what one of it stands for."""
+    """One resource that a device plugin advertises, and the share of a card that one unit of it is."""
 
     resource: str
     share: Fraction
-    # The indices of the cards that it is cut from.
+    # The indices of the cards that provide the resource.
     cards: tuple[int, ...]
-    # How many there would be if every card worked; 0 for a leftover that old pods may still hold.
+    # The number of units if every card worked. 0 for a resource of an earlier layout, which old pods may still hold.
     expected: int
     # Memory of one unit. None: its share of the card's.
     vram_bytes: int | None = None
@@ -68,31 +68,31 @@ class NamedDevice:
     share: Fraction
     # None: its share of the card's.
     vram_bytes: int | None = None
-    # What claims may consume of it, by name.
+    # The capacities that claims may consume, by name.
     capacity: tuple[tuple[str, int], ...] = ()
-    # It is not handed out, though its card may work.
+    # The device is not handed out, though its card may work.
     tainted: bool = False
-    # One bit for each place on its card that it takes. Devices that have one in common exclude each other.
+    # One bit for each position that the device occupies on its card. Devices that share a bit exclude each other.
     places: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Inventory:
     cards: tuple[Card, ...] = ()
-    # A card that no unit is cut from is handed out by name (HAMi, DRA).
+    # A card that provides no unit is handed out by name (HAMi, DRA).
     units: tuple[Unit, ...] = ()
     devices: tuple[NamedDevice, ...] = ()
-    # `None` for whole cards. docs/counting.md has the others.
+    # How the cards are shared: `None` for whole cards. docs/counting.md lists the other values.
     sharing: str = "None"
-    # Which of the node's statements were there to be read: `capacity`, and each kind of label.
+    # Which sources of information the node had: `capacity`, and each kind of label.
     evidence: tuple[str, ...] = ()
     driver_version: str | None = None
     cuda_version: str | None = None
     # Sentences that say where the sources disagree or cannot be read.
     doubts: tuple[str, ...] = ()
-    # A sentence, when what cannot be read leaves it unknown which cards are free.
+    # A sentence that names what could not be read, if that makes it unknown which cards are free.
     unreadable: str | None = None
-    # A sentence, when there are cards that cannot be used as they are set up. Their number may be unknown.
+    # A sentence that says why misconfigured cards cannot be used, if there are any. Their number may be unknown.
     broken: str | None = None
     # The names of the schemes that found cards on the node, or whose device plugin's resources it offers.
     schemes: tuple[str, ...] = ()
@@ -106,12 +106,12 @@ class Inventory:
         return "capacity" in self.evidence
 
     def cards_of(self, scheme: str) -> dict[int, Card]:
-        """Those that this scheme hands out in parts, by index."""
+        """Returns the cards that this scheme hands out in parts, by index."""
         return {index: card for index, card in enumerate(self.cards) if card.scheme == scheme}
 
 
 def unit_groups(inventory: Inventory) -> dict[tuple[int, ...], list[Unit]]:
-    """The units on offer, by the cards that they are cut from."""
+    """Returns the offered units, grouped by the cards that provide them."""
     groups: defaultdict[tuple[int, ...], list[Unit]] = defaultdict(list)
     for unit in inventory.units:
         if unit.expected and unit.cards:
@@ -121,32 +121,32 @@ def unit_groups(inventory: Inventory) -> dict[tuple[int, ...], list[Unit]]:
 
 @dataclass(frozen=True, slots=True)
 class Allocation:
-    """Equal shares that a pod holds, before it is known on which cards unless `card` says so."""
+    """Equal shares that a pod holds. Their cards are not decided yet, unless `card` is set."""
 
     share: Fraction
     count: int = 1
     # The card, where the source names it.
     card: int | None = None
-    # The unit that it is made of, if any.
+    # The device plugin's resource that was requested, if any.
     unit: Unit | None = None
-    # Of one share. None: its part of the card's.
+    # The memory and compute of one share. None: in proportion to the card's.
     vram_bytes: int | None = None
     gflops: int | None = None
-    # None: as the request, times the unit's burst.
+    # The limits of one share. None: the request times the unit's burst.
     vram_limit_bytes: int | None = None
     gflops_limit: int | None = None
-    # Each of the shares lies on another card.
+    # Each share is on a different card.
     one_per_card: bool = False
     # Allocations with the same group lie on the same card.
     group: str | None = None
-    # The DRA device that it is of.
+    # The DRA device that was allocated, if any.
     device: NamedDevice | None = None
-    # The claim that reserves this part of the device. None: it has whatever no claim reserves.
+    # The claim that reserves this part of the device. None: the allocation shares whatever no claim reserves.
     claim: str | None = None
 
     @property
     def source(self) -> str | None:
-        """The resource, or the DRA device, that it is of."""
+        """Returns the name of the allocated resource or DRA device."""
         return self.unit.resource if self.unit else self.device.name if self.device else None
 
     @property
@@ -161,7 +161,7 @@ class Request:
     allocations: tuple[Allocation, ...] = ()
     # Sentences that say what could not be read, each naming the pod.
     doubts: tuple[str, ...] = ()
-    # Its resources and DRA drivers that look like accelerators, and that nothing counts.
+    # The pod's resources and DRA drivers that look like accelerators, and that nothing counts.
     uncounted: tuple[str, ...] = ()
-    # The keys that suggest that it shares a GPU, if it holds nothing that is counted.
+    # The keys that suggest that the pod shares a GPU. Set only if it holds nothing that is counted.
     unread_signs: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Records of jobs: what a manifest would start, what a controller still owes, and what waits in a queue."""
+"""Records of jobs: those in a manifest, the controllers that create pods, and the entries of queues."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from gputracker.ledger.records import Pod, Resources, Workload
 
 @dataclass(frozen=True, slots=True)
 class PodSet:
-    """So many pods like this one."""
+    """A pod template and the number of pods to create from it."""
 
     pod: Pod
     count: int
@@ -21,9 +21,9 @@ class Job:
     namespace: str
     workload: Workload
     pod_sets: tuple[PodSet, ...]
-    # Its labels and its annotations.
+    # The object's labels and annotations.
     marks: Mapping[str, str] = field(default_factory=dict)
-    # Phrases for what it has, or would make, that is not read.
+    # A phrase for each part of the object, or thing that it would create, that is not evaluated.
     unjudged: tuple[str, ...] = ()
     # A sentence for each misspelled or misplaced field, with its correction.
     typos: tuple[str, ...] = ()
@@ -34,21 +34,21 @@ class Controller:
     """A Job, Deployment, ReplicaSet or StatefulSet of pods that may want cards."""
 
     namespace: str
-    # Itself, and the top owner of its pods.
+    # The controller itself, and the top owner of its pods.
     own: Workload
     workload: Workload
     pod: Pod
-    # How many pods it should have now, and how many it says that it has.
+    # How many pods the controller should have now, and how many its status reports.
     wanted: int
     active: int
-    # Unix time. `since` starts anew when a Job is resumed.
+    # Times are in Unix time. `since` is reset when a Job is resumed.
     created: float | None = None
     since: float | None = None
     deadline: float | None = None
     suspended: bool = False
     has_had_pods: bool = False
     queue: str | None = None
-    # Its own words for why it cannot make a pod.
+    # The controller's message about why it cannot create a pod.
     failure: str | None = None
     # The object that controls this one, such as a Notebook.
     owner: Workload | None = None
@@ -60,14 +60,14 @@ class QueueEntry:
     """A Kueue Workload, or a PodGroup, that has not finished."""
 
     namespace: str
-    # Itself, and the object that it was made for.
+    # The entry itself, and the object that it was created for.
     own: Workload
     workload: Workload
     queue: str | None
-    # It has been given its part of the queue; and it may start.
+    # `reserved`: the queue has reserved quota for the entry. `admitted`: its pods may start.
     reserved: bool = False
     admitted: bool = False
-    # It has been taken out of the queue's order, until someone puts it back.
+    # The entry is deactivated, and does not queue until someone activates it again.
     paused: bool = False
     # Unix time: since when it has waited, the time by which its queue orders it, and when it will be stopped.
     since: float | None = None
@@ -75,12 +75,12 @@ class QueueEntry:
     deadline: float | None = None
     priority: int = 0
     priority_class: str | None = None
-    # A Workload has pod sets. A PodGroup has only the least that it needs.
+    # A Workload has pod sets. A PodGroup has only its minimum number of members and minimum resources.
     pod_sets: tuple[PodSet, ...] = ()
     min_members: int = 0
     totals: Resources = field(default_factory=dict)
-    # What it has reserved: in which ClusterQueue, and how much by flavor and resource.
+    # The ClusterQueue in which quota is reserved, and the reserved amounts by flavor and resource.
     cluster_queue: str | None = None
     usage: Mapping[tuple[str, str], int] = field(default_factory=dict)
-    # Its scheduler's own words for why it waits.
+    # The scheduler's message about why the entry waits.
     verdict: str | None = None

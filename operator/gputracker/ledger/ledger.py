@@ -12,31 +12,31 @@ from gputracker.ledger.tables import Tables
 
 @dataclass(frozen=True, slots=True)
 class Ledger:
-    """A snapshot: later changes to the cluster leave it as it is, so another thread may read it."""
+    """An immutable snapshot of the cluster, which another thread may safely read."""
 
-    # Every node, with cards or without. One that is being deleted is here until it has gone.
+    # Every node, with or without cards. A node that is being deleted stays until it is gone.
     nodes: Mapping[str, Node]
-    # Unfinished pods by the name of their node; those that wait for one are under None.
+    # Unfinished pods by the name of their node. Pods that are not bound yet are under None.
     pods: Mapping[str | None, Mapping[PodKey, Pod]]
-    # One for each of those nodes that has cards, counted or not.
+    # The account of each node that has cards, counted or not.
     accounts: Mapping[str, NodeAccount]
     settings: Settings
-    # By node; empty without telemetry.
+    # The readings by node. Empty without telemetry.
     readings: Mapping[str, NodeReading]
     # The nodes that have no cards, though a tracker or a user's GPUNode expects some.
     cardless: Collection[str] = ()
     telemetry_problem: TelemetryProblem | None = None
-    # False when pods could not be read: what is held and what is free is then unknown.
+    # False if pods could not be read. What is allocated and what is free is then unknown.
     holdings_known: bool = True
-    # What else decides whether a job starts: queues, quotas, volumes and the like.
+    # The other objects that decide whether a job starts: queues, quotas, volumes and the like.
     tables: Tables = field(default_factory=Tables)
-    # The nodes of which it is not known what is held, when only one namespace's pods could be read.
+    # The nodes whose allocations are unknown because only one namespace's pods could be read.
     unseen: Collection[str] = ()
 
     def all_pods(self) -> Iterator[Pod]:
         return (pod for on_node in self.pods.values() for pod in on_node.values())
 
     def only(self, wanted: Callable[[NodeAccount], bool]) -> "Ledger":
-        """The ledger of just these nodes, in the order of their names."""
+        """Returns a ledger of just the wanted nodes, sorted by name."""
         accounts = {name: account for name, account in sorted(self.accounts.items()) if wanted(account)}
         return replace(self, nodes={name: self.nodes[name] for name in accounts}, accounts=accounts, cardless=())

@@ -18,14 +18,14 @@ class MachineType:
     model: str
     # The devices that the guest sees; a K80 or M60 board is two of them.
     count: int
-    # Of one device, as sold.
+    # The memory of one device, as sold.
     vram_bytes: int
     # The part of a physical card that each device is.
     part: Fraction
 
 
 # vendor, model, GiB of a whole card, the name with {} for the size, the cards of each size
-_Series = tuple[str, str, int, str, Mapping[str, int | Fraction]]
+_MachineSeries = tuple[str, str, int, str, Mapping[str, int | Fraction]]
 
 _HALF, _THIRD, _QUARTER, _SIXTH, _EIGHTH = (Fraction(1, parts) for parts in (2, 3, 4, 6, 8))
 _RTX_PRO_4500 = "RTX PRO 4500 Blackwell"
@@ -38,7 +38,7 @@ _G5_SIZES = {"": 1, "2": 1, "4": 1, "8": 1, "12": 4, "16": 1, "24": 4, "48": 8}
 # https://github.com/aws/karpenter-provider-aws/blob/1d927085d/website/content/en/preview/reference/instance-types.md
 # The parts of G6f and Gr6f, and P6e, are from "Accelerated computing" in the guide Amazon EC2 Instance Types.
 # fmt: off
-_AWS: tuple[_Series, ...] = (
+_AWS: tuple[_MachineSeries, ...] = (
     ("NVIDIA", "M60",            8,   "g3.{}xlarge",        {"4": 1, "8": 2, "16": 4}),
     ("NVIDIA", "M60",            8,   "g3s.{}",             {"xlarge": 1}),
     ("AMD",    "V520",           8,   "g4ad.{}xlarge",      {"": 1, "2": 1, "4": 1, "8": 2, "16": 4}),
@@ -72,7 +72,7 @@ _AWS: tuple[_Series, ...] = (
 # https://github.com/MicrosoftDocs/azure-docs/blob/21333290/articles/virtual-machines/ncv2-series.md
 # https://github.com/kaito-project/kaito/blob/056b8280b/pkg/sku/azure_sku_handler.go
 # https://github.com/skypilot-org/skypilot/blob/084b8c4b/sky/catalog/data_fetchers/fetch_azure.py
-_AZURE: tuple[_Series, ...] = (
+_AZURE: tuple[_MachineSeries, ...] = (
     ("NVIDIA", "K80",            12,  "Standard_NC{}",              {"6": 1, "12": 2, "24": 4, "24r": 4}),
     ("NVIDIA", "P100 PCIe 16GB", 16,  "Standard_NC{}s_v2",          {"6": 1, "12": 2, "24": 4, "24r": 4}),
     ("NVIDIA", "V100 PCIe 16GB", 16,  "Standard_NC{}s_v3",          {"6": 1, "12": 2, "24": 4, "24r": 4}),
@@ -111,7 +111,7 @@ _AZURE: tuple[_Series, ...] = (
 # An N1 machine takes any number of several models, so its type says nothing.
 # https://github.com/GoogleCloudPlatform/cluster-autoscaler/tree/7d25050/pkg/cloudprovider/gke/machinetypes
 # The parts of G4: https://github.com/Cyclenerd/google-cloud-pricing-cost-calculator/blob/dac3128/build/gcp.yml
-_GOOGLE: tuple[_Series, ...] = (
+_GOOGLE: tuple[_MachineSeries, ...] = (
     ("NVIDIA", "A100 SXM4 40GB", 40,  "a2-highgpu-{}g",         {"1": 1, "2": 2, "4": 4, "8": 8}),
     ("NVIDIA", "A100 SXM4 40GB", 40,  "a2-megagpu-{}g",         {"16": 16}),
     ("NVIDIA", "A100 SXM4 80GB", 80,  "a2-ultragpu-{}g",        {"1": 1, "2": 2, "4": 4, "8": 8}),
@@ -133,7 +133,7 @@ _GOOGLE: tuple[_Series, ...] = (
 # https://github.com/oracle-quickstart/oci-gpu-quickstarts/tree/6a0abdc
 # https://github.com/oracle/accelerated-data-science/blob/0e785b9f/ads/aqua/resources/gpu_shapes_index.json
 # https://github.com/oracle-quickstart/oci-hpc/blob/b5285a68/playbooks/roles/healthchecks/files/check_gpu_setup.py
-_ORACLE: tuple[_Series, ...] = (
+_ORACLE: tuple[_MachineSeries, ...] = (
     ("NVIDIA", "P100 SXM2 16GB", 16,  "VM.GPU2.{}",         {"1": 1}),
     ("NVIDIA", "P100 SXM2 16GB", 16,  "BM.GPU2.{}",         {"2": 2}),
     ("NVIDIA", "V100 SXM2 16GB", 16,  "VM.GPU3.{}",         {"1": 1, "2": 2, "4": 4}),
@@ -159,7 +159,7 @@ _ORACLE: tuple[_Series, ...] = (
 # fmt: on
 
 
-def _sizes(series: _Series) -> Iterator[tuple[str, MachineType]]:
+def _expand_series(series: _MachineSeries) -> Iterator[tuple[str, MachineType]]:
     vendor, model, gib, name, sizes = series
     for size, cards in sizes.items():
         part = Fraction(min(cards, 1))
@@ -167,10 +167,10 @@ def _sizes(series: _Series) -> Iterator[tuple[str, MachineType]]:
 
 
 _SERIES = (*_AWS, *_AZURE, *_GOOGLE, *_ORACLE)
-MACHINE_TYPES: Mapping[str, MachineType] = dict(size for series in _SERIES for size in _sizes(series))
+MACHINE_TYPES: Mapping[str, MachineType] = dict(size for series in _SERIES for size in _expand_series(series))
 
 
 def machine_type(name: str) -> MachineType | None:
-    """The GPUs of that machine type, or None if it is not listed."""
+    """Returns the GPUs of that machine type, or None if the type is not listed."""
     # SageMaker HyperPod puts `ml.` before EC2's name.
     return MACHINE_TYPES.get(name.strip().casefold().removeprefix("ml."))

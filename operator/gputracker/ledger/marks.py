@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 DRAIN_ANNOTATION = "gputracker.dev/drain"
-# On a workload or its pods: give no advice about it, and change nothing of it.
+# This annotation on a job or its pods turns off all recommendations about it and all changes to it.
 OPT_OUT = "gputracker.dev/opt-out"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 
-# Each annotation, with the one value under which it is no mark. Karpenter's may be a duration, which counts as a mark.
+# Each annotation protects a pod or node unless it has the value given here. A duration (Karpenter) also protects.
 _UNMARKED = {
     SAFE_TO_EVICT: "true",
     "cluster-autoscaler.kubernetes.io/scale-down-disabled": "false",
@@ -17,7 +17,7 @@ _UNMARKED = {
 }
 MARKS = frozenset(_UNMARKED)
 
-# A label or an annotation of one of these names has the name of the pod's gang.
+# A label or annotation with one of these keys holds the name of the pod's gang.
 GROUP_KEYS = (
     "scheduling.k8s.io/group-name",  # Volcano
     "scheduling.volcano.sh/group-name",

@@ -1,4 +1,4 @@
-"""Tells from a node's taints, conditions and labels whether its platform has taken it out of service."""
+"""Decides from a node's taints, conditions and labels whether its platform has taken it out of service."""
 
 import re
 from collections.abc import Iterator
@@ -33,38 +33,41 @@ def out_of_service(node: Node) -> OutOfService | None:
 
 
 def is_service_taint(taint: Taint) -> bool:
-    """Whether it takes its node out of service, so that tolerating it would be no cure."""
-    return taint.effect != "PreferNoSchedule" and _sign("taint", taint.key, "") is not None
+    """Returns whether the taint takes its node out of service, so that a toleration is not the right fix."""
+    return taint.effect != "PreferNoSchedule" and _find_sign("taint", taint.key, "") is not None
 
 
 def reports_failed_gpu(condition: NodeCondition) -> bool:
-    sign = _sign("condition", condition.type, condition.status)
+    sign = _find_sign("condition", condition.type, condition.status)
     return sign is not None and sign.is_gpu_fault and _is_fatal(condition)
 
 
 def _signs_of(node: Node) -> Iterator[tuple[ServiceSign, str]]:
-    """Each with a phrase that names it."""
+    """Yields each sign that the node has, with a phrase that names it."""
     for taint in node.taints:
         repeats_state = node.cordoned if taint.key == CORDON_TAINT else taint.key in NOT_READY_TAINTS and not node.ready
-        if is_service_taint(taint) and not repeats_state and (sign := _sign("taint", taint.key, "")):
+        if is_service_taint(taint) and not repeats_state and (sign := _find_sign("taint", taint.key, "")):
             yield sign, f"taint {taint.key}"
     for condition in node.conditions:
-        sign = _sign("condition", condition.type, condition.status)
+        sign = _find_sign("condition", condition.type, condition.status)
         if sign and (not sign.is_gpu_fault or _is_fatal(condition)):
             yield sign, f"condition {condition.type}={condition.status}"
     for key in _LABELS:
-        if key in node.labels and (sign := _sign("label", key, node.labels[key])):
+        if key in node.labels and (sign := _find_sign("label", key, node.labels[key])):
             yield sign, f"label {key}={node.labels[key]}"
 
 
 @lru_cache(maxsize=1024)
-def _sign(kind: str, key: str, value: str) -> ServiceSign | None:
+def _find_sign(kind: str, key: str, value: str) -> ServiceSign | None:
     of_kind = (sign for sign in _SIGNS if sign.kind == kind)
     return next((sign for sign in of_kind if fnmatchcase(key, sign.key) and fnmatchcase(value, sign.value)), None)
 
 
 def _is_fatal(condition: NodeCondition) -> bool:
-    """Some agents set their condition for a program's Xid too. A cause that is not known to be harmless is fatal."""
+    """Returns whether the condition reports a failed card. A cause that is not known to be harmless is fatal.
+
+    Some health agents also set their condition for an Xid that a program caused.
+    """
     reason, message = condition.reason or "", condition.message or ""
     if _FATAL_MESSAGE.search(message):
         return True

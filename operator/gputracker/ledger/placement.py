@@ -25,21 +25,24 @@ class CardPlacement:
         named: Mapping[PodKey, Sequence[int]],
         before: Mapping[PodKey, Shares],
     ) -> None:
-        """`named` has the cards that the kubelet gave each pod, `before` the shares that it last had."""
+        """Places all allocations.
+
+        `named` has the cards that the kubelet gave each pod, and `before` its last shares.
+        """
         waiting = [
-            (key, allocation, self._exact(key, allocation, named.get(key, ())))
+            (key, allocation, self._place_named(key, allocation, named.get(key, ())))
             for key in allocations
             for allocation in allocations[key]
         ]
         budgets = {key: dict(before[key]) for key in allocations if key in before}
         waiting = [
-            (key, allocation, self._kept(key, allocation, left, budgets.get(key, {})))
+            (key, allocation, self._place_as_before(key, allocation, left, budgets.get(key, {})))
             for key, allocation, left in waiting
             if left
         ]
-        # Large shares first, as they are the ones that small ones would leave no card for.
+        # Large shares are placed first, because small ones could leave no card with room for them.
         for key, allocation, left in sorted(waiting, key=lambda entry: -entry[1].share):
-            self._fitted(key, allocation, left)
+            self._place_best_fit(key, allocation, left)
 
     def _put(self, key: PodKey, allocation: Allocation, card: int | None, count: int) -> None:
         self.assignments[key].append((allocation, card, count))
@@ -48,8 +51,8 @@ class CardPlacement:
             if allocation.group:
                 self._groups.setdefault(allocation.group, card)
 
-    def _exact(self, key: PodKey, allocation: Allocation, named: Sequence[int]) -> int:
-        """Each step returns how many of the allocation's shares it leaves to the next."""
+    def _place_named(self, key: PodKey, allocation: Allocation, named: Sequence[int]) -> int:
+        """Places the shares on the cards that a source names. Returns how many shares are left to place."""
         if allocation.card is not None:
             self._put(key, allocation, allocation.card, allocation.count)
             return 0
@@ -60,17 +63,18 @@ class CardPlacement:
         self._spread(key, allocation, allocation.count, sorted(cards, key=lambda card: card in used))
         return 0
 
-    def _kept(self, key: PodKey, allocation: Allocation, left: int, budget: dict[int, Fraction]) -> int:
+    def _place_as_before(self, key: PodKey, allocation: Allocation, left: int, budget: dict[int, Fraction]) -> int:
+        """Places shares on the cards that the pod had before. Returns how many shares are left to place."""
         for card, share in budget.items():
             if card >= len(self._load) or not self._allows(allocation, card):
                 continue
-            if count := min(left, self._fitting(allocation, min(share, WHOLE - self._load[card]), left)):
+            if count := min(left, self._count_fitting(allocation, min(share, WHOLE - self._load[card]), left)):
                 self._put(key, allocation, card, count)
                 budget[card] -= allocation.share * count
                 left -= count
         return left
 
-    def _fitted(self, key: PodKey, allocation: Allocation, left: int) -> None:
+    def _place_best_fit(self, key: PodKey, allocation: Allocation, left: int) -> None:
         if not left:
             return
         cards = [card for card in range(len(self._load)) if self._allows(allocation, card)]
@@ -78,11 +82,11 @@ class CardPlacement:
         used = {card for other, card, _ in self.assignments[key] if other.unit is None}
         cards.sort(key=lambda card: (card not in self._preferred, card in used, -self._load[card]))
         for card in cards:
-            if count := min(left, self._fitting(allocation, WHOLE - self._load[card], left)):
+            if count := min(left, self._count_fitting(allocation, WHOLE - self._load[card], left)):
                 self._put(key, allocation, card, count)
                 if not (left := left - count):
                     return
-        # More is held than exists.
+        # More is allocated than exists, so the rest is spread over the least loaded cards.
         self._spread(key, allocation, left, sorted(cards, key=lambda card: self._load[card]) or [None])
 
     def _spread(self, key: PodKey, allocation: Allocation, count: int, cards: Sequence[int | None]) -> None:
@@ -98,6 +102,6 @@ class CardPlacement:
         return allocation.unit is None or card in allocation.unit.cards
 
     @staticmethod
-    def _fitting(allocation: Allocation, spare: Fraction, wanted: int) -> int:
+    def _count_fitting(allocation: Allocation, spare: Fraction, wanted: int) -> int:
         fitting = max(0, spare // allocation.share) if allocation.share else wanted
         return min(1, fitting) if allocation.one_per_card else fitting

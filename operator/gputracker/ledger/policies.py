@@ -15,21 +15,21 @@ ZONE_LABELS = tuple(
 class Quota:
     namespace: str
     name: str
-    # In the units of `Resources`.
+    # The quota's limits and current use, in the units of `Resources`.
     hard: Mapping[str, int]
     used: Mapping[str, int]
-    # It counts only some of the namespace's pods.
+    # The quota has scopes, so it counts only some of the namespace's pods.
     scoped: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class LimitRange:
-    # The resources that it fills in where a container states none.
+    # The resources that get a default when a container does not set them.
     defaults: tuple[str, ...] = ()
-    # Of one container.
+    # The minimum and maximum for one container.
     least: Resources = field(default_factory=dict)
     most: Resources = field(default_factory=dict)
-    # It also limits whole pods, or the ratio of limit to request.
+    # The LimitRange also limits whole pods, or the ratio of limit to request.
     has_more: bool = False
 
 
@@ -49,7 +49,7 @@ class PriorityClass:
 
 @dataclass(frozen=True, slots=True)
 class VolumeClaim:
-    # None until it is bound.
+    # The name of the PersistentVolume. None until the claim is bound.
     volume: str | None = None
     for_one_pod: bool = False
     for_one_node: bool = False
@@ -58,18 +58,18 @@ class VolumeClaim:
 
 @dataclass(frozen=True, slots=True)
 class Volume:
-    # None: any node.
+    # The volume's node affinity. None: any node.
     node_terms: tuple[NodeTerm, ...] | None = None
-    # Its zone and region labels, each with the values that a node may have.
+    # The volume's zone and region labels, each with the values that a node may have.
     zones: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class DeviceClass:
-    # What its selectors demand: the driver, and of each attribute its domain, name and value.
+    # What the class's selectors require: the driver, and the domain, name and value of each attribute.
     driver: str | None = None
     attributes: tuple[tuple[str, str, str | int | bool], ...] = ()
-    # A selector says more than that, so some of the devices that match may not be of the class.
+    # A selector has further conditions, so a device that matches the fields above may not be of the class.
     has_more: bool = False
     # The extended resource with which a pod may ask for its devices.
     resource: str | None = None

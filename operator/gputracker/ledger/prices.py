@@ -1,4 +1,4 @@
-"""What an hour of a node costs."""
+"""Works out what an hour of a node costs."""
 
 import re
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ _DECIMAL = re.compile(r"[0-9]{1,12}(?:\.[0-9]{0,12})?|\.[0-9]{1,12}")
 
 
 def node_price(stated: str | None, cards: Sequence[Card], settings: Settings) -> tuple[Decimal | None, list[str]]:
-    """The GPUNode's costPerHour, else the sum of its cards' prices; and what is wrong with the former."""
+    """Returns the GPUNode's costPerHour, or else the sum of its cards' prices, and any error in costPerHour."""
     if stated is not None and stated.strip():
         if _DECIMAL.fullmatch(stated.strip()):
             return Decimal(stated.strip()), []
-        return None, [f'spec.costPerHour {stated[:40]!r} is no decimal number: write it like "2.50".']
+        return None, [f'spec.costPerHour {stated[:40]!r} is not a decimal number: write it like "2.50".']
     if not cards or not settings.prices:
         return None, []
     prices = [_configured_price(card, settings) for card in cards]
@@ -24,7 +24,7 @@ def node_price(stated: str | None, cards: Sequence[Card], settings: Settings) ->
 
 
 def is_model(asked: str, card: Card) -> bool:
-    """Whether the card is what a user means by this name: `A100` is every A100, but no A10."""
+    """Returns whether the card is what a user means by this name: `A100` matches every A100, but not an A10."""
     name, model = spelling(asked), spelling(card.model or "")
     sold_with = {f"{round(card.vram_bytes / 2**30)}gb"} if card.vram_bytes else set()
     return name.family in (model.family, model.family.removeprefix("rtx")) and name.traits <= model.traits | sold_with

@@ -26,7 +26,7 @@ class Flavor:
 
 @dataclass(frozen=True, slots=True)
 class Allowance:
-    """In the units of `Resources`. None: no limit."""
+    """The quota for one flavor and resource, in the units of `Resources`. None means no limit."""
 
     nominal: int = 0
     borrowing: int | None = None
@@ -51,16 +51,16 @@ class ClusterQueue:
     reserved: Mapping[FlavorResource, int] = field(default_factory=dict)
     # None admits no namespace.
     namespace_selector: Selector | None = None
-    # Why it admits nothing.
+    # Why the queue admits nothing, if it is inactive.
     inactive: str | None = None
     waiting: int = 0
     strict_order: bool = False
-    # It orders its LocalQueues by what they have used, before their jobs by priority.
+    # The queue orders jobs by their LocalQueue's past usage first, and by priority second.
     orders_by_usage: bool = False
     preempts: bool = False
-    # It tries the next flavor before it borrows.
+    # The queue tries the next flavor before it borrows.
     avoids_borrowing: bool = False
-    # Each admission check, with the flavors that it is for; none means all.
+    # Each admission check, with the flavors that it applies to. No flavors means all.
     checks: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
 
@@ -71,5 +71,5 @@ class CappedQueue:
     parent: str | None = None
     cap: Mapping[str, float] = field(default_factory=dict)
     allocated: Mapping[str, float] = field(default_factory=dict)
-    # Its state, if that admits nothing.
+    # The queue's state, if it admits nothing in that state.
     closed: str | None = None

@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 from gputracker.ledger.inventory import Card
 from gputracker.ledger.records import PodKey
 
-# For an exporter that does not give the card's own limit, as dcgm-exporter by default.
+# The temperature limit that is assumed if an exporter reports none, as dcgm-exporter does by default.
 USUAL_LIMIT_CELSIUS = 90.0
 
 
 class Sign(NamedTuple):
-    """An exporter shows one of the signals of a fault."""
+    """A fault signal that an exporter reports."""
 
     signal: str
     # For an Xid, the Unix times of the first and the last sample that were read of it.
@@ -22,34 +22,34 @@ class Sign(NamedTuple):
 
 @dataclass(slots=True)
 class CardReading:
-    """A poll fills it in, query by query. Nothing changes it afterwards."""
+    """The readings of one card. A poll fills in the fields query by query, and nothing changes them afterwards."""
 
     # The driver's index of the card.
     index: int
     uuid: str | None = None
     model: str | None = None
-    # What the driver reserves is part of the whole, but neither used nor free.
+    # The total includes the memory that the driver reserves, which is neither used nor free.
     vram_bytes: int | None = None
     vram_used_bytes: int | None = None
     vram_free_bytes: int | None = None
-    # From 0 to 1.
+    # The card's load, from 0 to 1.
     utilization: float | None = None
     power_watts: float | None = None
     power_limit_watts: float | None = None
     voltage_volts: float | None = None
     temperature_celsius: float | None = None
-    # Where the card begins to slow itself down.
+    # The temperature at which the card begins to throttle.
     temperature_limit_celsius: float | None = None
     driver_version: str | None = None
     cuda_version: str | None = None
     compute_capability: str | None = None
     serial: str | None = None
     pci_address: str | None = None
-    # When an exporter last had a real value of the card, which it has not of a lost one. Unix time.
+    # When (Unix time) an exporter last reported a real value for the card. A lost card has no real values.
     seen_at: float = 0
-    # Sorted.
+    # The fault signals that exporters report, sorted.
     signs: tuple[Sign, ...] = ()
-    # The signals that an exporter would show, and says that the card does not have.
+    # The signals that an exporter checks for and reports as absent.
     denied: tuple[str, ...] = ()
     # The pods that the kubelet gave the card or a part of it, sorted.
     holders: tuple[PodKey, ...] = ()
@@ -82,30 +82,30 @@ class CardReading:
 class AgentState:
     state: str
     version: str | None = None
-    # Unix time.
+    # When the agent was last heard from, in Unix time.
     heartbeat: float | None = None
-    # What it cannot read, in its own words.
+    # The agent's message about what it cannot read.
     problem: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class NodeReading:
-    # By the driver's index.
+    # The cards' readings, by the driver's index.
     cards: Mapping[int, CardReading] = field(default_factory=dict)
     agent: AgentState | None = None
     cpu_model: str | None = None
     memory_bytes: int | None = None
-    # The size of its largest file system.
+    # The size of the node's largest file system.
     disk_bytes: int | None = None
-    # Where the agent listens.
+    # The port on which the agent listens.
     port: int | None = None
 
     @property
     def facts(self) -> tuple[object, ...]:
-        """What the account and the statuses depend on, as against what moves with every reading."""
+        """Returns the values that accounts and statuses depend on, without those that change with every reading."""
         cards = {
-            index: (c.uuid, c.model, c.vram_bytes, c.signals, c.holders, c.driver_version, c.overheated)
-            for index, c in self.cards.items()
+            index: (gpu.uuid, gpu.model, gpu.vram_bytes, gpu.signals, gpu.holders, gpu.driver_version, gpu.overheated)
+            for index, gpu in self.cards.items()
         }
         measured = {index for index, card in self.cards.items() if card.temperature_celsius is not None}
         return cards, measured, self.agent and (self.agent.state, self.agent.version, self.agent.problem)
@@ -124,10 +124,10 @@ class TelemetryProblem:
 
 
 def reading_of(index: int, card: Card, reading: NodeReading | None) -> CardReading | None:
-    """The reading of this card: by UUID where both sides know one, else by index."""
+    """Returns the card's reading, matched by UUID if both have one, or else by index."""
     if reading is None:
         return None
     at_index = reading.cards.get(index)
     if card.uuid is None or (at_index is not None and at_index.uuid in (card.uuid, None)):
         return at_index
-    return next((found for found in reading.cards.values() if found.uuid == card.uuid), None)
+    return next((candidate for candidate in reading.cards.values() if candidate.uuid == card.uuid), None)

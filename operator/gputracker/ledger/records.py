@@ -40,7 +40,7 @@ class OutOfService:
     """Why a node should get no new pods, apart from being cordoned or not Ready."""
 
     state: ServiceState
-    # What shows it, such as `taint karpenter.sh/disrupted`.
+    # The taint, condition or label that shows the state, such as `taint karpenter.sh/disrupted`.
     sign: str
 
     def __str__(self) -> str:
@@ -66,7 +66,7 @@ class Node:
     created: str | None = None
     deleting: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
-    # Only those that the vendors' schemes and `ledger.marks` name.
+    # Only the annotations that the vendors' schemes and `ledger.marks` name.
     annotations: Mapping[str, str] = field(default_factory=dict)
     capacity: Resources = field(default_factory=dict)
     allocatable: Resources = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Node:
 
     @property
     def ready(self) -> bool:
-        return any(c.type == "Ready" and c.status == "True" for c in self.conditions)
+        return any(condition.type == "Ready" and condition.status == "True" for condition in self.conditions)
 
     @property
     def schedulable(self) -> bool:
@@ -107,15 +107,15 @@ class NodeTerm:
 
 @dataclass(frozen=True, slots=True)
 class PodTerm:
-    """Some pods, and the node label whose value makes nodes one place with theirs."""
+    """A pod affinity term: which pods it selects, and the node label that defines their topology domain."""
 
     topology_key: str
     # None matches no pod.
     selector: Selector | None
-    # With neither of these two, the namespace is that of the pod which has the term.
+    # If neither of these two is set, the term applies to its own pod's namespace.
     namespaces: tuple[str, ...] = ()
     namespace_selector: Selector | None = None
-    # Labels whose value must, or must not, be that of the pod which has the term.
+    # matchLabelKeys and mismatchLabelKeys: labels whose value must, or must not, equal that of the term's own pod.
     same_keys: tuple[str, ...] = ()
     other_keys: tuple[str, ...] = ()
 
@@ -127,7 +127,7 @@ class Spread:
     term: PodTerm
     max_skew: int
     min_domains: int = 1
-    # Whether only the nodes that the pod selects, and that it tolerates, make domains.
+    # nodeAffinityPolicy and nodeTaintsPolicy: whether only the nodes that the pod selects, or tolerates, count.
     honours_affinity: bool = True
     honours_taints: bool = False
 
@@ -145,10 +145,10 @@ class Constraints:
     affinity: tuple[PodTerm, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
     spreads: tuple[Spread, ...] = ()
-    # Such as TCP/8080.
+    # The protocol and number of each host port, such as TCP/8080.
     host_ports: tuple[str, ...] = ()
     runtime_class: str | None = None
-    # Phrases for the rules that are not kept.
+    # A phrase for each scheduling rule of the pod that is not evaluated.
     unjudged: tuple[str, ...] = ()
 
     @property
@@ -158,11 +158,11 @@ class Constraints:
 
 @dataclass(frozen=True, slots=True)
 class Workload:
-    """A pod's top owner; a pod without a controller is its own, of kind `Pod`."""
+    """A pod's top owner. A pod without a controller is its own top owner, of kind `Pod`."""
 
     kind: str
     name: str
-    # The API group, which tells Volcano's Job from Kubernetes' own.
+    # The API group, which distinguishes Volcano's Job from Kubernetes' Job.
     group: str = ""
 
     def __str__(self) -> str:
@@ -174,15 +174,16 @@ class Traits:
     """What decides whether a pod is safe to restart."""
 
     controlled: bool = False
+    # An annotation forbids evicting the pod.
     marked: bool = False
     declared_safe: bool = False
     in_gang: bool = False
     runs_to_completion: bool = False
     local_data: bool = False
-    # It only keeps a card for the pods of its KAI group.
+    # The pod only reserves a card for the pods of its KAI group.
     reservation: bool = False
     opted_out: bool = False
-    # Its Ready condition is False.
+    # The pod's Ready condition is False.
     unready: bool = False
 
 
@@ -198,30 +199,30 @@ class Container:
 
 @dataclass(frozen=True, slots=True)
 class Life:
-    """Whose a pod is and how far it has come. It is kept of a pod that waits, or that may hold cards."""
+    """A pod's ownership and lifecycle. It is recorded only for a pod that is pending or may hold cards."""
 
-    # Unix time.
+    # Times are in Unix time.
     created: float | None = None
     bound: float | None = None
-    # When its activeDeadlineSeconds are over.
+    # When the pod's activeDeadlineSeconds run out.
     deadline: float | None = None
     person: str | None = None
-    # Its own controller, which may be below its workload.
+    # The pod's direct controller, which may itself be owned by the workload.
     owner: Workload | None = None
-    # A hash of that controller's UID, which tells one run of a job from the next under the same name.
+    # A hash of that controller's UID, which distinguishes runs of a job that have the same name.
     run: int = 0
-    # The PodGroup or the Kueue Workload that it names, and the queue.
+    # The PodGroup or Kueue Workload that the pod names, and its queue.
     group: str | None = None
     queue: str | None = None
     # The kubelet's reason and message, for a pod that it has rejected or has not started.
     kubelet: tuple[str, str] | None = None
-    # An init container is at work.
+    # An init container is running.
     preparing: bool = False
-    # The node on which the scheduler is evicting other pods for it.
+    # The node on which the scheduler is evicting other pods to make room for this one.
     nominated: str | None = None
-    # The reason of its DisruptionTarget condition: who is ending it.
+    # The reason of the pod's DisruptionTarget condition, which says what is terminating it.
     disruption: str | None = None
-    # The resource and the id of each device that its status has as unhealthy. None: it does not tell their health.
+    # The resource and id of each device that the pod's status lists as unhealthy. None: the status reports no health.
     unhealthy: tuple[tuple[str, str], ...] | None = None
 
 
@@ -236,39 +237,39 @@ class Pod:
     node: str | None = None
     phase: str = "Pending"
     deleting: bool = False
-    # By the scheduler's rule for init containers, sidecars, pod-level resources and overhead.
+    # The pod's totals, by the scheduler's rule for init containers, sidecars, pod-level resources and overhead.
     requests: Resources = field(default_factory=dict)
     limits: Resources = field(default_factory=dict)
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
-    # All of its init containers have ended. It is noted only where an annotation lists the pod's cards.
+    # All init containers have ended. This is set only if an annotation lists the pod's cards.
     initialized: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
-    # Only those that the vendors' schemes name.
+    # Only the annotations that the vendors' schemes name.
     annotations: Mapping[str, str] = field(default_factory=dict)
-    # The annotations that hold a Kubernetes quantity, parsed. One that is no quantity is missing here.
+    # The parsed values of the annotations that hold a Kubernetes quantity. Invalid quantities are left out.
     amounts: Mapping[str, Fraction] = field(default_factory=dict)
     # The keys of the labels, annotations and environment variables that suggest that a bound pod uses a GPU.
     sharing_signs: tuple[str, ...] = ()
     # Names of its ResourceClaims.
     claims: tuple[str, ...] = ()
-    # Names of the ResourceClaimTemplates of which no claim has been made for it yet.
+    # Names of its ResourceClaimTemplates for which no claim has been created yet.
     claim_templates: tuple[str, ...] = ()
     # Names of its PersistentVolumeClaims.
     volumes: tuple[str, ...] = ()
     # The resources among its requests that the scheduler has turned into one of those claims.
     claimed_resources: tuple[str, ...] = ()
-    # It has more resources or claims than are kept, so what it holds is unknown.
+    # The pod has more resources or claims than a record keeps, so what it holds is unknown.
     unreadable: bool = False
     qos_class: str = "BestEffort"
     priority: int = 0
     priority_class: str | None = None
     models: tuple[str, ...] = ()
     constraints: Constraints = Constraints()
-    # What the scheduler last said of a pod that it could not place.
+    # The scheduler's latest message, if it could not place the pod.
     scheduler_message: str | None = None
     traits: Traits = Traits()
-    # Unix time, if an earlier pod may have had this name: history from before it is that pod's.
+    # The pod's start (Unix time), set only if its name may be reused. Earlier readings belong to another pod.
     started: float | None = None
     life: Life = Life()
 
@@ -284,13 +285,13 @@ class Device:
     name: str
     attributes: Mapping[str, str | int | bool] = field(default_factory=dict)
     capacity: Mapping[str, int] = field(default_factory=dict)
-    # Counter set name to the counters that the device takes from it.
+    # The counters that the device consumes, by the name of their counter set.
     consumes: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    # Has a NoSchedule or NoExecute taint.
+    # The device has a NoSchedule or NoExecute taint.
     tainted: bool = False
-    # Several claims may have it at once.
+    # Several claims may use the device at once.
     shareable: bool = False
-    # The first such taint, as key=value.
+    # The first NoSchedule or NoExecute taint, as key=value.
     taint: str | None = None
 
 
@@ -309,22 +310,22 @@ class ResourceSlice:
 
 @dataclass(frozen=True, slots=True)
 class TaintRule:
-    """A DeviceTaintRule that keeps new pods off devices. None matches any."""
+    """A DeviceTaintRule that keeps new pods off devices. A driver, pool or device of None matches any."""
 
     name: str
     driver: str | None = None
     pool: str | None = None
     device: str | None = None
-    # It also selects by DeviceClass or by CEL, as Kubernetes 1.33 and 1.34 allow.
+    # The rule also selects by DeviceClass or by CEL, as Kubernetes 1.33 and 1.34 allow.
     has_expressions: bool = False
 
     @property
     def node(self) -> str | None:
-        """A rule is found by its pool, as other records are by their node."""
+        """Returns the DRA pool, by which rules are indexed as other records are by their node."""
         return self.pool
 
-    def reaches(self, found: ResourceSlice) -> bool:
-        return self.driver in (None, found.driver) and self.pool in (None, found.pool)
+    def reaches(self, resource_slice: ResourceSlice) -> bool:
+        return self.driver in (None, resource_slice.driver) and self.pool in (None, resource_slice.pool)
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,7 +334,7 @@ class ClaimedDevice:
     pool: str
     device: str
     admin_access: bool = False
-    # The part of a shareable device's capacity that the claim takes; empty when it takes the device.
+    # The part of a shareable device's capacity that the claim takes. Empty if it takes the whole device.
     consumed: Mapping[str, int] = field(default_factory=dict)
 
 
@@ -341,9 +342,9 @@ class ClaimedDevice:
 class DeviceRequests:
     """What a ResourceClaim, or a template for one, asks for."""
 
-    # The name of a DeviceClass, and the fewest devices of it that will do.
+    # Pairs of a DeviceClass's name and the minimum number of its devices.
     counts: tuple[tuple[str, int], ...] = ()
-    # Phrases for the rules that are not kept.
+    # A phrase for each rule of the claim that is not evaluated.
     unjudged: tuple[str, ...] = ()
 
 
@@ -351,21 +352,21 @@ class DeviceRequests:
 class ResourceClaim:
     namespace: str
     name: str
-    # Empty until it is allocated; `requests` is kept only until then.
+    # `devices` is empty until the claim is allocated, and `requests` is kept only until then.
     devices: tuple[ClaimedDevice, ...] = ()
     requests: DeviceRequests = DeviceRequests()
-    # The nodes that can reach its devices. None: all.
+    # The nodes that can reach the claim's devices. None: all nodes.
     node_terms: tuple[NodeTerm, ...] | None = None
 
     @property
     def node(self) -> str | None:
-        """A claim names no node, so it is found by its pool."""
+        """Returns the DRA pool of the first device. A claim names no node, so it is indexed by that pool."""
         return self.devices[0].pool if self.devices else None
 
 
 @dataclass(frozen=True, slots=True)
 class RegisteredGPU:
-    """A GPU object that a user made: it stands for one card of its node."""
+    """A GPU object that a user created. It represents one card of its node."""
 
     namespace: str
     name: str
@@ -373,7 +374,7 @@ class RegisteredGPU:
     created: str = ""
     model: str | None = None
     vram_bytes: int | None = None
-    # The card that its status says it stands for.
+    # The index of the card that the object's status names.
     index: int | None = None
 
 

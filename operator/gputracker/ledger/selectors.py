@@ -1,4 +1,4 @@
-"""Kubernetes label selectors: reading them and matching labels against them."""
+"""Parses Kubernetes label selectors and matches labels against them."""
 
 import re
 from collections.abc import Mapping
@@ -51,42 +51,42 @@ def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
 
 
 def parse_selector(text: str) -> Selector:
-    """Read a selector in the syntax of `kubectl -l`."""
+    """Parses a selector in the syntax of `kubectl -l`."""
     clauses = _CLAUSE.findall(text)
     if ",".join(clauses) != text:
-        raise SelectorError(f"{text!r} is no label selector: write it like key=value,other in (a,b)")
-    return tuple(_clause(clause.strip()) for clause in clauses if text.strip())
+        raise SelectorError(f"{text!r} is not a label selector: write it like key=value,other in (a,b)")
+    return tuple(_parse_clause(clause.strip()) for clause in clauses if text.strip())
 
 
 def label_selector(selector: Mapping[str, Any]) -> Selector:
-    """Read a selector in the form of `matchLabels` and `matchExpressions`."""
+    """Parses a selector in the form of `matchLabels` and `matchExpressions`."""
     labels = selector.get("matchLabels") or {}
     return (
-        *(_checked(key, "In", (value,)) for key, value in labels.items()),
+        *(_build_requirement(key, "In", (value,)) for key, value in labels.items()),
         *(
-            _checked(item.get("key", ""), item.get("operator", ""), tuple(item.get("values") or ()))
+            _build_requirement(item.get("key", ""), item.get("operator", ""), tuple(item.get("values") or ()))
             for item in selector.get("matchExpressions") or ()
         ),
     )
 
 
-def _clause(text: str) -> Requirement:
-    if found := _SET.fullmatch(text):
-        values = tuple(value.strip() for value in found[3].split(","))
-        return _checked(found[1], "In" if found[2].lower() == "in" else "NotIn", values)
-    if found := _COMPARISON.fullmatch(text):
-        return _checked(found[1].strip(), "NotIn" if found[2] == "!=" else "In", (found[3].strip(),))
-    return _checked(text.removeprefix("!").strip(), "DoesNotExist" if text.startswith("!") else "Exists", ())
+def _parse_clause(text: str) -> Requirement:
+    if match := _SET.fullmatch(text):
+        values = tuple(value.strip() for value in match[3].split(","))
+        return _build_requirement(match[1], "In" if match[2].lower() == "in" else "NotIn", values)
+    if match := _COMPARISON.fullmatch(text):
+        return _build_requirement(match[1].strip(), "NotIn" if match[2] == "!=" else "In", (match[3].strip(),))
+    return _build_requirement(text.removeprefix("!").strip(), "DoesNotExist" if text.startswith("!") else "Exists", ())
 
 
-def _checked(key: str, operator: str, values: tuple[str, ...]) -> Requirement:
+def _build_requirement(key: str, operator: str, values: tuple[str, ...]) -> Requirement:
     if not _KEY.fullmatch(key):
-        raise SelectorError(f"{key!r} is no label key")
+        raise SelectorError(f"{key!r} is not a label key")
     if operator not in _TAKES_VALUES:
         raise SelectorError(f"operator {operator!r} on {key} is not one of {', '.join(_TAKES_VALUES)}")
     if _TAKES_VALUES[operator] != bool(values):
         raise SelectorError(f"operator {operator} on {key} {'takes no' if values else 'needs'} values")
     for value in values:
         if not _VALUE.fullmatch(value):
-            raise SelectorError(f"{value!r} is no label value (key {key})")
+            raise SelectorError(f"{value!r} is not a label value (key {key})")
     return Requirement(key, operator, values)

@@ -1,6 +1,6 @@
-"""The one table of taints, conditions and labels by which a platform takes a node out of service.
+"""Lists the taints, conditions and labels with which a platform takes a node out of service.
 
-docs/out-of-service.md is made from it. In a key or a value, `*` stands for any text.
+docs/out-of-service.md is generated from this table. In a key or a value, `*` matches any text.
 """
 
 from typing import Literal, NamedTuple
@@ -39,7 +39,7 @@ def _gpu_faults(*types: str, status: str = "True") -> tuple[ServiceSign, ...]:
 _GITHUB = "https://github.com"
 _HYPERPOD = "sagemaker.amazonaws.com/node-health-status"
 
-# The first row that matches counts, so a key with `*` comes after the keys that it covers.
+# The first matching row is used, so a key with `*` comes after the keys that it covers.
 PLATFORMS = (
     Platform(
         "Kubernetes",
@@ -122,7 +122,7 @@ PLATFORMS = (
         f"{_GITHUB}/aws/sagemaker-hyperpod-cli/blob/main/helm_chart/readme.md",
         (
             ServiceSign("label", _HYPERPOD, "unhealthy", "UnschedulablePending*"),
-            # A deep health check sets these on a sound node too.
+            # A deep health check sets these on a healthy node too.
             *_taints("under maintenance", _HYPERPOD),
             ServiceSign("label", _HYPERPOD, "under maintenance", "Unschedulable"),
         ),

@@ -10,7 +10,7 @@ from gputracker.ledger.catalog import Catalog
 
 @dataclass(frozen=True, slots=True)
 class ResourceRow:
-    """A resource name, or a DRA driver, that stands for cards and needs no vendor module."""
+    """A resource name or DRA driver that hands out cards and needs no vendor module."""
 
     resource: str
     vendor: str | None = None
@@ -32,7 +32,7 @@ class Oversubscription:
 class Settings:
     catalog: Catalog = field(default_factory=Catalog)
     resources: tuple[ResourceRow, ...] = ()
-    # The price of one card for one hour, by model. A GPUNode's costPerHour comes first.
+    # The price of one card for one hour, by model. A GPUNode's costPerHour overrides it.
     prices: Mapping[str, Decimal] = field(default_factory=dict)
     currency: str = "USD"
     # The pod labels that history can be grouped by.
@@ -41,9 +41,9 @@ class Settings:
     reservation_namespaces: tuple[str, ...] = ("kai-resource-reservation", "runai-reservation")
     oversubscription: Oversubscription = Oversubscription()
     drivers: tuple[ResourceRow, ...] = ()
-    # Resources and DRA drivers that raise no alarm when they are not counted. `*` stands for any text.
+    # The resources and DRA drivers that do not flag a node when they are not counted. `*` matches any text.
     ignore: tuple[str, ...] = ()
-    # The pod annotations and labels that name a person; the first that a pod has counts.
+    # The pod annotations and labels that name a person. The first that a pod has is used.
     user_labels: tuple[str, ...] = (
         "gputracker.dev/user",
         "hub.jupyter.org/username",

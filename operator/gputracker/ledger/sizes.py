@@ -1,4 +1,4 @@
-"""Card memory as people write it."""
+"""Parses sizes of card memory."""
 
 import re
 from fractions import Fraction
@@ -8,19 +8,19 @@ GIB = 2**30
 # No card has this much memory.
 MAX_CARD_BYTES = 2**44
 
-# Also the pattern with which the API server checks a GPU's memory, hence no flags and no lookarounds.
+# The API server also validates a GPU's memory with this pattern, so it must have no flags and no lookarounds.
 CARD_MEMORY_PATTERN = r"^ *([0-9]{1,15}(?:\.[0-9]{1,9})?) *([KkMmGgTt])[Ii]?[Bb]? *$"
 
 
 def card_memory_bytes(text: str) -> int | None:
-    """Read `16GB`, `16 gb` or `16Gi`, all 16 GiB: a card's memory is sold in powers of two."""
-    found = re.fullmatch(CARD_MEMORY_PATTERN, text)
-    if not found:
+    """Parses `16GB`, `16 gb` or `16Gi`, all as 16 GiB, because a card's memory is sold in powers of two."""
+    match = re.fullmatch(CARD_MEMORY_PATTERN, text)
+    if not match:
         return None
-    size = int(Fraction(found[1]) * (1 << 10 * ("kmgt".index(found[2].lower()) + 1)))
+    size = int(Fraction(match[1]) * (1 << 10 * ("kmgt".index(match[2].lower()) + 1)))
     return size if size <= MAX_CARD_BYTES else None
 
 
-def memory_unit_bytes(of_one_card: int) -> int:
-    """Whether a card's memory is given in GiB, MiB or bytes: no card has 1 TiB, or less than 1 GiB."""
-    return GIB if of_one_card < GIB // MIB else MIB if of_one_card <= MAX_CARD_BYTES // MIB else 1
+def memory_unit_bytes(card_memory: int) -> int:
+    """Returns the unit (GiB, MiB or 1 byte) that makes this number a plausible size for one card's memory."""
+    return GIB if card_memory < GIB // MIB else MIB if card_memory <= MAX_CARD_BYTES // MIB else 1

@@ -1,4 +1,4 @@
-"""The records, by kind, that the count does not need but the questions about jobs do. Any kind may be missing."""
+"""Holds the objects, by kind, that questions about jobs need but counting does not. Any kind may be missing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -20,12 +20,12 @@ from gputracker.ledger.records import DeviceRequests, Pod, PodKey, ResourceClaim
 from gputracker.ledger.selectors import Selector
 
 _Record = TypeVar("_Record")
-_Kept_co = TypeVar("_Kept_co", covariant=True)
+_Record_co = TypeVar("_Record_co", covariant=True)
 
 
 @dataclass(frozen=True)
-class Table(Generic[_Kept_co]):
-    # As kubectl knows the kind.
+class Table(Generic[_Record_co]):
+    # The kind's name as kubectl accepts it.
     name: str
 
 
@@ -34,7 +34,7 @@ class Gap:
     """Why a table lacks objects."""
 
     cause: Literal["dump", "absent", "forbidden", "failed"]
-    # The one namespace that was read all the same.
+    # The one namespace that could still be read, if any.
     but_for: str | None = None
     error: str = ""
 
@@ -49,7 +49,7 @@ class Gap:
 
 @dataclass(frozen=True, slots=True)
 class Tables:
-    # By namespace ("" for a kind that has none) and name.
+    # Each table's records by namespace ("" for a cluster-scoped kind) and name.
     records: Mapping[Table[Any], Mapping[PodKey, Any]] = field(default_factory=dict)
     gaps: Mapping[Table[Any], Gap] = field(default_factory=dict)
 
@@ -60,17 +60,17 @@ class Tables:
         return self.of(table).get((namespace, name or ""))
 
     def gap(self, table: Table[Any], namespace: str = "") -> Gap | None:
-        """None if an object that the table does not have, in this namespace or in any, does not exist."""
-        found = self.gaps.get(table)
-        return None if found is None or found.but_for == namespace else found
+        """Returns why the table may lack objects of this namespace (by default, of any), or None if it is complete."""
+        gap = self.gaps.get(table)
+        return None if gap is None or gap.but_for == namespace else gap
 
     def with_new(self, new: "Tables") -> "Tables":
-        """As if these objects had been applied, too. One that exists stays as it is."""
+        """Returns the tables with the objects of `new` added. An object that already exists is left unchanged."""
         added = {table: {**records, **self.of(table)} for table, records in new.records.items()}
         return replace(self, records={**self.records, **added})
 
 
-# The pods that a kubelet has rejected. Its gap is that of all pods.
+# The pods that a kubelet has rejected. This table's gap applies to all pods.
 PODS = Table[Pod]("pods")
 SLICES = Table[ResourceSlice]("resourceslices")
 CLAIMS = Table[ResourceClaim]("resourceclaims")
@@ -83,7 +83,7 @@ RUNTIME_CLASSES = Table[RuntimeClass]("runtimeclasses")
 PRIORITY_CLASSES = Table[PriorityClass]("priorityclasses")
 VOLUME_CLAIMS = Table[VolumeClaim]("persistentvolumeclaims")
 VOLUMES = Table[Volume]("persistentvolumes")
-# Their labels.
+# The labels of each namespace.
 NAMESPACES = Table[Mapping[str, str]]("namespaces")
 
 JOBS = Table[Controller]("jobs")
@@ -91,10 +91,10 @@ REPLICA_SETS = Table[Controller]("replicasets")
 STATEFUL_SETS = Table[Controller]("statefulsets")
 CONTROLLERS = (JOBS, REPLICA_SETS, STATEFUL_SETS)
 DEPLOYMENTS = Table[Controller]("deployments")
-# The owner of each that another object has generated.
+# The owner of each RayCluster or JobSet that another object has generated.
 RAY_CLUSTERS = Table[Workload]("rayclusters.ray.io")
 JOB_SETS = Table[Workload]("jobsets.jobset.x-k8s.io")
-# By the API group and the kind of what is generated.
+# The table of owners for the API group and kind of a generated object.
 OWNERS = {("ray.io", "RayCluster"): RAY_CLUSTERS, ("jobset.x-k8s.io", "JobSet"): JOB_SETS}
 
 DISRUPTION_BUDGETS = Table[DisruptionBudget]("poddisruptionbudgets")
@@ -115,6 +115,6 @@ KAI_QUEUES = Table[CappedQueue]("queues.scheduling.run.ai")
 
 
 def top_owner(tables: Tables, namespace: str, workload: Workload) -> Workload:
-    """The RayJob of a RayCluster, and the like."""
+    """Returns the object that generated the workload, such as a RayCluster's RayJob, or else the workload itself."""
     table = OWNERS.get((workload.group, workload.kind))
     return (tables.get(table, workload.name, namespace) if table else None) or workload

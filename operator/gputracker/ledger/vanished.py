@@ -13,35 +13,36 @@ from gputracker.ledger.inventory import Card, Inventory, Unit
 def with_vanished_cards(
     reported: Inventory, checkpoint: Checkpoint, recovered: Collection[str], now: int
 ) -> tuple[Inventory, FaultRecords]:
-    """`recovered` has the ids of the faults that an admin declares over. That confirms a lower number of cards.
+    """Returns the inventory with the vanished cards added back, and the node's fault records.
 
-    Those faults are ended in the memory that is returned, so that each confirms the loss of a card only once.
+    `recovered` has the ids of the faults that an admin has declared over, which confirms that a card was removed. Those
+    faults are ended in the returned records, so that each confirms a removal only once.
     """
-    before, memory = checkpoint.inventory, checkpoint.memory
-    missing = _missing(reported, before)
+    before, records = checkpoint.inventory, checkpoint.memory
+    missing = _count_missing(reported, before)
     if missing > 0 and before.vanished:
-        confirmed = [fault for fault in faults_of_missing_cards(memory) if fault.id in recovered]
+        confirmed = [fault for fault in faults_of_missing_cards(records) if fault.id in recovered]
         missing -= sum(before.vanished if fault.of_node else 1 for fault in confirmed)
-        faults = (ended(fault, now, "Admin") if fault in confirmed else fault for fault in memory.faults)
-        memory = memory._replace(faults=tuple(faults))
+        faults = (ended(fault, now, "Admin") if fault in confirmed else fault for fault in records.faults)
+        records = records._replace(faults=tuple(faults))
     if missing <= 0:
-        return reported, memory
-    return _padded(reported, missing) if reported.cards else replace(reported, vanished=missing), memory
+        return reported, records
+    return _add_missing_cards(reported, missing) if reported.cards else replace(reported, vanished=missing), records
 
 
-def faults_of_missing_cards(memory: FaultRecords) -> list[Fault]:
-    return [fault for fault in memory.down_now if {"LostUnits", "NoneOffered"}.intersection(fault.signals)]
+def faults_of_missing_cards(records: FaultRecords) -> list[Fault]:
+    return [fault for fault in records.down_now if {"LostUnits", "NoneOffered"}.intersection(fault.signals)]
 
 
-def _missing(reported: Inventory, before: Inventory) -> int:
+def _count_missing(reported: Inventory, before: Inventory) -> int:
     if not reported.cards:
-        # Cards that are handed out in a way that is not counted, or that cannot be used, are flagged as such.
+        # Uncounted and misconfigured cards have not vanished. They are flagged under their own reason.
         is_flagged = reported.uncounted or reported.broken or reported.unreadable
         return 0 if is_flagged else len(before.cards) or before.vanished
     if not before.cards:
         return before.vanished - len(reported.cards) if _is_count_physical(reported) else 0
-    # While labels lag behind a change of sharing, time slices pass for further cards of an unknown model.
-    had, has = (sum(_is_alike(card, before.cards[0]) for card in one.cards) for one in (before, reported))
+    # While labels lag behind a change of sharing, time slices look like extra cards of an unknown model.
+    had, has = (sum(_is_alike(card, before.cards[0]) for card in cards) for cards in (before.cards, reported.cards))
     if not has:
         return 0
     newly_missing = had - before.vanished - has
@@ -49,11 +50,12 @@ def _missing(reported: Inventory, before: Inventory) -> int:
 
 
 def _is_alike(card: Card, other: Card) -> bool:
-    """A labeller that starts or stops changes the model to or from None."""
+    """Returns whether two cards have one vendor and model. `other` lacks a model if no labeller was running."""
     return card.vendor == other.vendor and (card.model == other.model or other.model is None)
 
 
 def _sharing_explains(before: Inventory, reported: Inventory, had: int, has: int) -> bool:
+    """Returns whether the number of cards is unchanged, or a change in how they are shared explains the new number."""
     if had == has or before.schemes != reported.schemes:
         return True
     is_physical = _is_count_physical(before) and _is_count_physical(reported)
@@ -64,7 +66,7 @@ def _sharing_explains(before: Inventory, reported: Inventory, had: int, has: int
 
 
 def _is_count_physical(inventory: Inventory) -> bool:
-    """Whether a source counts cards. Otherwise their number is worked out from the units on offer."""
+    """Returns whether a source counts the cards. Otherwise their number is worked out from the offered units."""
     return "count" in inventory.evidence or not any(unit.expected for unit in inventory.units)
 
 
@@ -73,19 +75,19 @@ def _layout(inventory: Inventory) -> tuple[object, ...]:
     return inventory.sharing, units, {device.share for device in inventory.devices}
 
 
-def _padded(reported: Inventory, missing: int) -> Inventory:
-    """The same inventory as if only the allocatable units had dropped, so that one mechanism finds the card."""
+def _add_missing_cards(reported: Inventory, missing: int) -> Inventory:
+    """Appends the missing cards as if only `allocatable` had dropped, so that they are detected like any lost card."""
     present, last = len(reported.cards), reported.cards[-1]
     is_cut_into_units = any(unit.expected and present - 1 in unit.cards for unit in reported.units)
     if not (is_cut_into_units and _is_alike(last, reported.cards[0])):
         absent = replace(reported.cards[0], uuid=None, failed=True)
         return replace(reported, cards=(*reported.cards, *[absent] * missing), vanished=missing)
 
-    def widened(unit: Unit) -> Unit:
+    def widen(unit: Unit) -> Unit:
         if present - 1 not in unit.cards:
             return unit
         expected = math.ceil(unit.expected * (len(unit.cards) + missing) / len(unit.cards))
         return replace(unit, cards=(*unit.cards, *range(present, present + missing)), expected=expected)
 
     cards = (*reported.cards, *[replace(last, uuid=None)] * missing)
-    return replace(reported, cards=cards, units=tuple(map(widened, reported.units)), vanished=missing)
+    return replace(reported, cards=cards, units=tuple(map(widen, reported.units)), vanished=missing)

@@ -1,4 +1,4 @@
-"""What is known about each model of card, found by any of the names that it goes by."""
+"""Describes each model of card, and finds it by any of its names."""
 
 from gputracker.ledger.catalog.catalog import Catalog
 from gputracker.ledger.catalog.model import Model

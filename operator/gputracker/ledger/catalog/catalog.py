@@ -1,4 +1,4 @@
-"""The built-in rows with the user's laid over them, and a memory of the names already asked for."""
+"""Combines the built-in models with the configured ones, and caches look-ups by name."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,18 +9,18 @@ from gputracker.ledger.catalog.index import Index
 from gputracker.ledger.catalog.model import Model, agreed, completed
 from gputracker.ledger.catalog.rows import BUILT_IN
 
-# No card has a longer name; it keeps the cost of a look-up and the size of the cache bounded.
+# No card has a longer name. The limit bounds the cost of a look-up and the size of the cache.
 MAX_NAME_LENGTH = 256
 _CACHED_NAMES = 4096
 
 
 class Catalog:
-    """Immutable; two catalogs with the same extra rows are equal."""
+    """An immutable set of models. Two catalogs with the same extra rows are equal."""
 
     def __init__(self, extra: Iterable[Model] = ()) -> None:
         self._extra = tuple(extra)
         self._hash = hash(self._extra)
-        self._index = _overlaid(self._extra)
+        self._index = _build_index(self._extra)
         self._cached_match = lru_cache(_CACHED_NAMES)(self._match)
 
     def __hash__(self) -> int:
@@ -30,7 +30,7 @@ class Catalog:
         return isinstance(other, Catalog) and self._extra == other._extra
 
     def find(self, name: str, vram_bytes: int | None = None) -> Model | None:
-        """The model of that name. Where several fit, even with that memory, only what they agree on."""
+        """Returns the model of that name and memory. If several models match, returns only what they have in common."""
         return self._cached_match(name, vram_bytes) if len(name) <= MAX_NAME_LENGTH else None
 
     def _match(self, name: str, vram_bytes: int | None) -> Model | None:
@@ -45,7 +45,7 @@ class Catalog:
         return agreed(rows) if rows else None
 
 
-def _overlaid(extra: tuple[Model, ...]) -> Index:
+def _build_index(extra: tuple[Model, ...]) -> Index:
     built_in = Index()
     for row in BUILT_IN:
         built_in.add(row, row)
@@ -63,7 +63,7 @@ def _overlaid(extra: tuple[Model, ...]) -> Index:
         for version in [completed(row, base) for base in covered] or [row]:
             index.add(version, row, configured=True)
     for base in BUILT_IN:
-        # A row for `A100 PCIe 40GB` comes before one for every `A100`.
+        # A row for `A100 PCIe 40GB` overrides a row for every `A100`.
         for version in versions[base][min(versions[base])] if base in versions else [base]:
             index.add(version, base)
     return index

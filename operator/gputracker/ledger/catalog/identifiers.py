@@ -1,4 +1,4 @@
-"""Identifiers that stand for one model although their words do not say which."""
+"""Maps identifiers that do not spell out a model, such as PCI device ids, to the model that they mean."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Finds the rows that a name may stand for."""
+"""Finds the catalog's rows that a name may mean."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _MOST_REPORTED = 1.02
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
+class _IndexEntry:
     row: Model
     traits: frozenset[str]
     # The traits that a name may state without meaning another model.
@@ -27,31 +27,33 @@ class _Entry:
 
 class Index:
     def __init__(self) -> None:
-        self._families: defaultdict[str, list[_Entry]] = defaultdict(list)
+        self._families: defaultdict[str, list[_IndexEntry]] = defaultdict(list)
 
     def add(self, row: Model, named_as: Model, *, configured: bool = False) -> None:
-        """Make `row` answer to the name and the aliases of `named_as`."""
+        """Lists `row` under the name and the aliases of `named_as`."""
         name = named_as.name
-        own = spelling(name).traits
+        row_traits = spelling(name).traits
         if row.vram_bytes:
-            own |= {f"{round(row.vram_bytes / GIB)}gb"}
+            row_traits |= {f"{round(row.vram_bytes / GIB)}gb"}
         for text in {name, name.removeprefix("RTX "), f"{row.vendor or ''} {name}", *named_as.aliases}:
-            said = spelling(text)
-            if said.family:
-                self._families[said.family].append(_Entry(row, said.traits, said.traits | own, configured))
+            alias = spelling(text)
+            if alias.family:
+                self._families[alias.family].append(
+                    _IndexEntry(row, alias.traits, alias.traits | row_traits, configured)
+                )
 
     def fitting(self, name: str, vram_bytes: int | None) -> list[Model]:
         asked = spelling(name)
         entries = [entry for entry in self._families.get(asked.family, ()) if asked.traits <= entry.allowed]
         if vram_bytes and not asked.sliced:
-            # Memory only chooses: a figure that fits no row may be oversubscribed, or a partition's.
+            # Memory only chooses among rows, as a size that fits none may be oversubscribed or a partition's.
             entries = [entry for entry in entries if may_report(entry.row, vram_bytes)] or entries
         closest = max((entry.closeness(asked) for entry in entries), default=None)
         return list(dict.fromkeys(entry.row for entry in entries if entry.closeness(asked) == closest))
 
 
 def may_report(row: Model, vram_bytes: int) -> bool:
-    """Whether a whole card of this model can have that much memory."""
+    """Returns whether a whole card of this model can report that much memory."""
     if row.vram_bytes is None:
         return True
     return _LEAST_REPORTED * row.vram_bytes <= vram_bytes <= _MOST_REPORTED * row.vram_bytes

@@ -1,4 +1,4 @@
-"""One row of the catalog, and the two ways in which rows are combined."""
+"""Defines a row of the catalog, and the two ways in which rows are combined."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +11,9 @@ FIGURES = ("vendor", "vram_bytes", "gflops", "architecture", "compute_capability
 class Model:
     name: str
     vendor: str | None = None
-    # As sold; a driver reports a few percent less.
+    # The memory as sold. A driver reports a few percent less.
     vram_bytes: int | None = None
-    # Dense FP16.
+    # Dense FP16 compute.
     gflops: int | None = None
     architecture: str | None = None
     compute_capability: str | None = None
@@ -29,13 +29,13 @@ class Model:
 
 
 def completed(row: Model, fallback: Model) -> Model:
-    """`row`, with the figures that it leaves out taken from `fallback`, which also says what part it is."""
+    """Returns `row` with its missing figures taken from `fallback`. `part` and `base` always come from `fallback`."""
     missing = {figure: getattr(fallback, figure) for figure in FIGURES if getattr(row, figure) is None}
     return replace(row, sources=row.sources + fallback.sources, part=fallback.part, base=fallback.base, **missing)
 
 
 def agreed(rows: Sequence[Model]) -> Model:
-    """What holds whichever of the rows is meant, named by the words that their names share."""
+    """Returns a model with the figures that all the rows share, named by the words that their names share."""
     first, *others = rows
     if not others:
         return first

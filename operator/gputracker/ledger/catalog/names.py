@@ -1,4 +1,4 @@
-"""Reduces a card's name, however it is spelled, to the parts that tell models apart."""
+"""Reduces a card's name, however it is spelled, to the parts that distinguish models."""
 
 import re
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _PACKAGING = re.compile(r"sxm\d?|nvlink|pci ?e(?:xpress)?|nvl\b|oam\b|hbm\de?")
 class Spelling:
     # Every word that is neither filler nor a trait, so that an unknown suffix makes an unknown model.
     family: str
-    # What a name may leave unsaid: `80gb`, `sxm`, `sxm4`, `pcie`, `hbm3`.
+    # The details that a name may omit: `80gb`, `sxm`, `sxm4`, `pcie`, `hbm3`.
     traits: frozenset[str]
     # True for a MIG slice, whose memory says nothing about the card's.
     sliced: bool
@@ -30,7 +30,7 @@ class Spelling:
 
 def spelling(name: str) -> Spelling:
     text, slices = _SLICE.subn("", _words(name))
-    traits = {"pcie" if found.startswith("pci") else found for found in _PACKAGING.findall(text)}
+    traits = {"pcie" if packaging.startswith("pci") else packaging for packaging in _PACKAGING.findall(text)}
     # CoreWeave says NVLINK for an SXM board.
     if any(trait.startswith(("sxm", "nvlink")) for trait in traits):
         traits = traits - {"nvlink"} | {"sxm"}
@@ -40,7 +40,7 @@ def spelling(name: str) -> Spelling:
 
 
 def driver_words(name: str) -> str:
-    """The name in lower-case words, without what GPU feature discovery appends."""
+    """Returns the name as lower-case words, without what GPU feature discovery appends."""
     return _SLICE.sub("", _words(name)).strip().removesuffix(" shared")
 
 

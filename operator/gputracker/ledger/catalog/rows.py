@@ -69,7 +69,7 @@ _NVIDIA_SERVER: tuple[_Row, ...] = (
     ("L40S",           48,   362,   "Ada Lovelace", "8.9",  350,  None, "db hf mle"),
     ("H100 PCIe",      80,   756,   "Hopper",       "9.0",  350,  7,    "db mle mig", "H100 HBM2e"),
     ("H100 SXM5",      80,   989,   "Hopper",       "9.0",  700,  7,    "db mle mig", "H100 80GB HBM3", "H100 SXM"),
-    # Its driver calls it plain H100.
+    # The driver calls this card plain H100.
     ("H100 SXM5 94GB", 94,   None,  "Hopper",       "9.0",  700,  7,    "db mig driver"),
     ("H100 NVL",       94,   835,   "Hopper",       "9.0",  400,  7,    "db titan mig", "H100L"),
     ("H200",           141,  989,   "Hopper",       "9.0",  700,  7,    "db mle mig", "H200 SXM5 HBM3e"),
@@ -83,12 +83,12 @@ _NVIDIA_SERVER: tuple[_Row, ...] = (
     ("GH200",          96,   989,   "Hopper",       "9.0",  None, 7,    "mig mle", "GH200 120GB 480GB HBM3"),
     ("GH200 144GB",    144,  989,   "Hopper",       "9.0",  None, 7,    "migconf mle", "GH200 144G HBM3e"),
     ("B200",           180,  2250,  "Blackwell",    "10.0", 1000, 7,    "mig hf mle", "B200 SXM6 192GB"),
-    # Its sources disagree on the power: 1000 or 1400 W.
+    # The sources disagree on this card's power: 1000 or 1400 W.
     ("B300", 288, 2250, "Blackwell", "10.3", None, 7, "db hf mle migconf", "B300 SXM6 AC", "B300 SXM6"),
     ("GB200",          186,  2500,  "Blackwell",    "10.0", 1200, 7,    "mig mle", "HGX GB200", "GB200 NVL72"),
-    # It has the B300's chip. Its memory is that of its largest MIG profile.
+    # This card has the B300's chip. Its memory is that of its largest MIG profile.
     ("GB300", 278, 2500, "Blackwell", "10.3", 1400, 7, "migconf mle pci db", "GB300 279GB 288GB", "GB300 NVL72"),
-    # It shares the host's memory.
+    # This card shares the host's memory.
     ("GB10",           None, None,  "Blackwell",    "12.1", 140,  None, "db hf"),
 )
 

@@ -60,7 +60,7 @@ class VGPUProfile:
     board: str
     # What follows the board in the name: `4Q`, `2-20C`.
     size: str
-    # The compute slices of the MIG instance that backs it, if one does.
+    # The compute slices of the MIG instance that backs the profile, if there is one.
     slices: int | None
     vram_bytes: int
     # True if the name says NVIDIA or GRID.
@@ -68,11 +68,11 @@ class VGPUProfile:
 
     @property
     def card(self) -> str:
-        """The name under which the catalog knows the whole card."""
+        """Returns the catalog's name for the whole card."""
         return _CARDS.get(self.board, self.board)
 
     def model(self, card: Model | None) -> Model | None:
-        """What a guest has of `card`. None where the name only looks like a profile's, as Ascend 910B does."""
+        """Returns the guest's part of `card`, or None if the name only looks like a profile, as Ascend 910B does."""
         name = f"{self.board}-{self.size}"
         if card is None:
             return Model(f"NVIDIA {name}", "NVIDIA", self.vram_bytes, part=None) if self.branded else None
@@ -83,10 +83,10 @@ class VGPUProfile:
             name,
             "NVIDIA",
             self.vram_bytes,
-            gflops=_scaled(card.gflops, part),
+            gflops=_scale(card.gflops, part),
             architecture=card.architecture,
             compute_capability=card.compute_capability,
-            power_watts=_scaled(card.power_watts, part),
+            power_watts=_scale(card.power_watts, part),
             sources=card.sources,
             part=part,
             base=card.name,
@@ -112,18 +112,18 @@ class VGPUProfile:
 
 
 def profile(name: str) -> VGPUProfile | None:
-    found = _PROFILE.fullmatch(driver_words(name))
-    if not found:
+    match = _PROFILE.fullmatch(driver_words(name))
+    if not match:
         return None
     return VGPUProfile(
-        board=found["board"].upper(),
-        size=found["size"].upper().replace(" ", "-"),
-        slices=int(found["slices"]) if found["slices"] else None,
+        board=match["board"].upper(),
+        size=match["size"].upper().replace(" ", "-"),
+        slices=int(match["slices"]) if match["slices"] else None,
         # The 0 of M60-0Q stands for 512 MB.
-        vram_bytes=int(found["gib"]) * GIB or GIB // 2,
-        branded=bool(found["brand"]),
+        vram_bytes=int(match["gib"]) * GIB or GIB // 2,
+        branded=bool(match["brand"]),
     )
 
 
-def _scaled(figure: int | None, part: Fraction | None) -> int | None:
+def _scale(figure: int | None, part: Fraction | None) -> int | None:
     return None if figure is None or part is None else round(figure * part)

@@ -1,1 +1,1 @@
-"""What is broken: the signals, what they say now, and the faults that are remembered."""
+"""Tracks faults: the table of signals, what the sources report now, and each node's record of its faults."""

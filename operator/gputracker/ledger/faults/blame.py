@@ -1,4 +1,4 @@
-"""Which cards are missing from what the node offers, and which card to blame where no source names one."""
+"""Works out how many cards a node fails to offer, and infers which they are when no source names them."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -6,62 +6,70 @@ from typing import NamedTuple
 
 from gputracker.ledger.faults.fault import Fault, places
 from gputracker.ledger.faults.sightings import Scene, Sighting
-from gputracker.ledger.faults.signals import signal
 from gputracker.ledger.inventory import NONE, unit_groups
 from gputracker.ledger.records import PodKey
 
 
 class Hints(NamedTuple):
-    # The cards that did not work in the last account, and those that each pod is taken to hold.
+    """What helps to infer which card has failed."""
+
+    # The cards that were unhealthy when the node was last counted.
     before: Collection[int]
+    # The cards that each pod is believed to hold.
     held: Mapping[PodKey, Collection[int]]
 
 
 class Blame(NamedTuple):
-    # Each has its card.
+    # The sightings, each with its cards filled in.
     sightings: list[Sighting]
     # The cards that Kubernetes does not offer.
     missing: frozenset[int]
-    # Those of them of whose resource nothing is offered. The kubelet reports a plugin that has stopped in that way too.
+    # The missing cards whose resource has no allocatable unit at all. A stopped device plugin looks the same.
     silent: frozenset[int]
 
 
-def blamed(scene: Scene, named: Sequence[Sighting], standing: Sequence[Fault], hints: Hints) -> Blame:
-    """Missing units say how many cards fail but not which: blame a named one, the same as before, then idle ones."""
+def blamed(scene: Scene, reported: Sequence[Sighting], open_faults: Sequence[Fault], hints: Hints) -> Blame:
+    """Assigns each sighting to a card, and adds a sighting for each card that the node fails to offer.
+
+    Missing units show how many cards have failed, but not which. The likeliest are, in this order: a card that a source
+    names, one whose pod reports an unhealthy device, one that was unhealthy before, and an unallocated one.
+    """
     cards = scene.cards
-    failed = {at for at, card in enumerate(cards) if card.failed}
-    down = [one for one in named if not one.of_node and signal(one.signal).severity == "Down"]
-    known = {at for one in down for at in one.cards}
-    known.update(at for one in standing if not one.of_node and not one.guess for at in places(one, cards))
-    suspected = {at for one in down if one.pod and not one.cards for at in hints.held.get(one.pod.key, ())}
-    held = {at for indices in hints.held.values() for at in indices}
-    order = sorted(
+    failed = {index for index, card in enumerate(cards) if card.failed}
+    failures = [sighting for sighting in reported if sighting.fails_card]
+    unnamed = [sighting for sighting in failures if not sighting.cards]
+    identified = {index for sighting in failures for index in sighting.cards}
+    certain = (fault for fault in open_faults if not (fault.of_node or fault.guess))
+    identified.update(index for fault in certain for index in places(fault, cards))
+    suspected = {index for sighting in unnamed if sighting.pod for index in hints.held.get(sighting.pod.key, ())}
+    allocated = {index for indices in hints.held.values() for index in indices}
+    ranking = sorted(
         range(len(cards)),
-        key=lambda at: (
-            at not in failed,
-            at not in known,
-            at not in suspected,
-            at not in hints.before,
-            at in held,
-            -at,
+        key=lambda index: (
+            index not in failed,
+            index not in identified,
+            index not in suspected,
+            index not in hints.before,
+            index in allocated,
+            -index,
         ),
     )
-    missing, silent = _missing(scene, order, failed)
-    found = [one for one in named if one.cards or one.of_node]
-    found += _guessed([one for one in down if not one.cards], scene, standing, order, known | missing - silent)
+    missing, silent = _find_missing_cards(scene, ranking, failed)
+    sightings = [sighting for sighting in reported if sighting.cards or sighting.of_node]
+    sightings += _guess_cards(unnamed, scene, open_faults, ranking, identified | missing - silent)
     if not scene.unjudged:
-        found += _of_offers(
-            scene, missing - silent, {at for one in down if one.signal == "DeviceTaint" for at in one.cards}
-        )
-    return Blame(found, frozenset(missing), frozenset(silent))
+        tainted = {index for sighting in failures if sighting.signal == "DeviceTaint" for index in sighting.cards}
+        sightings += _report_lost_cards(scene, missing - silent - tainted)
+    return Blame(sightings, frozenset(missing), frozenset(silent))
 
 
-def _missing(scene: Scene, order: Sequence[int], failed: set[int]) -> tuple[set[int], set[int]]:
+def _find_missing_cards(scene: Scene, ranking: Sequence[int], failed: set[int]) -> tuple[set[int], set[int]]:
+    """Returns `Blame.missing` and `Blame.silent`."""
     if scene.away:
-        return set(), set(order)
+        return set(), set(ranking)
     missing, allocatable = set(failed), scene.node.allocatable
-    silent = set(failed) if len(failed) == len(order) and not scene.inventory.devices else set()
-    # A unit that is missing may have gone to a scheme that is not read.
+    silent = set(failed) if len(failed) == len(ranking) and not scene.inventory.devices else set()
+    # On a node that is not fully counted, a missing unit may have moved to a sharing scheme that is not supported.
     for cards, units in () if scene.unjudged else unit_groups(scene.inventory).items():
         offered = [min(unit.expected, max(0, allocatable.get(unit.resource, 0))) for unit in units]
         if not (short := [count for unit, count in zip(units, offered, strict=True) if count < unit.expected]):
@@ -69,27 +77,33 @@ def _missing(scene: Scene, order: Sequence[int], failed: set[int]) -> tuple[set[
         expected = sum((unit.share * unit.expected for unit in units), NONE)
         working = sum((unit.share * count for unit, count in zip(units, offered, strict=True)), NONE)
         count = min(round(len(cards) * (1 - working / expected)), len(cards) - math.ceil(working))
-        lost = [at for at in order if at in cards][: max(0, count)]
+        lost = [index for index in ranking if index in cards][: max(0, count)]
         missing.update(lost)
-        silent.update(() if any(short) else lost)
+        if not any(short):
+            silent.update(lost)
     return missing, silent
 
 
-def _guessed(
-    unnamed: Sequence[Sighting], scene: Scene, standing: Sequence[Fault], order: Sequence[int], down: set[int]
+def _guess_cards(
+    unnamed: Sequence[Sighting], scene: Scene, open_faults: Sequence[Fault], ranking: Sequence[int], unhealthy: set[int]
 ) -> Iterator[Sighting]:
-    """It is taken to be a card that is down already, unless their UUIDs tell them apart."""
-    taken = {one.uuid: at for one in standing if one.uuid for at in places(one, scene.cards)}
-    order = sorted(order, key=lambda at: at not in down)
-    for seen in unnamed:
-        free = (at for at in order if not seen.uuid or not (at in taken.values() or scene.cards[at].uuid))
-        if (at := taken.get(seen.uuid, next(free, None))) is not None:
-            taken.update({seen.uuid: at} if seen.uuid else {})
-            yield seen._replace(cards=(at,), guess=True)
+    """Gives each sighting the first card of `ranking`, preferring an unhealthy card unless the UUIDs differ."""
+    index_by_uuid = {fault.uuid: index for fault in open_faults if fault.uuid for index in places(fault, scene.cards)}
+    ranking = sorted(ranking, key=lambda index: index not in unhealthy)
+    for sighting in unnamed:
+        candidates = (
+            index
+            for index in ranking
+            if not sighting.uuid or not (index in index_by_uuid.values() or scene.cards[index].uuid)
+        )
+        if (index := index_by_uuid.get(sighting.uuid, next(candidates, None))) is not None:
+            if sighting.uuid:
+                index_by_uuid[sighting.uuid] = index
+            yield sighting._replace(cards=(index,), guess=True)
 
 
-def _of_offers(scene: Scene, lost: set[int], tainted: set[int]) -> Iterator[Sighting]:
-    for at in sorted(lost - tainted):
-        # A card that has left a list is filled in at its end, and has no UUID there.
-        is_listed = scene.cards[at].failed and scene.cards[at].scheme and scene.cards[at].uuid
-        yield Sighting("PluginUnhealthy", (at,)) if is_listed else Sighting("LostUnits", (at,), guess=True)
+def _report_lost_cards(scene: Scene, lost: set[int]) -> Iterator[Sighting]:
+    for index in sorted(lost):
+        # A card that has dropped out of the vendor's list is appended without a UUID, so its index is a guess.
+        is_listed = scene.cards[index].failed and scene.cards[index].scheme and scene.cards[index].uuid
+        yield Sighting("PluginUnhealthy", (index,)) if is_listed else Sighting("LostUnits", (index,), guess=True)

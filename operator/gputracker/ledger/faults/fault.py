@@ -1,4 +1,4 @@
-"""A fault, and all that is remembered of a node's faults. Times are whole seconds of Unix time."""
+"""Defines a fault and a node's record of its faults. Times are whole seconds of Unix time."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,31 +8,33 @@ from gputracker.ledger.faults.signals import Signal, signal
 from gputracker.ledger.inventory import Card
 from gputracker.ledger.phrases import listed
 
-# On a GPUNode: the ids of the faults that an admin knows to be over.
+# This GPUNode annotation lists the ids of the faults that an admin has declared over.
 RECOVERED = "gputracker.dev/recovered"
 FAULT_ID = re.compile("f[0-9a-f]{7}")
 
 
 class Hit(NamedTuple):
+    """A pod that a fault affected, or may have affected."""
+
     namespace: str
     pod: str
     uid: str
     workload: str
-    # It was on the node, and no source says whether it had the card.
+    # True if the pod was on the node, and no source reports whether it had the card.
     guess: bool
 
 
 class Fault(NamedTuple):
     id: str
     start: int
-    # Every signal that has been part of it, the cause first.
+    # The code of every signal that has been part of the fault. The first is the cause.
     signals: tuple[str, ...]
-    # The indices of the cards that it concerns: one, unless it is the node's.
+    # The indices of the affected cards. There is exactly one, unless `of_node` is set.
     cards: tuple[int, ...]
     of_node: bool = False
-    # A card has failed, but the index may be another's. The identity below is never a guess.
+    # True if a card has failed but its index is inferred. The UUID, serial and PCI address are never inferred.
     guess: bool = False
-    # In the source's words.
+    # The source's own description of the problem.
     detail: str = ""
     model: str = ""
     uuid: str = ""
@@ -40,7 +42,7 @@ class Fault(NamedTuple):
     pci_address: str = ""
     driver: str = ""
     end: int | None = None
-    # Why it has ended: Withdrawn, Reboot, Replaced, Admin, Momentary or NodeRemoved.
+    # Why the fault ended: Withdrawn, Reboot, Replaced, Admin, Momentary or NodeRemoved.
     recovery: str = ""
     pods: tuple[Hit, ...] = ()
     pods_left_out: bool = False
@@ -49,10 +51,12 @@ class Fault(NamedTuple):
     node_uuids: int = 0
     # The signals that have not been seen since a reboot.
     rebooted: tuple[str, ...] = ()
-    # How often it came back at once, up to the number that makes it flapping.
+    # How often the fault returned within `FLAP_SECONDS` of ending. The count stops at `FLAPPING`.
     relapses: int = 0
-    # These two are never written, as they change with every flap. What is tentative may be a plugin's restart.
+    # The last two fields are never stored, because they change with every flap.
+    # Since when the signals of a flapping fault have been absent.
     clear_since: int | None = None
+    # True while the missing cards may only mean that the device plugin is restarting.
     tentative: bool = False
 
     @property
@@ -73,11 +77,11 @@ class Fault(NamedTuple):
 
 
 class SuppressedSignal(NamedTuple):
-    """What a source has said of a card, or of the node, and must not open another fault."""
+    """A signal of a card (or of the node, if `card` is None) that must not open another fault."""
 
     card: int | None
     signal: str
-    # None: for as long as it goes on saying so.
+    # Reports up to this time are ignored. None: all are ignored, until the source stops reporting the signal.
     until: int | None
 
 
@@ -90,37 +94,41 @@ class Crash(NamedTuple):
 
 
 class FaultRecords(NamedTuple):
-    # By their start.
+    # The faults, sorted by start.
     faults: tuple[Fault, ...] = ()
     boot_id: str = ""
-    # When that boot was first seen. An error from before is not the running driver's.
+    # When that boot was first seen. Earlier errors did not come from the running driver.
     booted: int | None = None
     spent: tuple[SuppressedSignal, ...] = ()
     crashes: tuple[Crash, ...] = ()
 
     @property
     def recorded(self) -> list[Fault]:
-        return [one for one in self.faults if not one.tentative]
+        """Returns the faults that are not tentative."""
+        return [fault for fault in self.faults if not fault.tentative]
 
     @property
     def down_now(self) -> list[Fault]:
-        return [one for one in self.faults if one.end is None and one.is_down]
+        """Returns the open faults that make cards unhealthy."""
+        return [fault for fault in self.faults if fault.end is None and fault.is_down]
 
 
 def places(fault: Fault, cards: Sequence[Card]) -> tuple[int, ...]:
-    """Its cards' indices today. None is left if the card has gone from the node's count."""
+    """Returns the current indices of the fault's cards, without those that have left the node's inventory."""
     if fault.of_node:
-        return tuple(at for at in fault.cards if at < len(cards))
-    if fault.uuid and (found := [at for at, card in enumerate(cards) if card.uuid == fault.uuid]):
-        return (found[0],)
+        return tuple(index for index in fault.cards if index < len(cards))
+    if fault.uuid and (matches := [index for index, card in enumerate(cards) if card.uuid == fault.uuid]):
+        return (matches[0],)
     if len(cards) < fault.node_cards or fault.cards[0] >= len(cards):
         return ()
     if fault.uuid and cards[fault.cards[0]].uuid:
-        return tuple(at for at, card in enumerate(cards) if not card.uuid)[-1:]
+        # Another card now has the index, so the failed card is taken to be the last one without a UUID.
+        return tuple(index for index, card in enumerate(cards) if not card.uuid)[-1:]
     return fault.cards
 
 
 def is_replaced(fault: Fault, cards: Sequence[Card]) -> bool:
+    """Returns whether the node has all its cards again, with another UUID in place of the failed card's."""
     if fault.of_node or not fault.uuid or len(cards) < max(fault.node_cards, fault.cards[0] + 1):
         return False
     uuids = [card.uuid for card in cards if card.uuid]
@@ -128,5 +136,6 @@ def is_replaced(fault: Fault, cards: Sequence[Card]) -> bool:
 
 
 def on_card(faults: Iterable[Fault], cards: Sequence[Card], index: int) -> Fault | None:
-    """The card's own before the node's."""
-    return min((one for one in faults if index in places(one, cards)), key=lambda one: one.of_node, default=None)
+    """Returns a fault of this card. A fault of the card itself is preferred to one of the whole node."""
+    affecting = (fault for fault in faults if index in places(fault, cards))
+    return min(affecting, key=lambda fault: fault.of_node, default=None)

@@ -1,4 +1,4 @@
-"""Carries a node's faults from one account to the next: opens them, adds to them and ends them."""
+"""Updates a node's faults each time that the node is counted: opens them, adds signals to them and ends them."""
 
 import hashlib
 from collections import defaultdict
@@ -13,12 +13,16 @@ from gputracker.ledger.faults.sightings import Scene, Sighting, moment, named_si
 from gputracker.ledger.faults.signals import rank, signal
 from gputracker.ledger.readings import CardReading
 
-# A fault that is back this soon is the same one. When it is back for the second time it flaps, and then it ends only
-# after it has stayed away for as long.
+# A fault that returns within FLAP_SECONDS is reopened. After FLAPPING such returns it is flapping, and then it ends
+# only after its signals have been absent for FLAP_SECONDS.
 FLAP_SECONDS, FLAPPING = 30, 2
+# A node's records keep this many ended faults.
 MOST_ENDED = 20
 # A new node may take this long to get its driver and its device plugin.
 _JOINING_SECONDS = 1800
+
+# The `until` of each `SuppressedSignal`, by its card and signal.
+_Suppressions = dict[tuple[int | None, str], int | None]
 
 
 class Followed(NamedTuple):
@@ -27,197 +31,231 @@ class Followed(NamedTuple):
 
 
 def followed(before: FaultRecords, scene: Scene, hints: Hints, now: int) -> Followed:
-    memory = _with_boot(before, scene, now)
+    """Returns the node's fault records, updated with what the sources report now."""
+    records = _note_boot(before, scene, now)
     faults = [
-        ended(one, now, "Replaced") if one.end is None and is_replaced(one, scene.cards) else one
-        for one in memory.faults
+        ended(fault, now, "Replaced") if fault.end is None and is_replaced(fault, scene.cards) else fault
+        for fault in records.faults
     ]
-    said = list(named_sightings(scene))
-    spent = _still_spent(memory.spent, said, scene, now)
-    standing = [one for one in faults if one.end is None and one.is_down]
-    blame = blamed(scene, [one for one in said if not _is_spent(one, spent, memory.booted or 0)], standing, hints)
-    seen_at: defaultdict[Hashable, list[Sighting]] = defaultdict(list)
-    for seen in _of_outages(blame, scene, faults, now):
-        seen_at[_place(seen.signal, seen.cards, of_node=seen.of_node)].append(seen)
-        if signal(seen.signal).nature == "event":
-            spent[_key(seen)] = seen.last
-    faults = _with_sightings(faults, seen_at, scene, now)
-    memory = memory._replace(spent=tuple(SuppressedSignal(*key, until) for key, until in spent.items()))
+    reported = list(named_sightings(scene))
+    suppressed = _update_suppressions(records.spent, reported, scene, now)
+    active = [sighting for sighting in reported if not _is_suppressed(sighting, suppressed, records.booted or 0)]
+    blame = blamed(scene, active, [fault for fault in faults if fault.end is None and fault.is_down], hints)
+    sightings_by_key: defaultdict[Hashable, list[Sighting]] = defaultdict(list)
+    for sighting in _adjust_node_outages(blame, scene, faults, now):
+        sightings_by_key[_fault_key(sighting.signal, sighting.cards, of_node=sighting.of_node)].append(sighting)
+        if signal(sighting.signal).nature == "event":
+            suppressed[_suppression_key(sighting)] = sighting.last
+    faults = _apply_sightings(faults, sightings_by_key, scene, now)
+    records = records._replace(spent=_as_records(suppressed))
     for position, fault in enumerate(faults):
         if fault.end is None:
-            seen_now = seen_at.get(_place_of(fault, scene), [])
-            faults[position] = fault = _settled(fault, seen_now, scene, Followed(memory, blame), now)
+            current = sightings_by_key.get(_key_of_fault(fault, scene), [])
+            faults[position] = fault = _end_if_over(fault, current, scene, Followed(records, blame), now)
             if fault.recovery in ("Admin", "Momentary"):
-                spent |= _spent_by(fault, seen_now, scene, now)
-    kept = tuple(SuppressedSignal(*key, until) for key, until in spent.items())
-    return Followed(memory._replace(faults=_bounded(faults, now), spent=kept), blame)
+                suppressed |= _suppressions_after(fault, current, scene, now)
+    return Followed(records._replace(faults=_drop_old_faults(faults, now), spent=_as_records(suppressed)), blame)
 
 
-def next_look(memory: FaultRecords, scene: Scene, now: int) -> int | None:
-    """When time alone changes a fault."""
-    times = [one.clear_since + FLAP_SECONDS for one in memory.faults if one.end is None and one.clear_since]
-    times += [one.start + GRACE_SECONDS for one in memory.faults if one.end is None and one.tentative]
-    return min((at for at in (*times, _joined_at(scene)) if at > now), default=None)
+def next_look(records: FaultRecords, scene: Scene, now: int) -> int | None:
+    """Returns the next time at which a fault may change though nothing in the cluster does, or None."""
+    open_faults = [fault for fault in records.faults if fault.end is None]
+    times = [fault.clear_since + FLAP_SECONDS for fault in open_faults if fault.clear_since]
+    times += [fault.start + GRACE_SECONDS for fault in open_faults if fault.tentative]
+    return min((time for time in (*times, _joined_at(scene)) if time > now), default=None)
 
 
-def _with_boot(memory: FaultRecords, scene: Scene, now: int) -> FaultRecords:
-    boot_id = scene.node.boot_id or memory.boot_id
-    if memory.boot_id and boot_id != memory.boot_id:
-        faults = tuple(one if one.end is not None else one._replace(rebooted=one.signals) for one in memory.faults)
-        return memory._replace(faults=faults, boot_id=boot_id, booted=now, spent=())
-    if memory.booted is None:
-        # The boot is not known, but it was before the node last became Ready.
+def _note_boot(records: FaultRecords, scene: Scene, now: int) -> FaultRecords:
+    """Records the node's boot id. After a reboot, marks the open faults' signals and clears the suppressions."""
+    boot_id = scene.node.boot_id or records.boot_id
+    if records.boot_id and boot_id != records.boot_id:
+        faults = (fault._replace(rebooted=fault.signals) if fault.end is None else fault for fault in records.faults)
+        return records._replace(faults=tuple(faults), boot_id=boot_id, booted=now, spent=())
+    if records.booted is None:
+        # The boot time is unknown, but it was before the node last became Ready.
         ready = scene.condition("Ready")
-        return memory._replace(boot_id=boot_id, booted=min(now, (moment(ready.since) if ready else 0) or 0))
-    return memory._replace(boot_id=boot_id)
+        return records._replace(boot_id=boot_id, booted=min(now, (moment(ready.since) if ready else 0) or 0))
+    return records._replace(boot_id=boot_id)
 
 
-_Spent = dict[tuple[int | None, str], int | None]
+def _as_records(suppressed: _Suppressions) -> tuple[SuppressedSignal, ...]:
+    return tuple(SuppressedSignal(*key, until) for key, until in suppressed.items())
 
 
-def _key(seen: Sighting) -> tuple[int | None, str]:
-    return None if seen.of_node or seen.guess or not seen.cards else seen.cards[0], seen.signal
+def _suppression_key(sighting: Sighting) -> tuple[int | None, str]:
+    return None if sighting.of_node or sighting.guess or not sighting.cards else sighting.cards[0], sighting.signal
 
 
-def _still_spent(spent: Sequence[SuppressedSignal], said: Sequence[Sighting], scene: Scene, now: int) -> _Spent:
-    found, keys = {(card, code): until for card, code, until in spent}, set(map(_key, said))
-    for card, code, until in spent:
-        unheard = signal(code).needs_readings and not (
-            card is not None and card < len(scene.cards) and scene.reading_of(card)
-        )
-        if until is None and (card, code) not in keys and not unheard:
-            found[card, code] = now
-    return found
+def _update_suppressions(
+    suppressed: Sequence[SuppressedSignal], reported: Sequence[Sighting], scene: Scene, now: int
+) -> _Suppressions:
+    """Returns the suppressions, giving an end time to each open-ended one whose source has stopped reporting."""
+    updated = {(card, code): until for card, code, until in suppressed}
+    reported_keys = set(map(_suppression_key, reported))
+    for card, code, until in suppressed:
+        has_reading = card is not None and card < len(scene.cards) and scene.reading_of(card)
+        if until is None and (card, code) not in reported_keys and (has_reading or not signal(code).needs_readings):
+            updated[card, code] = now
+    return updated
 
 
-def _is_spent(seen: Sighting, spent: _Spent, booted: int) -> bool:
-    until = spent.get(_key(seen), 0)
-    return until is None or (seen.last is not None and (seen.last <= until or seen.last < booted))
+def _is_suppressed(sighting: Sighting, suppressed: _Suppressions, booted: int) -> bool:
+    until = suppressed.get(_suppression_key(sighting), 0)
+    return until is None or (sighting.last is not None and (sighting.last <= until or sighting.last < booted))
 
 
-def _spent_by(fault: Fault, seen_now: Sequence[Sighting], scene: Scene, now: int) -> _Spent:
-    """A gauge keeps its last error after a reset, and may be out of sight just now."""
-    unheard = ((at, code) for at in places(fault, scene.cards) for code in fault.signals if signal(code).needs_readings)
-    return dict.fromkeys(unheard) | {
-        _key(one): now if signal(one.signal).nature == "event" else None for one in seen_now
+def _suppressions_after(fault: Fault, current: Sequence[Sighting], scene: Scene, now: int) -> _Suppressions:
+    """Returns the suppressions that keep a fault which has just ended from opening again.
+
+    A gauge keeps its last error after a reset, and its reading may be missing just now. So the fault's signals from
+    exporters are suppressed even if they are not among the current sightings.
+    """
+    from_exporters = [code for code in fault.signals if signal(code).needs_readings]
+    return {(index, code): None for index in places(fault, scene.cards) for code in from_exporters} | {
+        _suppression_key(sighting): now if signal(sighting.signal).nature == "event" else None for sighting in current
     }
 
 
 def _joined_at(scene: Scene) -> int:
+    """Returns the time before which a new node is not expected to work, or 0 if it offers its cards or has none."""
     has_served = scene.inventory.advertised or not scene.cards
     return 0 if has_served else (moment(scene.node.created) or 0) + _JOINING_SECONDS
 
 
-def _of_outages(blame: Blame, scene: Scene, faults: Sequence[Fault], now: int) -> list[Sighting]:
-    """Adds the cards that are not offered at all, and tells an outage of the node from planned work."""
-    found = [one for one in blame.sightings if not (one.signal == "NodeNotReady" and now < _joined_at(scene))]
-    going_on = {one.signals[0] for one in faults if one.end is None and not one.tentative}
-    explained = {at for one in found if not one.of_node and signal(one.signal).severity == "Down" for at in one.cards}
-    explained.update(at for one in faults if one.end is None and one.is_down and not one.of_node for at in one.cards)
-    is_judged = not scene.unjudged and now >= _joined_at(scene) and scene.node.ready and not scene.in_maintenance
-    if blame.silent - explained and (is_judged or "NoneOffered" in going_on):
-        found.append(Sighting("NoneOffered", tuple(sorted(blame.silent)), of_node=True))
-    if scene.in_maintenance and "NodeNotReady" not in going_on:
-        found = [one._replace(signal="Maintenance") if one.signal == "NodeNotReady" else one for one in found]
-    return [one for one in found if one.cards or one.signal in going_on]
+def _adjust_node_outages(blame: Blame, scene: Scene, faults: Sequence[Fault], now: int) -> list[Sighting]:
+    """Returns the sightings, adjusted for what affects the whole node.
+
+    Adds NoneOffered for cards of which no unit is allocatable, drops NodeNotReady while a new node starts up, and turns
+    NodeNotReady into Maintenance if the work was planned.
+    """
+    is_joining = now < _joined_at(scene)
+    sightings = [sighting for sighting in blame.sightings if not (sighting.signal == "NodeNotReady" and is_joining)]
+    open_faults = [fault for fault in faults if fault.end is None]
+    open_causes = {fault.signals[0] for fault in open_faults if not fault.tentative}
+    explained = {index for sighting in sightings if sighting.fails_card for index in sighting.cards}
+    explained.update(index for fault in open_faults if fault.is_down and not fault.of_node for index in fault.cards)
+    should_offer_cards = scene.node.ready and not (scene.unjudged or is_joining or scene.in_maintenance)
+    if blame.silent - explained and (should_offer_cards or "NoneOffered" in open_causes):
+        sightings.append(Sighting("NoneOffered", tuple(sorted(blame.silent)), of_node=True))
+    if scene.in_maintenance and "NodeNotReady" not in open_causes:
+        for position, sighting in enumerate(sightings):
+            if sighting.signal == "NodeNotReady":
+                sightings[position] = sighting._replace(signal="Maintenance")
+    return [sighting for sighting in sightings if sighting.cards or sighting.signal in open_causes]
 
 
-def _place(code: str, cards: Sequence[int], *, of_node: bool) -> Hashable:
-    """All that takes one card down is one fault."""
+def _fault_key(code: str, cards: Sequence[int], *, of_node: bool) -> Hashable:
+    """Returns a key that the sightings of one fault share. All signals that make one card unhealthy share a key."""
     return (None, code) if of_node else (cards[0], "" if signal(code).severity == "Down" else code)
 
 
-def _place_of(fault: Fault, scene: Scene) -> Hashable:
-    at = places(fault, scene.cards)
-    return _place(fault.signals[0], at, of_node=fault.of_node) if at or fault.of_node else fault.id
+def _key_of_fault(fault: Fault, scene: Scene) -> Hashable:
+    indices = places(fault, scene.cards)
+    return _fault_key(fault.signals[0], indices, of_node=fault.of_node) if indices or fault.of_node else fault.id
 
 
-def _with_sightings(
-    faults: list[Fault], seen_at: dict[Hashable, list[Sighting]], scene: Scene, now: int
+def _apply_sightings(
+    faults: list[Fault], sightings_by_key: dict[Hashable, list[Sighting]], scene: Scene, now: int
 ) -> list[Fault]:
-    # The last at each place, an open one first.
-    by_place = {
-        _place_of(one, scene): position
-        for position, one in sorted(enumerate(faults), key=lambda one: (one[1].end is None, one[1].end))
+    """Adds each group of sightings to an open fault, reopens a fault that has just ended, or opens a new one."""
+    # For each key, the position of its open fault, or else of the fault that ended last.
+    positions = {
+        _key_of_fault(fault, scene): position
+        for position, fault in sorted(enumerate(faults), key=lambda pair: (pair[1].end is None, pair[1].end))
     }
-    adrift = [
+    # The open faults whose card was inferred, and for which nothing is reported any more.
+    guessed = [
         position
-        for place, position in by_place.items()
-        if faults[position].end is None and faults[position].guess and place not in seen_at
+        for key, position in positions.items()
+        if faults[position].end is None and faults[position].guess and key not in sightings_by_key
     ]
-    for place, seen in seen_at.items():
-        last = faults[by_place[place]] if place in by_place else None
-        is_card_down = not seen[0].of_node and signal(seen[0].signal).severity == "Down"
-        start = _start(seen, last, faults, scene, now)
-        if last and last.end is None:
-            faults[by_place[place]] = _with(last, seen, scene)
-        elif is_card_down and (position := _same_card(adrift, faults, seen)) is not None:
-            # The guess was wrong, or has now been given a name.
-            adrift.remove(position)
-            moved = faults[position]._replace(cards=seen[0].cards, node_cards=len(scene.cards))
-            faults[position] = _with(moved, seen, scene)
-        elif last and _is_relapse(last, start):
-            again = last._replace(end=None, recovery="", relapses=last.relapses + 1)
-            faults[by_place[place]] = _with(again, seen, scene)
+    for key, sightings in sightings_by_key.items():
+        previous = faults[positions[key]] if key in positions else None
+        start = _start_time(sightings, previous, faults, scene, now)
+        if previous and previous.end is None:
+            faults[positions[key]] = _add_sightings(previous, sightings, scene)
+        elif sightings[0].fails_card and (position := _find_guessed_fault(guessed, faults, sightings)) is not None:
+            # The inferred card was wrong, or a source has now identified the card.
+            guessed.remove(position)
+            moved = faults[position]._replace(cards=sightings[0].cards, node_cards=len(scene.cards))
+            faults[position] = _add_sightings(moved, sightings, scene)
+        elif previous and _is_relapse(previous, start):
+            reopened = previous._replace(end=None, recovery="", relapses=previous.relapses + 1)
+            faults[positions[key]] = _add_sightings(reopened, sightings, scene)
         else:
-            faults.append(_with(_opened(seen[0], start, scene, faults), seen, scene))
+            faults.append(_add_sightings(_open_fault(sightings[0], start, scene, faults), sightings, scene))
     return faults
 
 
-def _is_relapse(last: Fault, start: int) -> bool:
-    return last.recovery == "Withdrawn" and last.relapses < FLAPPING and start - (last.end or 0) <= FLAP_SECONDS
+def _is_relapse(fault: Fault, start: int) -> bool:
+    return fault.recovery == "Withdrawn" and fault.relapses < FLAPPING and start - (fault.end or 0) <= FLAP_SECONDS
 
 
-def _same_card(adrift: Sequence[int], faults: Sequence[Fault], seen: Sequence[Sighting]) -> int | None:
-    uuids = {one.uuid for one in seen if one.uuid}
-    return next((at for at in adrift if not (uuids and faults[at].uuid) or faults[at].uuid in uuids), None)
+def _find_guessed_fault(guessed: Sequence[int], faults: Sequence[Fault], sightings: Sequence[Sighting]) -> int | None:
+    """Returns the position of the first guessed fault whose UUID does not contradict these sightings."""
+    uuids = {sighting.uuid for sighting in sightings if sighting.uuid}
+    for position in guessed:
+        if not (uuids and faults[position].uuid) or faults[position].uuid in uuids:
+            return position
+    return None
 
 
-def _start(seen: Sequence[Sighting], last: Fault | None, faults: Sequence[Fault], scene: Scene, now: int) -> int:
-    """The source's own time, unless that is of something earlier: a condition has one time for all that it lists."""
-    stated = [one for one in seen if one.since is not None]
-    since = min((one.since or 0 for one in stated), default=now)
-    codes = {one.signal for one in stated if one.last is None}
-    codes |= {"Maintenance"} if "NodeNotReady" in codes else set()
-    earlier = (one for one in faults if one is last or codes.intersection(one.signals))
-    if any(one.start < now and (one.end is None or since < one.end or since == one.start) for one in earlier):
-        return now
+def _start_time(
+    sightings: Sequence[Sighting], previous: Fault | None, faults: Sequence[Fault], scene: Scene, now: int
+) -> int:
+    """Returns the start of a new fault: the time that its source gives, or now if that belongs to an earlier fault.
+
+    A node condition has one transition time for all the problems that it lists, so a second problem has the first's.
+    """
+    timed = [sighting for sighting in sightings if sighting.since is not None]
+    since = min((sighting.since or 0 for sighting in timed), default=now)
+    codes = {sighting.signal for sighting in timed if sighting.last is None}
+    if "NodeNotReady" in codes:
+        codes.add("Maintenance")
+    for fault in faults:
+        is_related = fault is previous or codes.intersection(fault.signals)
+        if is_related and fault.start < now and (fault.end is None or since < fault.end or since == fault.start):
+            return now
     return min(now, max(since, moment(scene.node.created) or 0))
 
 
-def _opened(seen: Sighting, start: int, scene: Scene, faults: Sequence[Fault]) -> Fault:
-    # Two replicas that see the same make the same id.
-    name = f"{scene.node.name} {start} {seen.signal} {seen.cards} {sum(one.start == start for one in faults)}"
+def _open_fault(sighting: Sighting, start: int, scene: Scene, faults: Sequence[Fault]) -> Fault:
+    # The id is a hash, so that two replicas of the operator give the same fault the same id.
+    number = sum(fault.start == start for fault in faults)
+    name = f"{scene.node.name} {start} {sighting.signal} {sighting.cards} {number}"
     return Fault(
         id="f" + hashlib.sha256(name.encode()).hexdigest()[:7],
         start=start,
         signals=(),
-        cards=seen.cards,
-        of_node=seen.of_node,
-        guess=not seen.of_node,
+        cards=sighting.cards,
+        of_node=sighting.of_node,
+        guess=not sighting.of_node,
         node_cards=len(scene.cards),
-        tentative=seen.signal == "NoneOffered",
+        tentative=sighting.signal == "NoneOffered",
     )
 
 
-def _with(fault: Fault, seen: Sequence[Sighting], scene: Scene) -> Fault:
-    codes = {one.signal for one in seen}
+def _add_sightings(fault: Fault, sightings: Sequence[Sighting], scene: Scene) -> Fault:
+    """Returns the fault with these signals added, and with its card's identity once a source has named the card."""
+    codes = {sighting.signal for sighting in sightings}
     signals = tuple(sorted({*fault.signals, *codes}, key=lambda code: (rank(code), code)))
-    details = (one.detail for one in seen if one.signal == signals[0] and signals[:1] != fault.signals[:1])
+    has_new_cause = signals[:1] != fault.signals[:1]
+    details = (sighting.detail for sighting in sightings if has_new_cause and sighting.signal == signals[0])
     fault = fault._replace(
         signals=signals,
         detail=next(details, fault.detail),
         rebooted=tuple(code for code in fault.rebooted if code not in codes),
-        uuid=fault.uuid or next((one.uuid for one in seen if one.uuid), ""),
+        uuid=fault.uuid or next((sighting.uuid for sighting in sightings if sighting.uuid), ""),
         clear_since=None,
     )
-    models = dict.fromkeys(scene.cards[at].model for at in seen[0].cards if scene.cards[at].model)
+    models = dict.fromkeys(scene.cards[index].model for index in sightings[0].cards)
     fault = fault._replace(model=fault.model or ", ".join(filter(None, models)))
     if fault.of_node:
         return fault
-    index = seen[0].cards[0]
+    # The card's identity is recorded only when the card is certain, and is never taken from a different card.
+    index = sightings[0].cards[0]
     uuid = scene.cards[index].uuid
-    if fault.guess and all(one.guess for one in seen) and not (uuid and uuid == fault.uuid):
+    if fault.guess and all(sighting.guess for sighting in sightings) and not (uuid and uuid == fault.uuid):
         return fault
     if fault.uuid and not fault.guess and fault.uuid != uuid:
         return fault
@@ -233,32 +271,37 @@ def _with(fault: Fault, seen: Sequence[Sighting], scene: Scene) -> Fault:
     )
 
 
-def _settled(fault: Fault, seen: Sequence[Sighting], scene: Scene, known: Followed, now: int) -> Fault:
+def _end_if_over(fault: Fault, sightings: Sequence[Sighting], scene: Scene, updated: Followed, now: int) -> Fault:
+    """Ends an open fault if there is evidence that it is over. Confirms a tentative fault that lasts or flaps."""
     if fault.tentative and (fault.relapses >= FLAPPING or now >= fault.start + GRACE_SECONDS):
         fault = fault._replace(tentative=False)
     if fault.cause.nature == "gauge" and fault.cause.severity == "Warning":
         return ended(fault, fault.start, "Momentary")
-    if fault.id in scene.recovered and not any(signal(one.signal).binding for one in seen):
+    if fault.id in scene.recovered and not any(signal(sighting.signal).binding for sighting in sightings):
         return ended(fault, now, "Admin")
-    if any(signal(one.signal).nature != "event" for one in seen):
+    if any(signal(sighting.signal).nature != "event" for sighting in sightings):
         return fault
-    why = "Withdrawn" if fault.tentative and scene.cards else recovery(fault, scene, known.blame, known.memory)
-    if not why:
+    reason = "Withdrawn" if fault.tentative and scene.cards else recovery(fault, scene, updated.blame, updated.memory)
+    if not reason:
         return fault._replace(clear_since=None)
     if fault.relapses < FLAPPING:
-        return ended(fault, ended_at(fault, scene, now), why)
+        return ended(fault, ended_at(fault, scene, now), reason)
     since = fault.clear_since or now
-    return ended(fault, since, why) if now >= since + FLAP_SECONDS else fault._replace(clear_since=since)
+    return ended(fault, since, reason) if now >= since + FLAP_SECONDS else fault._replace(clear_since=since)
 
 
-def ended(fault: Fault, at: int, why: str) -> Fault:
-    return fault._replace(end=max(at, fault.start), recovery=why, rebooted=(), clear_since=None)
+def ended(fault: Fault, end: int, reason: str) -> Fault:
+    return fault._replace(end=max(end, fault.start), recovery=reason, rebooted=(), clear_since=None)
 
 
-def _bounded(faults: Sequence[Fault], now: int) -> tuple[Fault, ...]:
-    """The one that ended last is always kept, so that it is told. After it, outages come before warnings."""
-    ended = [one for one in faults if one.end is not None and not one.tentative]
-    last = max(ended, key=lambda one: one.end or 0, default=None)
-    kept = sorted(ended, key=lambda one: (last and one.end == last.end, one.is_down, one.end))[-MOST_ENDED:]
-    kept += [one for one in faults if one.end is None or (one.tentative and now - one.end <= FLAP_SECONDS)]
-    return tuple(sorted(kept, key=lambda one: (one.start, one.id)))
+def _drop_old_faults(faults: Sequence[Fault], now: int) -> tuple[Fault, ...]:
+    """Keeps the open faults, the tentative faults that may still be reopened, and MOST_ENDED ended faults.
+
+    The most recently ended fault is always kept, so that the history records it. After it, outages are kept in
+    preference to warnings.
+    """
+    closed = [fault for fault in faults if fault.end is not None and not fault.tentative]
+    last = max(closed, key=lambda fault: fault.end or 0, default=None)
+    kept = sorted(closed, key=lambda fault: (last and fault.end == last.end, fault.is_down, fault.end))[-MOST_ENDED:]
+    kept += [fault for fault in faults if fault.end is None or (fault.tentative and now - fault.end <= FLAP_SECONDS)]
+    return tuple(sorted(kept, key=lambda fault: (fault.start, fault.id)))

@@ -1,14 +1,14 @@
-"""Faults that overlap on one node are one outage."""
+"""Finds a node's outages. Faults that overlap in time on one node count as one outage."""
 
 from gputracker.ledger.faults.fault import FaultRecords
 from gputracker.ledger.past import merged
 
-# A node keeps failing when so many outages have begun within so many days.
+# A node "keeps failing" when REPEATED outages have begun within RECENT_DAYS.
 REPEATED, RECENT_DAYS = 3, 30
 RECENT_SECONDS = RECENT_DAYS * 86400
 
 
-def recent_outages(memory: FaultRecords, now: float) -> list[float]:
-    """Their starts."""
-    spans = merged((one.start, now if one.end is None else one.end) for one in memory.faults if one.is_down)
+def recent_outages(records: FaultRecords, now: float) -> list[float]:
+    """Returns the start times of the outages that began within the last RECENT_DAYS."""
+    spans = merged((fault.start, now if fault.end is None else fault.end) for fault in records.faults if fault.is_down)
     return [start for start, _ in spans if now < start + RECENT_SECONDS]

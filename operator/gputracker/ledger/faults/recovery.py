@@ -1,63 +1,69 @@
-"""The evidence that ends a fault. That a source has fallen silent is none."""
+"""Decides whether there is evidence that a fault is over. A source that stops reporting is not evidence."""
 
 from gputracker.ledger.faults.blame import Blame
 from gputracker.ledger.faults.fault import Fault, FaultRecords, places
 from gputracker.ledger.faults.sightings import Scene, moment
 from gputracker.ledger.faults.signals import DETECTOR_CONDITIONS, Signal, signal
 
-_OF_CONDITIONS = {one.code: one.code for one in DETECTOR_CONDITIONS} | {"NodeNotReady": "Ready", "Maintenance": "Ready"}
+# The type of the node condition that reports each of these signals.
+_CONDITION_TYPES = {row.code: row.code for row in DETECTOR_CONDITIONS}
+_CONDITION_TYPES |= {"NodeNotReady": "Ready", "Maintenance": "Ready"}
 
 
-def recovery(fault: Fault, scene: Scene, blame: Blame, memory: FaultRecords) -> str:
-    """For a fault of which nothing is seen now: why all of its signals are over, or nothing."""
-    at = places(fault, scene.cards)
-    found = set()
-    for one in map(signal, fault.signals):
-        if not (at or one.code in _OF_CONDITIONS):
+def recovery(fault: Fault, scene: Scene, blame: Blame, records: FaultRecords) -> str:
+    """Returns why a fault with no current signal is over (Reboot or Withdrawn), or "" if it may not be over."""
+    indices = places(fault, scene.cards)
+    reasons = set()
+    for row in map(signal, fault.signals):
+        if not (indices or row.code in _CONDITION_TYPES):
             return ""
-        if _is_withdrawn(one, fault, scene, blame, memory):
-            found.add("Withdrawn")
-        elif one.code in fault.rebooted and _is_clean(one, at, scene, blame, memory):
-            found.add("Reboot")
+        if _is_withdrawn(row, fault, scene, blame, records):
+            reasons.add("Withdrawn")
+        elif row.code in fault.rebooted and _is_clean(row, indices, scene, blame, records):
+            reasons.add("Reboot")
         else:
             return ""
-    return min(found)
+    return min(reasons)
 
 
 def ended_at(fault: Fault, scene: Scene, now: int) -> int:
-    """A condition says when it changed, which may have been while no operator watched."""
-    condition = scene.condition(_OF_CONDITIONS.get(fault.signals[0], ""))
+    """Returns when the fault ended, preferring a condition's own time, as the operator may have seen it late."""
+    condition = scene.condition(_CONDITION_TYPES.get(fault.signals[0], ""))
     since = moment(condition.since) if condition else None
     return since if since and fault.start < since < now else max(now, fault.start)
 
 
-def _is_withdrawn(one: Signal, fault: Fault, scene: Scene, blame: Blame, memory: FaultRecords) -> bool:
-    at = places(fault, scene.cards)
-    if one.code in _OF_CONDITIONS:
-        condition = scene.condition(_OF_CONDITIONS[one.code])
-        return condition.status != "Unknown" or condition.type == "Ready" if condition else not one.binding
-    if one.code == "PodRejected":
-        last = max((spent.until or 0 for spent in memory.spent if spent.signal == one.code), default=fault.start)
+def _is_withdrawn(row: Signal, fault: Fault, scene: Scene, blame: Blame, records: FaultRecords) -> bool:
+    """Returns whether the source of the signal now shows that the problem is gone."""
+    indices = places(fault, scene.cards)
+    if row.code in _CONDITION_TYPES:
+        condition = scene.condition(_CONDITION_TYPES[row.code])
+        if condition is None:
+            return not row.binding
+        return condition.status != "Unknown" or condition.type == "Ready"
+    if row.code == "PodRejected":
+        rejections = (suppressed.until or 0 for suppressed in records.spent if suppressed.signal == row.code)
         started = (pod.life.bound or 0 for pod in scene.pods.values() if pod.phase == "Running")
-        return max(started, default=0) > last
-    if one.nature != "verdict":
+        return max(started, default=0) > max(rejections, default=fault.start)
+    if row.nature != "verdict":
         return False
-    if one.needs_readings:
-        seen = scene.reading_of(at[0])
-        return bool(seen and one.code in seen.denied)
-    if one.code == "DeviceUnhealthy" and scene.inventory.devices:
-        # The slices need not show it, so it does not end with the pod.
+    if row.needs_readings:
+        reading = scene.reading_of(indices[0])
+        return bool(reading and row.code in reading.denied)
+    if row.code == "DeviceUnhealthy" and scene.inventory.devices:
+        # ResourceSlices may never show this fault, so a pod that ends is no evidence. A holder must report recovery.
         holders = {hit.uid for hit in fault.pods if not hit.guess}
         return any(pod.uid in holders and pod.life.unhealthy == () for pod in scene.pods.values())
-    return one.code in ("NVSentinel", "PlatformGPUFault", "OtherCondition") or _is_offered(at, scene, blame)
+    return row.code in ("NVSentinel", "PlatformGPUFault", "OtherCondition") or _is_offered(indices, scene, blame)
 
 
-def _is_clean(one: Signal, at: tuple[int, ...], scene: Scene, blame: Blame, memory: FaultRecords) -> bool:
-    if not one.needs_readings:
-        return scene.node.ready and _is_offered(at, scene, blame)
-    seen = scene.reading_of(at[0])
-    return bool(seen and seen.seen_at > (memory.booted or 0))
+def _is_clean(row: Signal, indices: tuple[int, ...], scene: Scene, blame: Blame, records: FaultRecords) -> bool:
+    """Returns whether the card has been seen to work since the reboot."""
+    if not row.needs_readings:
+        return scene.node.ready and _is_offered(indices, scene, blame)
+    reading = scene.reading_of(indices[0])
+    return bool(reading and reading.seen_at > (records.booted or 0))
 
 
-def _is_offered(at: tuple[int, ...], scene: Scene, blame: Blame) -> bool:
-    return not scene.unjudged and blame.silent.isdisjoint(at)
+def _is_offered(indices: tuple[int, ...], scene: Scene, blame: Blame) -> bool:
+    return not scene.unjudged and blame.silent.isdisjoint(indices)

@@ -1,11 +1,11 @@
-"""The one table of signals: who says it, how bad it is, and what to do. docs/signals.md is made from it."""
+"""Lists every fault signal with its sources, severity and remedy. docs/signals.md is generated from this table."""
 
 from typing import Literal, NamedTuple
 
-# Down: the card, or every card of the node, does not work. Warning: on record, and no card is marked.
+# Down: the card, or every card of the node, is unhealthy. Warning: the fault is recorded, but the cards stay healthy.
 Severity = Literal["Down", "Warning"]
-# A verdict stands while its source says it. A gauge has only the last error, and an event is said once: that they
-# have moved on proves nothing.
+# A verdict is a state, which lasts as long as its source reports it. A gauge shows only the latest error, and an event
+# is reported once, so the absence of these two does not prove recovery.
 Nature = Literal["verdict", "gauge", "event"]
 
 DCGM, AGENT, AMD = "dcgm-exporter", "the agent", "AMD's exporter"
@@ -13,23 +13,24 @@ EXPORTERS = (DCGM, AGENT, AMD)
 _KUBELET, _DETECTOR, _DRA = "the kubelet", "node-problem-detector", "the DRA driver"
 
 _RESET = "Drain the card and reset it, or reboot the node."
-_RESET_OR_RETURN = "Drain the card and reset it. If it comes back, ask the vendor."
-_REBOOT = "Drain the node and reboot it. If it comes back, ask the vendor."
+_RESET_OR_RETURN = "Drain the card and reset it. If the fault returns, contact the vendor."
+_REBOOT = "Drain the node and reboot it. If the fault returns, contact the vendor."
 _RETURN = "Run the vendor's field diagnostic, and return the card."
-_WATCH = "Nothing now. If it comes back, ask the vendor."
+_WATCH = "No action is needed now. If the error returns, contact the vendor."
 _LOOK = "Read the device plugin's log, and the node's kernel log."
+_SLICE = "Check the card's ResourceSlice."
 _DISK = "Drain the node, and check its disk."
 
 
 class Signal(NamedTuple):
     code: str
-    # Any of these may say it.
+    # Any of these sources may report the signal.
     sources: tuple[str, ...]
     severity: Severity
     meaning: str
     action: str
     nature: Nature = "verdict"
-    # Kubernetes acts on it, so no admin's word makes the card usable while it stands.
+    # True if Kubernetes itself keeps pods off the card, so that an admin cannot end the fault while it is reported.
     binding: bool = False
 
     @property
@@ -42,9 +43,9 @@ def _xids(severity: Severity, action: str, meanings: dict[int, str]) -> list[Sig
 
 
 # https://docs.nvidia.com/deploy/xid-errors/analyzing-xid-catalog.html
-# A card is down where the catalog's first step is a reset, a reboot or work on the hardware.
+# An Xid makes a card unhealthy if the first remedy in NVIDIA's catalog is a reset, a reboot or hardware service.
 _XIDS_DOWN = (
-    *_xids("Down", _REBOOT, {79: "the card has fallen off the bus", 151: "keys could not be rotated"}),
+    *_xids("Down", _REBOOT, {79: "the card has fallen off the bus", 151: "encryption keys could not be rotated"}),
     *_xids("Down", _RETURN, {64: "a row of memory could not be remapped"}),
     *_xids("Down", "Check the card's power cables.", {54: "the card lacks auxiliary power"}),
     *_xids(
@@ -77,17 +78,17 @@ _XIDS_DOWN = (
             182: "a PCIe reset has failed",
         },
     ),
-    # It follows another Xid, which the gauge may then never show.
-    *_xids("Down", "The kernel's log says which: a reset or a reboot.", {154: "the driver asks for a recovery"}),
+    # Xid 154 follows another Xid, which the gauge may then never show.
+    *_xids("Down", "Reset the card or reboot, as the kernel log says.", {154: "the driver asks for a recovery"}),
 )
 _XIDS_WARNING = (
     *_xids(
         "Warning",
         "Reset the card when it is next idle.",
         {
-            63: "a row of memory is to be remapped",
-            160: "a memory channel is to be repaired",
-            177: "a bank of memory is to be remapped",
+            63: "a row of memory is waiting to be remapped",
+            160: "a memory channel is waiting to be repaired",
+            177: "a bank of memory is waiting to be remapped",
         },
     ),
     *_xids("Warning", "Restart the job that had the card.", {94: "a memory error that was contained"}),
@@ -100,12 +101,13 @@ _XIDS_WARNING = (
             176: "many corrected PCIe errors",
             # The catalog asks for a reset, but programs cause it too, and NVIDIA's own drivers for Kubernetes skip it.
             109: "a context switch has timed out",
-            # Only the kernel's log tells the fatal ones from the others.
+            # Only the kernel's log distinguishes the fatal ones from the others.
             **dict.fromkeys(range(144, 151), "an NVLink error that may not be fatal"),
         },
     ),
 )
-# The catalog's first step is to restart the program, or nothing. They are no fault, and 45 follows any other error.
+# For these Xids the catalog advises restarting the program, or nothing, so they are not faults. Xid 45 follows any
+# other error.
 APPLICATION_XIDS = frozenset(
     {
         *(8, 11, 13, 25, 31, 32, 37, 38, 39, 40, 41, 43, 44, 45, 60, *range(66, 73), 75, 76, 77, 80, *range(82, 87)),
@@ -119,7 +121,7 @@ DETECTOR_CONDITIONS = (
     Signal("ReadonlyFilesystem", (_DETECTOR,), "Down", "a file system has turned read-only", _DISK),
     Signal("XfsShutdown", (_DETECTOR,), "Down", "a file system has shut down", _DISK),
     *(
-        Signal(code, (_DETECTOR,), "Warning", "the node's software or disk is in trouble", "Read the node's log.")
+        Signal(code, (_DETECTOR,), "Warning", "the node has a software or disk problem", "Read the node's log.")
         for code in (
             *("ContainerRuntimeUnhealthy", "KubeletUnhealthy", "CorruptDockerOverlay2", "DiskBadBlock"),
             *("FrequentKubeletRestart", "FrequentContainerdRestart", "FrequentDockerRestart"),
@@ -128,7 +130,7 @@ DETECTOR_CONDITIONS = (
     ),
 )
 
-# Of the signals of one fault, the first here is its cause: the most telling come first.
+# The most specific signals come first. When a fault has several signals, the first in this list is its cause.
 SIGNALS = (
     Signal("RowRemapFailure", (DCGM, AGENT), "Down", "the card has no spare rows of memory left", _RETURN),
     *_XIDS_DOWN,
@@ -140,37 +142,50 @@ SIGNALS = (
     Signal(
         "PlatformGPUFault", ("the cloud's health agent",), "Down", "a node condition reports a failed card", _REBOOT
     ),
-    Signal("PodRejected", (_KUBELET,), "Down", "pods are rejected, as a card is lost", _REBOOT, "event"),
-    Signal("DeviceTaint", (_DRA,), "Down", "the card is tainted or unhealthy", "Read its ResourceSlice.", binding=True),
+    Signal("PodRejected", (_KUBELET,), "Down", "pods are rejected because a card is lost", _REBOOT, "event"),
+    Signal("DeviceTaint", (_DRA,), "Down", "the card is tainted or unhealthy", _SLICE, binding=True),
     Signal("PluginUnhealthy", ("the device plugin",), "Down", "the card is listed as unhealthy", _LOOK, binding=True),
-    Signal("DeviceUnhealthy", (_KUBELET,), "Down", "a pod's status has the card as unhealthy", _LOOK),
+    Signal("DeviceUnhealthy", (_KUBELET,), "Down", "a pod's status reports the card as unhealthy", _LOOK),
     Signal("LostUnits", (_KUBELET,), "Down", "the node offers fewer cards than it has", _LOOK, binding=True),
     Signal("NodeNotReady", (_KUBELET,), "Down", "the node is not Ready", "Check the machine.", binding=True),
     Signal("NoneOffered", (_KUBELET,), "Down", "the device plugin offers none of these cards", _LOOK, binding=True),
     *DETECTOR_CONDITIONS,
     *_XIDS_WARNING,
     Signal(
-        "RemapPending", (DCGM, AGENT), "Warning", "bad memory is to be set aside", "Reset the card when it is idle."
+        "RemapPending",
+        (DCGM, AGENT),
+        "Warning",
+        "bad memory is waiting to be remapped",
+        "Reset the card when it is idle.",
     ),
-    Signal("PartTainted", (_DRA,), "Warning", "a part of the card is tainted", "Read its ResourceSlice."),
-    Signal("OtherCondition", ("the node",), "Warning", "a condition about GPUs that is not known here", "Read it."),
-    Signal("Maintenance", (_KUBELET,), "Warning", "the node went down after it was cordoned", "Nothing.", binding=True),
+    Signal("PartTainted", (_DRA,), "Warning", "a part of the card is tainted", _SLICE),
+    Signal(
+        "OtherCondition", ("the node",), "Warning", "an unrecognised node condition about GPUs", "Read the condition."
+    ),
+    Signal(
+        "Maintenance",
+        (_KUBELET,),
+        "Warning",
+        "the node went down after it was cordoned",
+        "No action is needed.",
+        binding=True,
+    ),
 )
-_BY_CODE = {one.code: one for one in SIGNALS}
+_BY_CODE = {row.code: row for row in SIGNALS}
 _RANKS = {code: rank for rank, code in enumerate(_BY_CODE)}
 
 
 def signal(code: str) -> Signal:
-    """Also for an Xid that has no row, and for a code that a later release has written."""
-    if found := _BY_CODE.get(code):
-        return found
+    """Returns the row for a code, or a generic row for an unlisted Xid or a code that a later release has written."""
+    if row := _BY_CODE.get(code):
+        return row
     if code.startswith("Xid"):
-        return Signal(code, (DCGM,), "Warning", "an error that is not known here", "See NVIDIA's catalog.", "gauge")
-    return Signal(code, ("another release",), "Down", "a fault that is not known here", "Upgrade gputracker.", "event")
+        return Signal(code, (DCGM,), "Warning", "an unrecognised Xid error", "See NVIDIA's catalog.", "gauge")
+    return Signal(code, ("another release",), "Down", "a fault from a newer release", "Upgrade gputracker.", "event")
 
 
 def is_harmless_xid(xid: int) -> bool:
-    """Whether the Xid is known to leave its card usable."""
+    """Returns whether the Xid is known to leave its card healthy."""
     return xid in APPLICATION_XIDS or any(warning.code == f"Xid{xid}" for warning in _XIDS_WARNING)
 
 

@@ -1,4 +1,4 @@
-"""Reads what vendors say of a node's cards, and what a pod holds of them."""
+"""Reads what each vendor reports about a node's cards, and which shares of them a pod holds."""
 
 from gputracker.ledger.vendors.discovery import discover
 from gputracker.ledger.vendors.explanation import explain_uncounted

@@ -1,4 +1,4 @@
-"""Tells by its name whether a resource, or a DRA driver, hands out accelerators."""
+"""Decides from its name whether a resource or a DRA driver hands out accelerators."""
 
 import re
 from functools import lru_cache
@@ -7,7 +7,7 @@ from gputracker.ledger.vendors import mig
 
 
 def _words(*patterns: str) -> str:
-    """Any of them with no letter on either side, so that `tpu` is not found in `throughput`."""
+    """Returns a pattern for any of these as a whole word, so that `tpu` does not match in `throughput`."""
     return rf"(?<![a-z])(?:{'|'.join(patterns)})(?![a-z])"
 
 
@@ -26,14 +26,14 @@ _MODELS = re.compile(
     + r"|"
     + _words("mig", "nvidia", "grid", "dri", "i915", "arc")
 )
-# These make nothing else that a device plugin offers.
+# Every device plugin of these manufacturers offers accelerators.
 _MAKERS = re.compile(
     _words(
         "axelera|birentech|bitmain|cambricon|cerebras|deepx|enflame|furiosa|graphcore|groq|habana|hailo|hygon",
         "iluvatar|kunlunxin|metax|mobilint|mthreads|rebellions|sambanova|sophgo|tenstorrent|vastaitech|xilinx",
     )
 )
-# KubeVirt's plugin names a card by its chip, or by its PCI id; and there are cards that only NVIDIA's prefix tells.
+# KubeVirt's plugin names a card by its chip or PCI id. Some model names are clear only after `nvidia.com/`.
 _NVIDIA_CARD = re.compile(r"nvidia\.com/(?:(?:g[kmpvahb]|tu|ad)\d{2,3}|[0-9a-f]{4}$|(?:[akm]\d{1,4}|titan)(?![a-z\d]))")
 # A network or a switch is often named after the GPUs that it serves.
 _NEAR_ACCELERATORS = re.compile(
@@ -49,7 +49,7 @@ _TOP_LEVEL_DOMAIN = re.compile(r"(?<!^dra)\.[a-z]+$")
 
 @lru_cache(maxsize=1024)
 def is_accelerator(resource: str) -> bool:
-    """A resource is one if its name says so."""
+    """Returns whether the resource's name suggests an accelerator."""
     text = resource.casefold()
     domain, slash, name = text.partition("/")
     if slash and mig.profile_in(name):
@@ -63,14 +63,14 @@ def is_accelerator(resource: str) -> bool:
 
 
 def names_gpu(name: str) -> bool:
-    """Whether a resource or a DRA driver is named after GPUs or a model of them, not another kind of accelerator."""
+    """Returns whether a resource or DRA driver is named after GPUs or a GPU model, not another kind of accelerator."""
     text = name.casefold()
     return "xilinx" not in text and ("gpu" in text or "cuda" in text or bool(_MODELS.search(text)))
 
 
 @lru_cache(maxsize=256)
 def is_accelerator_driver(driver: str) -> bool:
-    """DRA was made for accelerators, so a driver is one unless its name says otherwise."""
+    """Returns True unless the driver's name suggests other hardware, since DRA is mostly used for accelerators."""
     name = _TOP_LEVEL_DOMAIN.sub("", driver.casefold())
     if _NEAR_ACCELERATORS.search(name):
         return False

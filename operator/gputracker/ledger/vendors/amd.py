@@ -26,21 +26,21 @@ def _counts(resource: str) -> bool:
 
 def _discover(facts: NodeFacts) -> Inventory:
     node, settings, reader = facts.node, facts.settings, LabelReader(facts.node)
-    counted = _counted(node, "device-id")
+    counted = _count_by_value(node, "device-id")
     machine = clouds.machine(reader, "AMD", settings.catalog)
     if counted:
         reader.saw("count")
-    name = _fact(reader, "product-name") or machine.model or _fact(reader, "device-id")
+    name = _read_label(reader, "product-name") or machine.model or _read_label(reader, "device-id")
     model = settings.catalog.find(name or "")
     mode = reader.text("partition", f"{GPU}.compute-memory-partition") or ""
-    offered = {res: n for res in sorted(node.capacity) if _counts(res) and (n := reader.capacity(res))}
+    offered = reader.capacities(filter(_counts, sorted(node.capacity)))
     count = sum(counted.values()) or machine.count or 0
 
     units: list[Unit] = []
     total = 0
     for resource, amount in (offered or {GPU: 0}).items():
         per_card = partitions_per_card(mode if resource == GPU else resource, model.name if model else None)
-        cards, per_card = _cut(reader, count if len(offered) < 2 else 0, amount, per_card)
+        cards, per_card = _divide_units(reader, count if len(offered) < 2 else 0, amount, per_card)
         cards = reader.plausible(cards, resource)
         units.append(even_unit(resource, range(total, total + cards), per_card))
         total += cards
@@ -56,9 +56,9 @@ def _discover(facts: NodeFacts) -> Inventory:
     return reader.inventory([card] * total, units, sharing, node.labels.get(f"{GPU}.driver-version") or None)
 
 
-def _counted(node: Node, fact: str) -> dict[str, int]:
-    """How many devices have each value of a fact: `beta.amd.com/gpu.device-id.74a1=8`."""
-    prefix = f"{GPU}.{fact}."
+def _count_by_value(node: Node, attribute: str) -> dict[str, int]:
+    """Returns the number of devices with each value of an attribute, as in `beta.amd.com/gpu.device-id.74a1=8`."""
+    prefix = f"{GPU}.{attribute}."
     return {
         key.rpartition(prefix)[2]: int(value)
         for key, value in node.labels.items()
@@ -66,20 +66,23 @@ def _counted(node: Node, fact: str) -> dict[str, int]:
     }
 
 
-def _fact(reader: LabelReader, fact: str) -> str | None:
-    named = reader.text(fact, f"{GPU}.{fact}", f"beta.{GPU}.{fact}")
-    return named or min(_counted(reader.node, fact), default=None)
+def _read_label(reader: LabelReader, attribute: str) -> str | None:
+    named = reader.text(attribute, f"{GPU}.{attribute}", f"beta.{GPU}.{attribute}")
+    return named or min(_count_by_value(reader.node, attribute), default=None)
 
 
 def partitions_per_card(mode: str, model: str | None) -> int | None:
-    found = _PARTITION.fullmatch(mode.lower())
-    if not found:
+    match = _PARTITION.fullmatch(mode.lower())
+    if not match:
         return None
-    return _CPX_PARTITIONS.get(model or "", _PARTITIONS["c"]) if found[1] == "c" else _PARTITIONS[found[1]]
+    return _CPX_PARTITIONS.get(model or "", _PARTITIONS["c"]) if match[1] == "c" else _PARTITIONS[match[1]]
 
 
-def _cut(reader: LabelReader, count: int, amount: int, per_card: int | None) -> tuple[int, int]:
-    """Cards and units per card. Only a card's own device has a PCI id, so `count` is of cards."""
+def _divide_units(reader: LabelReader, count: int, amount: int, per_card: int | None) -> tuple[int, int]:
+    """Returns the number of cards and of units per card.
+
+    `count` is normally a number of cards, because only a card's own device has a PCI id.
+    """
     if count and amount > count * (per_card or 1):
         if per_card or amount % count:
             reader.doubts.append(f"The {amount} units do not fit the partitions that {count} cards should have.")
@@ -88,7 +91,7 @@ def _cut(reader: LabelReader, count: int, amount: int, per_card: int | None) -> 
         return max(count, amount), 1
     if per_card > 1 and count == amount:
         if count <= _MOST_CARDS_ON_A_BOARD:
-            reader.doubts.append(f"The {count} devices are taken as partitions, but may each be of another card.")
+            reader.doubts.append(f"The {count} devices are counted as partitions, but may be separate cards.")
         count = 0  # This labeller counted partitions.
     if count and amount % count == 0 and 1 < amount // count < per_card and amount % per_card:
         return count, amount // count

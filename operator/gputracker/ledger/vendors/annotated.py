@@ -1,4 +1,4 @@
-"""A part of a card that a pod asks for by annotation, of a scheduler that leaves no other record of it."""
+"""Reads the share of a card that a pod requests by annotation, for schedulers that record it nowhere else."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +10,7 @@ from gputracker.ledger.sizes import MAX_CARD_BYTES
 def part_of(
     pod: Pod, card: Card, keys: Sequence[str], read: Callable[[Pod, Card], Allocation]
 ) -> tuple[Allocation | None, tuple[str, ...]]:
-    """What it holds of each of its cards. Where that cannot be told it is the whole card, with a doubt."""
+    """Returns the pod's share of each of its cards, and doubts. A share that is unknown counts as the whole card."""
 
     def whole(why: str) -> tuple[Allocation, tuple[str, ...]]:
         doubt = f"Pod {pod.namespace}/{pod.name}: {why}, so it counts as holding the whole card."
@@ -23,13 +23,13 @@ def part_of(
         return None, ()
     part = read(pod, card)
     if not part.share:
-        return whole("its share is unknown, because the card's memory or TFLOPS are")
+        return whole("its share is unknown without the card's memory or TFLOPS")
     if part.share > WHOLE or max(part.vram_bytes or 0, part.gflops or 0) > MAX_CARD_BYTES:
         return whole("it asks for more than one card has")
     return part, ()
 
 
 def number_of_cards(pod: Pod, key: str) -> int:
-    """One unless it is stated; every card if it cannot be read."""
+    """Returns the number in the annotation: 1 if it is absent, and MAX_CARDS_PER_NODE if it cannot be read."""
     stated = pod.annotations.get(key, "").strip() or "1"
     return min(MAX_CARDS_PER_NODE, max(1, int(stated))) if stated.isdecimal() else MAX_CARDS_PER_NODE

@@ -19,16 +19,18 @@ def request(pod: Pod, inventory: Inventory, claims: Mapping[PodKey, ResourceClai
     for name in pod.claims:
         claim = claims.get((pod.namespace, name))
         for position, claimed in enumerate(claim.devices if claim else ()):
-            # Admin access looks at a device without taking it from anyone.
+            # Admin access lets a pod monitor a device without allocating it.
             if claimed.admin_access:
                 continue
             if device := named.get(path := f"{claimed.driver}/{claimed.pool}/{claimed.device}"):
                 part = dra.largest_part(claimed.consumed, dict(device.capacity))
                 size = part or WHOLE
                 vram_bytes = claimed.consumed.get("memory") or (device.vram_bytes and int(device.vram_bytes * size))
-                own = f"{pod.namespace}/{name}/{position}" if part else None
+                claim_id = f"{pod.namespace}/{name}/{position}" if part else None
                 share = device.share * size
-                allocations.append(Allocation(share, card=device.card, vram_bytes=vram_bytes, device=device, claim=own))
+                allocations.append(
+                    Allocation(share, card=device.card, vram_bytes=vram_bytes, device=device, claim=claim_id)
+                )
             elif dra.row_of(claimed.driver, settings):
                 unlisted.append(path)
             elif guard.is_suspect_driver(claimed.driver, settings):
@@ -40,40 +42,45 @@ def request(pod: Pod, inventory: Inventory, claims: Mapping[PodKey, ResourceClai
     if (
         named
         and pod.phase == "Running"
-        and (lost := [name for name in pod.claims if (pod.namespace, name) not in claims])
+        and (missing := [name for name in pod.claims if (pod.namespace, name) not in claims])
     ):
         doubts.append(
-            f"Pod {pod.namespace}/{pod.name} has the claim {lost[0]}, which is not there: it may hold any card."
+            f"Pod {pod.namespace}/{pod.name} has the claim {missing[0]}, which does not exist, so it may hold any card."
         )
     return Request(tuple(allocations), tuple(doubts), tuple(sorted(unread)))
 
 
 def kept_idle(
-    found: Sequence[ResourceClaim], inventory: Inventory, pods: Iterable[Pod], settings: Settings
+    claims: Sequence[ResourceClaim], inventory: Inventory, pods: Iterable[Pod], settings: Settings
 ) -> tuple[Allocation, ...]:
-    """What claims keep that no pod of the node has. Nobody holds it, but the scheduler gives it to no other claim."""
+    """Returns the allocations of the claims that no pod of the node uses. The scheduler cannot reuse their devices."""
     used = {(pod.namespace, name) for pod in pods for name in pod.claims}
-    idle = {key: claim for claim in found if (key := (claim.namespace, claim.name)) not in used}
+    idle = {key: claim for claim in claims if (key := (claim.namespace, claim.name)) not in used}
     keepers = (Pod(namespace, name, Workload("ResourceClaim", name), claims=(name,)) for namespace, name in idle)
-    return tuple(one for keeper in keepers for one in request(keeper, inventory, idle, settings).allocations)
+    requests = (request(keeper, inventory, idle, settings) for keeper in keepers)
+    return tuple(allocation for kept in requests for allocation in kept.allocations)
 
 
-def shared_out(held: Mapping[PodKey, Sequence[Allocation]]) -> dict[PodKey, Sequence[Allocation]]:
-    """A device counts once: the pods of a claim hold equal parts, and claims that reserve nothing share the rest."""
-    of_devices = [one for allocations in held.values() for one in allocations if one.device]
+def shared_out(by_pod: Mapping[PodKey, Sequence[Allocation]]) -> dict[PodKey, Sequence[Allocation]]:
+    """Divides each device among the pods that share it, so that it counts once.
+
+    The pods of one claim hold equal parts. Claims that reserve no capacity share what the others leave.
+    """
+    of_devices = [allocation for allocations in by_pod.values() for allocation in allocations if allocation.device]
     sharers = Counter(map(_group, of_devices))
     reserved: defaultdict[str, Fraction] = defaultdict(Fraction)
-    for one in {one.claim: one for one in of_devices if one.claim}.values():
-        reserved[_group(one)[0]] += one.share
+    for allocation in {allocation.claim: allocation for allocation in of_devices if allocation.claim}.values():
+        reserved[_group(allocation)[0]] += allocation.share
 
-    def divided(one: Allocation) -> Allocation:
-        if not (one.device and one.share):
-            return one
-        left = WHOLE if one.claim else max(NONE, 1 - reserved[one.device.name] / one.share)
-        part = left / sharers[_group(one)]
-        return replace(one, share=one.share * part, vram_bytes=one.vram_bytes and int(one.vram_bytes * part))
+    def divide(allocation: Allocation) -> Allocation:
+        if not (allocation.device and allocation.share):
+            return allocation
+        left = WHOLE if allocation.claim else max(NONE, 1 - reserved[allocation.device.name] / allocation.share)
+        part = left / sharers[_group(allocation)]
+        vram_bytes = allocation.vram_bytes and int(allocation.vram_bytes * part)
+        return replace(allocation, share=allocation.share * part, vram_bytes=vram_bytes)
 
-    return {key: [divided(one) for one in allocations] for key, allocations in held.items()}
+    return {key: [divide(allocation) for allocation in allocations] for key, allocations in by_pod.items()}
 
 
 def _group(allocation: Allocation) -> tuple[str, str | None]:

@@ -1,4 +1,4 @@
-"""What a cloud says of a machine's cards: in labels of its own, and by the machine's type."""
+"""Reads a machine's cards from its cloud's labels and from its machine type."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -40,7 +40,7 @@ GKE_PARTITION = f"{_GKE}gpu-partition-size"
 @dataclass(frozen=True, slots=True)
 class CloudMachine:
     model: str | None = None
-    # Physical cards, however they are shared.
+    # The number of physical cards, however they are shared.
     count: int | None = None
     vram_bytes: int | None = None
     # A fractional machine has only this part of its card.
@@ -48,7 +48,7 @@ class CloudMachine:
 
 
 def machine(reader: LabelReader, vendor: str, catalog: Catalog) -> CloudMachine:
-    """What the cloud says, if it speaks of this vendor's cards. Where it names none, it means NVIDIA."""
+    """Returns what the cloud reports about this vendor's cards. A cloud that names no vendor means NVIDIA."""
     labels = reader.node.labels
     kind = machine_type(labels.get(_TYPE[0]) or labels.get(_TYPE[1], ""))
     maker = kind.vendor if kind else next((labels[key] for key in _VENDOR if labels.get(key)), "nvidia")
@@ -61,9 +61,9 @@ def machine(reader: LabelReader, vendor: str, catalog: Catalog) -> CloudMachine:
     vram_bytes = reader.memory("cloud memory", *_MEMORY)
     if kind:
         # Some releases of Karpenter give the memory of all cards together.
-        is_one_cards = vram_bytes and vram_bytes < 1.2 * kind.vram_bytes
-        return CloudMachine(kind.model, count or kind.count, vram_bytes if is_one_cards else kind.vram_bytes, kind.part)
-    if model and not vram_bytes and not ((known := catalog.find(model)) and known.vram_bytes):
-        # CoreWeave says 81 of a card with 81,559 MiB, which is rougher than the catalog.
+        is_per_card = vram_bytes and vram_bytes < 1.2 * kind.vram_bytes
+        return CloudMachine(kind.model, count or kind.count, vram_bytes if is_per_card else kind.vram_bytes, kind.part)
+    if model and not vram_bytes and not ((row := catalog.find(model)) and row.vram_bytes):
+        # CoreWeave's label says 81 for a card with 81,559 MiB, so the catalog is preferred to it.
         vram_bytes = min(1000, reader.number("cloud memory", f"{_COREWEAVE}vram") or 0) * 1000 * MIB or None
     return CloudMachine(model, count, vram_bytes)

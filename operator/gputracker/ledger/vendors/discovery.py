@@ -11,32 +11,33 @@ from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
 
 
 def discover(facts: NodeFacts) -> Inventory:
-    """The cards of a node, the units in which they are handed out, and the accelerators that nothing counts."""
+    """Returns a node's cards, the units in which they are handed out, and the accelerators that nothing counts."""
     node, settings = facts.node, facts.settings
     offered = [name for name, amount in node.capacity.items() if amount > 0 and "/" in name]
-    # A configured row comes before a vendor's module.
+    # A configured row overrides a vendor's module.
     configured = {row.resource: row for row in settings.resources if row.resource in node.capacity}
     if _mig_profiles_overlap(configured, facts):
         configured = {name: row for name, row in configured.items() if not mig.profile_in(name)}
-    found: list[Inventory] = []
-    speaking = {scheme.name for name in offered for scheme in registry.readers_of(name) if scheme.request is None}
+    inventories: list[Inventory] = []
+    active_schemes = {scheme.name for name in offered for scheme in registry.readers_of(name) if scheme.request is None}
     for scheme in (*table.schemes_of(configured.values()), *registry.SCHEMES):
-        one = scheme.discover(facts) if scheme.discover else None
-        if one and (one.cards or one.doubts or one.unreadable or one.broken):
-            found.append(one)
-        if one and (one.cards or one.broken):
-            speaking.add(scheme.name)
-            facts = _without_read(facts, scheme, one)
+        inventory = scheme.discover(facts) if scheme.discover else None
+        if inventory and (inventory.cards or inventory.doubts or inventory.unreadable or inventory.broken):
+            inventories.append(inventory)
+        if inventory and (inventory.cards or inventory.broken):
+            active_schemes.add(scheme.name)
+            facts = _remove_read_resources(facts, scheme, inventory)
     unread = [name for name in offered if name in facts.node.capacity and guard.is_suspect(name, settings)]
     unread += [driver for driver in dra.unread_drivers(facts) if guard.is_suspect_driver(driver, settings)]
     if any(guard.is_silenced_card(name, settings) for name in offered):
-        found = [one for one in found if one.advertised]  # The labels are of cards that the user has left out.
-    whole = _joined(_without_repeats(found, node))
-    return replace(whole, schemes=tuple(sorted(speaking)), uncounted=tuple(sorted(unread)))
+        # Without capacity, the labels describe the cards that the user has chosen to ignore.
+        inventories = [inventory for inventory in inventories if inventory.advertised]
+    whole = _concatenate(_merge_duplicates(inventories, node))
+    return replace(whole, schemes=tuple(sorted(active_schemes)), uncounted=tuple(sorted(unread)))
 
 
 def _mig_profiles_overlap(rows: Mapping[str, ResourceRow], facts: NodeFacts) -> bool:
-    """Whether the configured MIG profiles would count the same cards more than once.
+    """Returns whether the configured MIG profiles would count the same cards more than once.
 
     A scheme that cuts slices on demand offers each profile as if it had all the cards to itself.
     """
@@ -44,9 +45,12 @@ def _mig_profiles_overlap(rows: Mapping[str, ResourceRow], facts: NodeFacts) -> 
     return bool(cards) and cards > (nvidia.describe(facts).count or cards)
 
 
-def _without_read(facts: NodeFacts, scheme: Scheme, found: Inventory) -> NodeFacts:
-    """A resource counts once. One that a device plugin hands out is read only if it became a unit."""
-    node, units = facts.node, {unit.resource for unit in found.units}
+def _remove_read_resources(facts: NodeFacts, scheme: Scheme, inventory: Inventory) -> NodeFacts:
+    """Removes the resources that the scheme has read from the capacity, so that no other scheme counts them again.
+
+    An allocatable resource of a device plugin is read only if it became a unit.
+    """
+    node, units = facts.node, {unit.resource for unit in inventory.units}
 
     def is_read(name: str) -> bool:
         is_passed_over = scheme.request is None and name not in units and node.allocatable.get(name)
@@ -56,20 +60,23 @@ def _without_read(facts: NodeFacts, scheme: Scheme, found: Inventory) -> NodeFac
     return replace(facts, node=replace(node, capacity=capacity))
 
 
-def _without_repeats(found: list[Inventory], node: Node) -> list[Inventory]:
-    """DRA, a way of sharing, a plugin and mere labels may speak of the same cards: the first live one counts."""
+def _merge_duplicates(inventories: list[Inventory], node: Node) -> list[Inventory]:
+    """Merges the inventories that describe the same cards, preferring the first whose plugin or driver is running.
+
+    DRA, a sharing scheme, a device plugin and the labels may all describe the same cards.
+    """
     kept: list[Inventory] = []
-    for one in sorted(found, key=lambda one: (not one.advertised, _is_stopped(one, node))):
-        same = next((at for at, better in enumerate(kept) if _same_cards(better, one, node)), None)
+    for other in sorted(inventories, key=lambda other: (not other.advertised, _is_stopped(other, node))):
+        same = next((position for position, better in enumerate(kept) if _same_cards(better, other, node)), None)
         if same is None:
-            kept.append(one)
+            kept.append(other)
         else:
-            kept[same] = _merged(kept[same], one)
+            kept[same] = _merge(kept[same], other)
     return kept
 
 
 def _is_stopped(inventory: Inventory, node: Node) -> bool:
-    """The kubelet keeps the capacity of a plugin that another has replaced for five minutes."""
+    """Returns whether nothing is allocatable. The kubelet keeps a stopped plugin's capacity for five minutes."""
     if inventory.units:
         return not any(node.allocatable.get(unit.resource) for unit in inventory.units)
     return not inventory.devices and all(card.failed for card in inventory.cards)
@@ -92,7 +99,7 @@ def _same_cards(better: Inventory, other: Inventory, node: Node) -> bool:
     return as_many and ("count" in other.evidence or (_is_stopped(other, node) and second.model is None))
 
 
-def _merged(better: Inventory, other: Inventory) -> Inventory:
+def _merge(better: Inventory, other: Inventory) -> Inventory:
     if not better.cards[0].model and (labelled := other.cards[0]).model:
         vendor, model = labelled.vendor, labelled.model
         cards = (
@@ -106,21 +113,22 @@ def _merged(better: Inventory, other: Inventory) -> Inventory:
     return replace(better, units=(*better.units, *leftovers))
 
 
-def _joined(found: list[Inventory]) -> Inventory:
-    whole, *others = found or [Inventory()]
-    for one in others:
+def _concatenate(inventories: list[Inventory]) -> Inventory:
+    whole, *others = inventories or [Inventory()]
+    for inventory in others:
         first = len(whole.cards)
-        modes = dict.fromkeys(part.sharing for part in (whole, one) if part.cards and part.sharing != "None")
+        modes = dict.fromkeys(part.sharing for part in (whole, inventory) if part.cards and part.sharing != "None")
+        units = (replace(unit, cards=tuple(first + index for index in unit.cards)) for unit in inventory.units)
         whole = Inventory(
-            cards=whole.cards + one.cards,
-            units=whole.units + tuple(replace(u, cards=tuple(first + i for i in u.cards)) for u in one.units),
-            devices=whole.devices + tuple(replace(device, card=first + device.card) for device in one.devices),
+            cards=whole.cards + inventory.cards,
+            units=whole.units + tuple(units),
+            devices=whole.devices + tuple(replace(device, card=first + device.card) for device in inventory.devices),
             sharing=",".join(modes) or "None",
-            evidence=tuple(sorted({*whole.evidence, *one.evidence})),
-            driver_version=whole.driver_version or one.driver_version,
-            cuda_version=whole.cuda_version or one.cuda_version,
-            doubts=whole.doubts + one.doubts,
-            unreadable=whole.unreadable or one.unreadable,
-            broken=whole.broken or one.broken,
+            evidence=tuple(sorted({*whole.evidence, *inventory.evidence})),
+            driver_version=whole.driver_version or inventory.driver_version,
+            cuda_version=whole.cuda_version or inventory.cuda_version,
+            doubts=whole.doubts + inventory.doubts,
+            unreadable=whole.unreadable or inventory.unreadable,
+            broken=whole.broken or inventory.broken,
         )
     return whole

@@ -16,27 +16,27 @@ from gputracker.ledger.vendors import amd, mig, nvidia
 from gputracker.ledger.vendors.dra_groups import Listed, by_card, text_of
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
 
-# A pod may ask for the devices of any DeviceClass as a resource: this, and the name of the class.
+# A pod may request the devices of any DeviceClass as a resource named by this prefix and the class.
 CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
-# The drivers' charts give their classes these names too.
+# The drivers' Helm charts also map these extended resources to their DeviceClasses.
 _USUAL_RESOURCES = {"nvidia.com/gpu": "NVIDIA", "amd.com/gpu": "AMD", "intel.com/gpu": "Intel"}
 _VENDORS = {"gpu.nvidia.com": "NVIDIA", "gpu.amd.com": "AMD", "gpu.intel.com": "Intel"}
 
-_Counters = Mapping[tuple[str, str, str], Mapping[str, int]]
+_CounterSets = Mapping[tuple[str, str, str], Mapping[str, int]]
 
 
 def row_of(driver: str, settings: Settings) -> ResourceRow | None:
-    """What is known of a driver whose devices are cards; None for any other."""
+    """Returns the row for a DRA driver whose devices are cards, or None for any other driver."""
     configured = next((row for row in settings.drivers if row.resource == driver), None)
     return configured or (ResourceRow(driver, _VENDORS.get(driver)) if driver.startswith("gpu.") else None)
 
 
 def unread_drivers(facts: NodeFacts) -> set[str]:
-    return {found.driver for found in facts.slices if found.devices and not row_of(found.driver, facts.settings)}
+    return {owner.driver for owner in facts.slices if owner.devices and not row_of(owner.driver, facts.settings)}
 
 
 def may_stand_for(resource: str, card: Card) -> bool:
-    """Whether the scheduler may answer a request for this resource with such a card."""
+    """Returns whether the scheduler may satisfy a request for this resource with such a card."""
     vendor = _USUAL_RESOURCES.get(resource) or _VENDORS.get(resource.removeprefix(CLASS_RESOURCE))
     return vendor == card.vendor if vendor else resource.startswith(CLASS_RESOURCE)
 
@@ -50,8 +50,10 @@ def _discover(facts: NodeFacts) -> Inventory | None:
     if not facts.slices:
         return None
     settings = facts.settings
-    newest = [_with_taints(found, facts.taint_rules) for found in _newest(facts.slices, settings)]
-    counters = {(s.driver, s.pool, name): found for s in newest for name, found in s.counter_sets.items()}
+    newest = [_apply_taint_rules(owner, facts.taint_rules) for owner in _newest_slices(facts.slices, settings)]
+    counters = {
+        (owner.driver, owner.pool, name): values for owner in newest for name, values in owner.counter_sets.items()
+    }
     if not (groups := by_card(newest)):
         return None
     if len(groups) > MAX_CARDS_PER_NODE:
@@ -60,10 +62,11 @@ def _discover(facts: NodeFacts) -> Inventory | None:
     devices: list[NamedDevice] = []
     for index, group in enumerate(groups):
         shares = _shares(group, counters, settings)
-        cards.append(_card(group, shares, settings))
+        cards.append(_build_card(group, shares, settings))
         places = _places(group, counters)
-        devices += [_named(one, index, share, taken) for one, share, taken in zip(group, shares, places, strict=True)]
-    first, doubts = groups[0][0].device, _incomplete(newest)
+        for listed, share, taken in zip(group, shares, places, strict=True):
+            devices.append(_build_device(listed, index, share, taken))
+    first, doubts = groups[0][0].device, _check_complete(newest)
     labelled = nvidia.describe(facts).count if all(card.vendor == "NVIDIA" for card in cards) else None
     if labelled and not doubts:
         # A card that fell off the bus leaves the slices.
@@ -72,45 +75,47 @@ def _discover(facts: NodeFacts) -> Inventory | None:
         tuple(cards),
         devices=tuple(devices),
         sharing="DRA",
-        # While a pool is being rewritten, the last known cards stand in for those that are not listed yet.
+        # While a pool is being rewritten, less evidence is reported, so that the last known cards are used.
         evidence=("capacity",) if doubts else ("capacity", "resource slices"),
         driver_version=text_of(first, "driverVersion"),
         cuda_version=_major_minor(text_of(first, "cudaDriverVersion")),
         doubts=doubts,
-        unreadable=_unjudged_rule(newest, facts.taint_rules),
+        unreadable=_check_rules_readable(newest, facts.taint_rules),
     )
 
 
-def _newest(slices: Sequence[ResourceSlice], settings: Settings) -> list[ResourceSlice]:
-    """While a driver rewrites a pool, slices of the old generation are still there."""
-    of_cards = [found for found in slices if row_of(found.driver, settings)]
+def _newest_slices(slices: Sequence[ResourceSlice], settings: Settings) -> list[ResourceSlice]:
+    """Returns the newest generation of each pool of cards. Old slices remain while a driver rewrites a pool."""
+    of_cards = [owner for owner in slices if row_of(owner.driver, settings)]
     generation: dict[tuple[str, str], int] = {}
-    for found in of_cards:
-        generation[found.driver, found.pool] = max(found.generation, generation.get((found.driver, found.pool), 0))
-    return [found for found in of_cards if found.generation == generation[found.driver, found.pool]]
+    for owner in of_cards:
+        generation[owner.driver, owner.pool] = max(owner.generation, generation.get((owner.driver, owner.pool), 0))
+    return [owner for owner in of_cards if owner.generation == generation[owner.driver, owner.pool]]
 
 
-def _incomplete(slices: list[ResourceSlice]) -> tuple[str, ...]:
-    seen = Counter((found.driver, found.pool) for found in slices)
-    short = [found for found in slices if seen[found.driver, found.pool] < found.pool_slices][:1]
-    return tuple(f"Only some of the {one.pool_slices} ResourceSlices of pool {one.pool} are there." for one in short)
+def _check_complete(slices: list[ResourceSlice]) -> tuple[str, ...]:
+    """Returns a doubt if a pool has fewer ResourceSlices than it declares."""
+    present = Counter((owner.driver, owner.pool) for owner in slices)
+    short = [owner for owner in slices if present[owner.driver, owner.pool] < owner.pool_slices][:1]
+    return tuple(f"Some of the {owner.pool_slices} ResourceSlices of pool {owner.pool} are missing." for owner in short)
 
 
-def _with_taints(found: ResourceSlice, rules: Sequence[TaintRule]) -> ResourceSlice:
-    named = {rule.device for rule in rules if rule.reaches(found) and not rule.has_expressions}
+def _apply_taint_rules(owner: ResourceSlice, rules: Sequence[TaintRule]) -> ResourceSlice:
+    named = {rule.device for rule in rules if rule.reaches(owner) and not rule.has_expressions}
     if not named:
-        return found
-    devices = (replace(one, tainted=True) if None in named or one.name in named else one for one in found.devices)
-    return replace(found, devices=tuple(devices))
+        return owner
+    devices = (replace(device, tainted=True) if named & {None, device.name} else device for device in owner.devices)
+    return replace(owner, devices=tuple(devices))
 
 
-def _unjudged_rule(slices: list[ResourceSlice], rules: Sequence[TaintRule]) -> str | None:
+def _check_rules_readable(slices: list[ResourceSlice], rules: Sequence[TaintRule]) -> str | None:
+    """Returns a sentence that names a DeviceTaintRule whose devices cannot be determined, if there is one."""
     unjudged = (rule.name for rule in rules if rule.has_expressions and any(map(rule.reaches, slices)))
     name = min(unjudged, default=None)
     return name and f"DeviceTaintRule {name} selects by class or by CEL, so it is unknown which cards it taints."
 
 
-def _shares(group: list[Listed], counters: _Counters, settings: Settings) -> list[Fraction]:
+def _shares(group: list[Listed], counters: _CounterSets, settings: Settings) -> list[Fraction]:
     parts = [listed.device.capacity.get("memory", 0) for listed in group if listed.is_part]
     shares = []
     for owner, device, is_part in group:
@@ -123,19 +128,17 @@ def _shares(group: list[Listed], counters: _Counters, settings: Settings) -> lis
             stated = amd.partitions_per_card(text_of(device, "partitionProfile") or "", model.name if model else None)
             shares.append(min(share, WHOLE / (stated or 1)))
         else:
-            consumed = (
-                # A counter of 1 marks a position on the card; it measures nothing.
-                largest_part(
-                    used, {n: v for n, v in counters.get((owner.driver, owner.pool, name), {}).items() if v > 1}
-                )
-                for name, used in device.consumes.items()
-            )
+            consumed = []
+            for counter_set, used in device.consumes.items():
+                sizes = counters.get((owner.driver, owner.pool, counter_set), {})
+                # A counter of 1 marks a position on the card, and is not a size.
+                consumed.append(largest_part(used, {name: size for name, size in sizes.items() if size > 1}))
             shares.append(max(consumed, default=NONE) or WHOLE)
     return shares
 
 
-def _places(group: list[Listed], counters: _Counters) -> list[int]:
-    """A counter of 1 is a place on the card, which only one device can take."""
+def _places(group: list[Listed], counters: _CounterSets) -> list[int]:
+    """Returns `NamedDevice.places` for each device. A counter of 1 is a position that only one device can occupy."""
     bits: dict[tuple[str, str], int] = {}
     return [
         sum(
@@ -148,7 +151,7 @@ def _places(group: list[Listed], counters: _Counters) -> list[int]:
     ]
 
 
-def _named(listed: Listed, card: int, share: Fraction, places: int) -> NamedDevice:
+def _build_device(listed: Listed, card: int, share: Fraction, places: int) -> NamedDevice:
     owner, device, _ = listed
     return NamedDevice(
         f"{owner.driver}/{owner.pool}/{device.name}",
@@ -156,19 +159,19 @@ def _named(listed: Listed, card: int, share: Fraction, places: int) -> NamedDevi
         share,
         device.capacity.get("memory") or None,
         tuple(device.capacity.items()),
-        _is_out(device),
+        _is_unhealthy(device),
         places,
     )
 
 
-def _card(group: list[Listed], shares: list[Fraction], settings: Settings) -> Card:
-    # A card that is also offered for passthrough has neither its memory nor its UUID under that name.
+def _build_card(group: list[Listed], shares: list[Fraction], settings: Settings) -> Card:
+    # The passthrough (vfio) device of a card has neither the card's memory nor its UUID, so it is used last.
     best = max(range(len(group)), key=lambda at: (text_of(group[at].device, "type") != "vfio", shares[at]))
     owner, device, _ = group[best]
     row = row_of(owner.driver, settings) or ResourceRow(owner.driver)
     vram_bytes = device.capacity.get("memory")
     if shares[best] < WHOLE or "profile" in device.attributes:
-        # MIG slices leave memory over, so theirs does not add up to the card's.
+        # MIG slices leave some memory unused, so their memory does not add up to the card's.
         adds_up = sum(shares) == WHOLE and "profile" not in device.attributes
         vram_bytes = sum(listed.device.capacity.get("memory", 0) for listed in group) if adds_up else None
     return Card(
@@ -179,12 +182,12 @@ def _card(group: list[Listed], shares: list[Fraction], settings: Settings) -> Ca
         architecture=text_of(device, "architecture"),
         compute_capability=_major_minor(text_of(device, "cudaComputeCapability")),
         covered=min(WHOLE, sum(shares, NONE)),
-        failed=all(_is_out(listed.device) for listed in group),
+        failed=all(_is_unhealthy(listed.device) for listed in group),
     )
 
 
-def _is_out(device: Device) -> bool:
-    """Intel's driver says by an attribute what the others say by a taint."""
+def _is_unhealthy(device: Device) -> bool:
+    """Returns whether the device is tainted or, as Intel's driver reports it, has an attribute that says unhealthy."""
     return device.tainted or device.attributes.get("healthy") is False or text_of(device, "health") == "Unhealthy"
 
 

@@ -1,4 +1,4 @@
-"""Tells which of the devices in ResourceSlices are one card."""
+"""Groups the devices in ResourceSlices by the physical card that they belong to."""
 
 import re
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _PCI = re.compile(r"([0-9a-f]{4,8}[:-][0-9a-f]{2})[:-]([0-9a-f]{2})[.-]([0-7])",
 class Listed(NamedTuple):
     owner: ResourceSlice
     device: Device
-    # A partition or a virtual function, whose size no counter gives.
+    # True for a partition or a virtual function whose size is not given by a counter.
     is_part: bool
 
 
@@ -23,7 +23,7 @@ def text_of(device: Device, attribute: str) -> str | None:
 
 
 def by_card(slices: list[ResourceSlice]) -> list[list[Listed]]:
-    """Devices are of one card if they share a parent, an address or a counter set."""
+    """Returns the devices of each card. Devices are on one card if they share a parent, an address or a counter set."""
     listed = {(owner.driver, owner.pool, device.name): (owner, device) for owner in slices for device in owner.devices}
     # A virtual function has an address of its own, on its card's bus, and does not name that card.
     hosts = {
@@ -32,7 +32,7 @@ def by_card(slices: list[ResourceSlice]) -> list[list[Listed]]:
         if device.attributes.get("sriov") is True and (address := _address(device))
     }
     groups: list[list[Listed]] = []
-    known: dict[tuple[str, str, str], list[Listed]] = {}
+    group_by_id: dict[tuple[str, str, str], list[Listed]] = {}
     for key in sorted(listed, key=lambda key: re.sub(r"\d+", lambda digits: digits[0].zfill(9), "/".join(key))):
         owner, device = listed[key]
         names = [name for attribute in (*_PARENT, "uuid", *_ADDRESS) if (name := text_of(device, attribute))]
@@ -40,7 +40,7 @@ def by_card(slices: list[ResourceSlice]) -> list[list[Listed]]:
         is_part = kind == "vf" or kind.endswith("-partition") or any(name in device.attributes for name in _PARENT)
         if address:
             host = hosts.get((owner.pool, address[1]))
-            # Before Intel's driver gave a type, only the address told. Bus 0 alone has several cards, as function 0.
+            # Older Intel drivers give no type, so the address decides. Only bus 0 has several cards, all function 0.
             is_beside_host = host not in (None, address[0]) and (address[3] != "0" or not address[1].endswith("00"))
             is_virtual = kind == "vf" or (is_beside_host and not kind)
             is_part |= is_virtual
@@ -48,11 +48,11 @@ def by_card(slices: list[ResourceSlice]) -> list[list[Listed]]:
             if kind.endswith("-partition"):
                 names.append(f"{address[1]}:{address[2]}")
         ids = [(owner.driver, owner.pool, name) for name in (*names, *device.consumes)]
-        group = next((known[one] for one in ids if one in known), None)
+        group = next((group_by_id[device_id] for device_id in ids if device_id in group_by_id), None)
         if group is None:
             groups.append(group := [])
         group.append(Listed(owner, device, is_part and not device.consumes))
-        known.update(dict.fromkeys(ids, group))
+        group_by_id.update(dict.fromkeys(ids, group))
     return groups
 
 

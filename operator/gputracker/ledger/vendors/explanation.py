@@ -1,4 +1,4 @@
-"""Says why a node is flagged, and suggests the --config rows that were tried and give a possible count."""
+"""Explains why a node is flagged, and suggests --config rows that give a plausible count when they are tried."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ _SIZE_IN_NAME = re.compile(r"\d+gb", re.IGNORECASE)
 def explain_uncounted(
     names: Mapping[str, PodKey | None], signs: Mapping[str, PodKey], facts: NodeFacts, inventory: Inventory
 ) -> str:
-    """Returns "" if there is nothing to explain.
+    """Returns the message for a node with uncounted accelerators, or "" if it has none.
 
     `names` are resources and DRA drivers, each with a pod that asks for it unless the node offers it.
     `signs` are the keys of signs of GPU sharing, each with a pod that has it.
@@ -46,13 +46,13 @@ def explain_uncounted(
     rows = _possible_rows(uncounted, facts, inventory)
     if uncounted and not rows:
         sentences.append("No row is suggested, because none is known to give the right number of cards.")
-    cures = []
+    fixes = []
     if resources := [_format_row("resource", row) for row in rows if "/" in row.resource]:
-        cures.append(f"`resources: [{', '.join(resources)}]` counts it (check unitsPerCard)")
+        fixes.append(f"`resources: [{', '.join(resources)}]` counts it (check unitsPerCard)")
     if drivers := [_format_row("driver", row) for row in rows if "/" not in row.resource]:
-        cures.append(f"`drivers: [{', '.join(drivers)}]` counts its devices")
-    cures.append(f"`ignore: [{', '.join([*explained, *others[:_MOST_LISTED]])}]` silences it")
-    return f"{' '.join(sentences)} In --config, {'; '.join(cures)}."
+        fixes.append(f"`drivers: [{', '.join(drivers)}]` counts its devices")
+    fixes.append(f"`ignore: [{', '.join([*explained, *others[:_MOST_LISTED]])}]` silences it")
+    return f"{' '.join(sentences)} In --config, {'; '.join(fixes)}."
 
 
 def _describe_name(name: str, pod: PodKey | None) -> str:
@@ -78,30 +78,33 @@ def _format_row(field: str, row: ResourceRow) -> str:
 
 
 def _possible_rows(names: Sequence[str], facts: NodeFacts, inventory: Inventory) -> list[ResourceRow]:
-    """Rows for the node's known cards must add no card. Rows for other hardware must add a plausible number."""
+    """Returns the rows to suggest.
+
+    Rows for cards that are already counted must add no card, and rows for other hardware must add a plausible number.
+    """
     drivers = {resource_slice.driver for resource_slice in facts.slices}
     # A row says how the node's capacity divides into cards, so it cannot count what the node does not offer.
     offered = [
         name for name in names if (name in drivers or facts.node.capacity.get(name)) and not _SIZE_IN_NAME.search(name)
     ]
-    of_known_cards = [name for name in offered if _may_be_of_known_cards(name, inventory)]
-    of_other_cards = [name for name in offered if name not in of_known_cards]
+    of_counted_cards = [name for name in offered if _may_be_of_counted_cards(name, inventory)]
+    of_other_cards = [name for name in offered if name not in of_counted_cards]
 
     cards = len(inventory.cards)
-    known_rows = [
+    counted_rows = [
         ResourceRow(name, inventory.cards[0].vendor, units_per_card=facts.node.capacity.get(name, cards) // cards)
-        for name in of_known_cards
+        for name in of_counted_cards
         if facts.node.capacity.get(name, cards) % cards == 0
     ]
-    if _count_cards(known_rows, facts) != cards:
-        known_rows = []
+    if _count_cards(counted_rows, facts) != cards:
+        counted_rows = []
     other_rows = [ResourceRow(name) for name in of_other_cards if name in drivers or not _PART_OF_A_CARD.search(name)]
-    if other_rows and not cards < _count_cards([*known_rows, *other_rows], facts) <= cards + _MOST_ADDED_CARDS:
+    if other_rows and not cards < _count_cards([*counted_rows, *other_rows], facts) <= cards + _MOST_ADDED_CARDS:
         other_rows = []
-    return [*known_rows, *other_rows]
+    return [*counted_rows, *other_rows]
 
 
-def _may_be_of_known_cards(name: str, inventory: Inventory) -> bool:
+def _may_be_of_counted_cards(name: str, inventory: Inventory) -> bool:
     if not inventory.cards:
         return False
     domain = name.partition("/")[0]

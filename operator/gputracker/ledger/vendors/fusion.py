@@ -19,29 +19,36 @@ _AMOUNTS = ("vram", "tflops", "compute-percent")
 _ASKING = _VRAM, _TFLOPS, _PERCENT = tuple(f"{_PREFIX}{name}-request" for name in _AMOUNTS)
 _LIMITS = _VRAM_LIMIT, _TFLOPS_LIMIT, _PERCENT_LIMIT = tuple(f"{_PREFIX}{name}-limit" for name in _AMOUNTS)
 _COUNT, _IDS, _ISOLATION, QOS = (f"{_PREFIX}{name}" for name in ("gpu-count", "gpu-ids", "isolation", "qos"))
-# The index resources only tell its hypervisor which pod is starting: their amounts say nothing of the cards.
-_OWN_RESOURCE = re.compile(r"tensor-fusion\.ai/(?:index(?:_[0-9a-f])?|tflops|vram)")
+# The index resources only signal to the hypervisor which pod is starting. Their amounts say nothing about cards.
+_FUSION_RESOURCE = re.compile(r"tensor-fusion\.ai/(?:index(?:_[0-9a-f])?|tflops|vram)")
 
 
-def _is_own(resource: str) -> bool:
-    return bool(_OWN_RESOURCE.fullmatch(resource))
+def _is_fusion_resource(resource: str) -> bool:
+    return bool(_FUSION_RESOURCE.fullmatch(resource))
 
 
 def _discover(facts: NodeFacts) -> Inventory | None:
     node = facts.node
-    own = [name for name, amount in node.capacity.items() if name.startswith(_PREFIX) and amount and _is_own(name)]
-    if not own:
+    resources = [
+        name
+        for name, amount in node.capacity.items()
+        if name.startswith(_PREFIX) and amount and _is_fusion_resource(name)
+    ]
+    if not resources:
         return None
     if any(amount and nvidia.counts(name) for name, amount in node.allocatable.items()):
         return nvidia.discover(facts)
     labels = nvidia.describe(facts)
-    stopped = not any(node.allocatable.get(name) for name in own)
+    stopped = not any(node.allocatable.get(name) for name in resources)
     cards = [replace(labels.card, scheme=_NAME, failed=stopped)] * (labels.count or 0)
     return labels.inventory(cards, (), _NAME, ("capacity",)) if cards else None
 
 
 def _is_client(pod: Pod) -> bool:
-    """A client's annotations are copied to a worker pod, which is the one on the card's node."""
+    """Returns whether the pod is a client.
+
+    Its annotations are copied to a worker pod, which runs on the card's node.
+    """
     return pod.labels.get(f"{_PREFIX}component") == "client"
 
 
@@ -52,7 +59,10 @@ def _asks(pod: Pod) -> bool:
 
 
 def _takes_whole_cards(pod: Pod) -> bool:
-    """`shared` means no isolation. The releases that number their index resources give such a pod whole cards."""
+    """Returns whether the pod gets whole cards.
+
+    The isolation `shared` means none. Releases that number their index resources give such a pod whole cards.
+    """
     if pod.annotations.get(_ISOLATION, "").strip().lower() != "shared":
         return False
     return any(name.startswith(f"{_PREFIX}index_") for name in pod.requests) or not any(map(pod.amounts.get, _ASKING))
@@ -100,7 +110,7 @@ SCHEME = Scheme(
     name=_NAME,
     discover=_discover,
     counts=nvidia.counts,
-    sizes=_is_own,
+    sizes=_is_fusion_resource,
     request=_request,
     asks=_asks,
     is_remote_client=_is_client,

@@ -1,4 +1,4 @@
-"""Alibaba's gpushare, and ACK's form of it: a node offers its cards' memory, and a pod's lies on one card.
+"""Alibaba's gpushare, and ACK's form of it: a node offers its cards' memory, and a pod gets memory on one card.
 
 https://github.com/AliyunContainerService/gpushare-scheduler-extender/blob/master/pkg/utils/pod.go
 https://github.com/AliyunContainerService/gpushare-device-plugin/blob/master/pkg/gpu/nvidia/nvidia.go
@@ -18,7 +18,7 @@ from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
 
 _NAME = "GPUShare"
 _MEMORY, _CORES = "aliyun.com/gpu-mem", "aliyun.com/gpu-core.percentage"
-# A node's resource, and the label with which a pod spreads its memory over several cards.
+# This is both a node's resource, and the label with which a pod spreads its memory over several cards.
 _COUNT = "aliyun.com/gpu-count"
 _INDEX, _ALLOCATION = "ALIYUN_COM_GPU_MEM_IDX", "scheduler.framework.gpushare.allocation"
 
@@ -49,7 +49,7 @@ def _request(pod: Pod, inventory: Inventory) -> Request | None:
     first, card = next(iter(cards.items()))
     cores = Fraction(pod.requests.get(_CORES, 0), 100)
     try:
-        named, doubts = _named(pod, memory), []
+        named, doubts = _memory_by_card(pod, memory), []
     except UNREADABLE_JSON:
         named, doubts = {}, [f"Pod {pod.namespace}/{pod.name}: the annotation that names its card cannot be read."]
     if named:
@@ -61,17 +61,17 @@ def _request(pod: Pod, inventory: Inventory) -> Request | None:
     return Request((replace(_part(card, Fraction(memory, count), cores / count), count=count),), tuple(doubts))
 
 
-def _named(pod: Pod, memory: int) -> dict[int, int]:
-    """The memory that the pod has on each card, by the card's index."""
-    found: Counter[int] = Counter()
+def _memory_by_card(pod: Pod, memory: int) -> dict[int, int]:
+    """Returns the memory that the pod's annotations assign to it on each card, by the card's index."""
+    by_card: Counter[int] = Counter()
     if text := pod.annotations.get(_ALLOCATION, "").strip():
         for container in json.loads(text).values():
-            found.update({int(index): int(amount) for index, amount in container.items()})
+            by_card.update({int(index): int(amount) for index, amount in container.items()})
     elif text := pod.annotations.get(_INDEX, "").strip():
-        found[int(text)] = memory
-    if len(found) > MAX_CARDS_PER_NODE or any(index < 0 or amount < 0 for index, amount in found.items()):
+        by_card[int(text)] = memory
+    if len(by_card) > MAX_CARDS_PER_NODE or any(index < 0 or amount < 0 for index, amount in by_card.items()):
         raise ValueError("no node has such cards")
-    return found
+    return by_card
 
 
 def _part(card: Card, memory: Fraction, cores: Fraction) -> Allocation:

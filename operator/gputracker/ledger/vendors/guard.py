@@ -1,4 +1,4 @@
-"""Decides which resources, DRA drivers and signs of GPU sharing raise an alarm when they are not counted."""
+"""Decides which resources, DRA drivers and signs of GPU sharing flag a node when they are not counted."""
 
 import re
 from fnmatch import fnmatchcase
@@ -8,13 +8,13 @@ from gputracker.ledger.settings import Settings
 from gputracker.ledger.vendors import mig, registry
 from gputracker.ledger.vendors.accelerators import is_accelerator, is_accelerator_driver
 
-_OF_GRAPHICS = re.compile(r"gpu|cuda|nvidia", re.IGNORECASE)
+_GPU_NAME = re.compile(r"gpu|cuda|nvidia", re.IGNORECASE)
 
 
 def is_suspect(resource: str, settings: Settings) -> bool:
-    """Whether it is a fault to leave this resource out of the count."""
-    known = registry.readers_of(resource) or registry.is_configured(resource, settings)
-    return bool(known or is_accelerator(resource)) and not _is_ignored(resource, settings)
+    """Returns whether a node must be flagged if this resource is not counted."""
+    is_supported = registry.readers_of(resource) or registry.is_configured(resource, settings)
+    return bool(is_supported or is_accelerator(resource)) and not _is_ignored(resource, settings)
 
 
 def is_suspect_driver(driver: str, settings: Settings) -> bool:
@@ -22,11 +22,11 @@ def is_suspect_driver(driver: str, settings: Settings) -> bool:
 
 
 def is_silenced_card(resource: str, settings: Settings) -> bool:
-    return _is_ignored(resource, settings) and bool(_OF_GRAPHICS.search(resource) or mig.profile_in(resource))
+    return _is_ignored(resource, settings) and bool(_GPU_NAME.search(resource) or mig.profile_in(resource))
 
 
 def suspect_signs(pod: Pod, settings: Settings) -> tuple[str, ...]:
-    """Returns the pod's signs of GPU sharing that raise an alarm if it holds nothing that is counted."""
+    """Returns the pod's signs of GPU sharing that flag its node if the pod holds nothing that is counted."""
     if not pod.sharing_signs or any(scheme.is_remote_client(pod) for scheme in registry.SCHEMES):
         return ()
     return tuple(key for key in pod.sharing_signs if not _is_ignored(key, settings))

@@ -1,4 +1,4 @@
-"""HAMi, on the cards whose device plugin writes a register.
+"""HAMi, for the vendors whose HAMi device plugin lists the node's cards in an annotation (a register).
 
 https://github.com/Project-HAMi/HAMi/blob/master/charts/hami/templates/scheduler/device-configmap.yaml
 """
@@ -11,8 +11,8 @@ from gputracker.ledger.vendors.registered_parts import scheme_of
 _ASCEND = ("310P", "910", "910A", "910B", "910B1", "910B2", "910B2C", "910B3", "910B4", "910B4-1", "910C")
 
 
-def _entry(fields: list[str]) -> RegisteredDevice:
-    """id,count,memory,cores,type,numa,health[,index,mode]; the oldest forms lack numa, or cores too."""
+def _parse_entry(fields: list[str]) -> RegisteredDevice:
+    """Parses id,count,memory,cores,type,numa,health[,index,mode]. The oldest forms lack numa, or numa and cores."""
     if len(fields) == 5:
         fields.insert(3, str(ALL_CORES))
     return RegisteredDevice(fields[0], fields[1], fields[2], fields[3], fields[4], fields[5 if len(fields) == 6 else 6])
@@ -31,7 +31,7 @@ _DIALECTS = (
         memory_percent="nvidia.com/gpumem-percentage",
         cores="nvidia.com/gpucores",
         other_sizes=("nvidia.com/priority",),
-        entry=_entry,
+        entry=_parse_entry,
         describe=nvidia.describe,
         renamed=True,
     ),
@@ -44,7 +44,7 @@ _DIALECTS = (
         count="amd.com/gpu",
         memory="amd.com/gpumem",
         cores="amd.com/gpucores",
-        entry=_entry,
+        entry=_parse_entry,
     ),
     *(
         Dialect(
@@ -56,7 +56,7 @@ _DIALECTS = (
             count=f"huawei.com/Ascend{chip}",
             memory=f"huawei.com/Ascend{chip}-memory",
             cores=f"huawei.com/Ascend{chip}-core",
-            entry=_entry,
+            entry=_parse_entry,
             cores_in_percent=True,
         )
         for chip in _ASCEND

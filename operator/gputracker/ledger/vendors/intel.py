@@ -5,21 +5,21 @@ https://intel.github.io/intel-device-plugins-for-kubernetes/0.30/cmd/gpu_plugin/
 
 import re
 
-from gputracker.ledger.inventory import Card, Inventory, Unit
+from gputracker.ledger.inventory import MAX_CARDS_PER_NODE, Card, Inventory, Unit
 from gputracker.ledger.vendors.labels import LabelReader, even_unit
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
 
-# One for each kernel driver. Their `_monitoring` resources stand for no card.
+# There is one resource for each kernel driver. The `_monitoring` resources are not cards.
 _RESOURCES = ("gpu.intel.com/i915", "gpu.intel.com/xe")
 _DEVICE_COUNT = re.compile(r"gpu\.intel\.com/device-id\.[0-9a-f]{4}-([0-9a-f]{4})\.count")
 
 
 def _discover(facts: NodeFacts) -> Inventory:
     node, settings, reader = facts.node, facts.settings, LabelReader(facts.node)
-    offered = {resource: n for resource in _RESOURCES if (n := reader.capacity(resource))}
+    offered = reader.capacities(_RESOURCES)
     count = reader.number("count", "gpu.intel.com/device.count") or 0
-    # Graphics built into a CPU get the device-id labels too, so those count only beside a capacity.
-    ids = {found[1]: key for key in node.labels if offered and (found := _DEVICE_COUNT.fullmatch(key))}
+    # Integrated graphics get the device-id labels too, so these labels count only if the node has capacity.
+    ids = {match[1]: key for key in node.labels if offered and (match := _DEVICE_COUNT.fullmatch(key))}
     count = count or sum(reader.number("count", key) or 0 for key in ids.values())
     if not count and (listed := reader.text("count", "gpu.intel.com/cards")):
         count = len(listed.split("."))
@@ -44,10 +44,11 @@ def _discover(facts: NodeFacts) -> Inventory:
 
 
 def _per_card(count: int, amount: int) -> int:
-    """Every working card gives the same number of units: take the most cards that explain them."""
+    """Returns the units per card, assuming the largest number of working cards that divides `amount` evenly."""
     if not count or not amount:
         return 1
-    return next(amount // working for working in range(min(count, amount, 256), 0, -1) if amount % working == 0)
+    most_cards = min(count, amount, MAX_CARDS_PER_NODE)
+    return next(amount // working for working in range(most_cards, 0, -1) if amount % working == 0)
 
 
 SCHEME = Scheme(

@@ -34,7 +34,7 @@ _RESERVATIONS = ("kai-resource-reservation", "runai-reservation")
 class _SizeKeys(NamedTuple):
     """The keys of the annotations that decide the size of a pod's part."""
 
-    # One for each container, in bytes.
+    # The keys that give each container's memory in bytes.
     container_memory: list[str]
     # `gpu-fraction` and `gpu-memory`, unless a container's request overrides them.
     pod_wide: list[str]
@@ -46,7 +46,7 @@ def looks_like_reservation(labels: Mapping[str, str]) -> bool:
 
 
 def groups(pod: Pod) -> list[str]:
-    """One group for each card that KAI gave the pod a part of."""
+    """Returns the pod's GPU groups. It has one for each card of which KAI gave it a share."""
     return sorted({value for key, value in pod.labels.items() if key == _GROUP or key.startswith(f"{_GROUP}/")})
 
 
@@ -103,7 +103,7 @@ def _request(pod: Pod, inventory: Inventory) -> Request:
 
 
 def _part(keys: _SizeKeys, pod: Pod, card: Card) -> Allocation:
-    """The larger of the memory and the compute part. Its share is 0 if that is unknown."""
+    """Returns the allocation for the larger of the memory share and the compute share. Its share is 0 if unknown."""
     pod_wide = {key: pod.amounts[key] for key in keys.pod_wide}
     fraction = pod_wide.get(FRACTION, NONE)
     vram_bytes = sum((pod.amounts[key] for key in keys.container_memory), pod_wide.get(_MEMORY_MIB, NONE) * MIB)
@@ -122,7 +122,7 @@ def _part(keys: _SizeKeys, pod: Pod, card: Card) -> Allocation:
 
 
 def _memory_limit_bytes(pod: Pod, card: Card) -> int:
-    """Returns 0 if the pod states no limit that can be read."""
+    """Returns the pod's limit on card memory, or 0 if it states no limit that can be read."""
 
     def add_up(keys: Mapping[str, str]) -> Fraction:
         return sum((max(NONE, pod.amounts.get(key, NONE)) for key in keys.values()), NONE)

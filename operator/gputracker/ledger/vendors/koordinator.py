@@ -18,20 +18,20 @@ from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
 
 _NAME = "Koordinator"
 _BOTH, _CORE, _RATIO, _MEMORY = (f"koordinator.sh/gpu{end}" for end in ("", "-core", "-memory-ratio", "-memory"))
-# The number of cards that a pod's total is spread over. Its source has the dot, and its manual the hyphen.
+# The number of cards that a pod's total is spread over. Koordinator's code has a dot, and its manual a hyphen.
 _SHARED = ("koordinator.sh/gpu.shared", "koordinator.sh/gpu-shared")
-_OWN = (_BOTH, _CORE, _RATIO, _MEMORY, *_SHARED)
+_RESOURCES = (_BOTH, _CORE, _RATIO, _MEMORY, *_SHARED)
 _WHOLE = (nvidia.GPU, amd.GPU)
 _ALLOCATED = "scheduling.koordinator.sh/device-allocated"
 _LABEL = "node.koordinator.sh/gpu-"
 _VENDORS = {"nvidia": "NVIDIA", "amd": "AMD", "huawei": "Huawei", "metax": "MetaX"}
-_CARD = 100
+_UNITS_PER_CARD = 100
 
 
 def _discover(facts: NodeFacts) -> Inventory | None:
     node = facts.node
     resource = next((name for name in (_RATIO, _CORE, _BOTH) if node.capacity.get(name, 0) > 0), None)
-    if resource is None or (healthy := ceiling(node.capacity[resource], _CARD)) > MAX_CARDS_PER_NODE:
+    if resource is None or (healthy := ceiling(node.capacity[resource], _UNITS_PER_CARD)) > MAX_CARDS_PER_NODE:
         return None
     maker = node.labels.get(f"{_LABEL}vendor", "").strip().lower()
     maker = maker or ("amd" if node.capacity.get(amd.GPU) else "nvidia")
@@ -45,7 +45,7 @@ def _discover(facts: NodeFacts) -> Inventory | None:
         vram_bytes=memory or labels.card.vram_bytes,
         scheme=_NAME,
     )
-    unit = even_unit(resource, range(count), _CARD)
+    unit = even_unit(resource, range(count), _UNITS_PER_CARD)
     if node.capacity.get(nvidia.GPU) == count and 0 < node.allocatable.get(nvidia.GPU, 0) < healthy:
         # NVIDIA's plugin offers the same cards, and knows of a failure that Koordinator does not.
         unit = even_unit(nvidia.GPU, range(count), 1)
@@ -54,7 +54,7 @@ def _discover(facts: NodeFacts) -> Inventory | None:
 
 def _request(pod: Pod, inventory: Inventory) -> Request | None:
     asked = pod.requests
-    if not any(name in asked for name in (*_OWN, *_WHOLE)):
+    if not any(name in asked for name in (*_RESOURCES, *_WHOLE)):
         return None
     cards = inventory.cards_of(_NAME)
     first, card = next(iter(cards.items()))
@@ -63,9 +63,8 @@ def _request(pod: Pod, inventory: Inventory) -> Request | None:
         part = replace(part, share=WHOLE)
         doubts.append(f"Pod {pod.namespace}/{pod.name}: its share is unknown, so it counts as holding the whole card.")
     try:
-        minors = [
-            int(one.get("minor", 0)) for one in json.loads(pod.annotations.get(_ALLOCATED) or "{}").get("gpu", ())
-        ]
+        devices = json.loads(pod.annotations.get(_ALLOCATED) or "{}").get("gpu", ())
+        minors = [int(device.get("minor", 0)) for device in devices]
     except UNREADABLE_JSON:
         minors = []
         doubts.append(f"Pod {pod.namespace}/{pod.name}: annotation {_ALLOCATED} cannot be read.")
@@ -76,25 +75,25 @@ def _request(pod: Pod, inventory: Inventory) -> Request | None:
 
 
 def _part(asked: Mapping[str, int], card: Card) -> Allocation:
-    """The pod's equal part of each of its cards."""
-    both = asked.get(_BOTH) or sum(asked.get(name, 0) for name in _WHOLE) * _CARD
+    """Returns the pod's allocation: an equal share of each of its cards."""
+    both = asked.get(_BOTH) or sum(asked.get(name, 0) for name in _WHOLE) * _UNITS_PER_CARD
     percent = max(both, asked.get(_CORE, 0), asked.get(_RATIO, 0))
-    count = next(filter(None, map(asked.get, _SHARED)), 0) or max(1, ceiling(percent, _CARD))
+    count = next(filter(None, map(asked.get, _SHARED)), 0) or max(1, ceiling(percent, _UNITS_PER_CARD))
     vram_bytes = min(MAX_CARD_BYTES, asked.get(_MEMORY, 0) // count) or None
     if vram_bytes is None and card.vram_bytes and _RATIO in asked:
-        vram_bytes = card.vram_bytes * min(_CARD * count, asked[_RATIO]) // (_CARD * count)
+        vram_bytes = card.vram_bytes * min(_UNITS_PER_CARD * count, asked[_RATIO]) // (_UNITS_PER_CARD * count)
     memory = Fraction(vram_bytes, card.vram_bytes) if vram_bytes and card.vram_bytes else NONE
-    share = min(WHOLE, max(memory, Fraction(percent, _CARD * count)))
+    share = min(WHOLE, max(memory, Fraction(percent, _UNITS_PER_CARD * count)))
     return Allocation(share, count, vram_bytes=vram_bytes, one_per_card=True)
 
 
 SCHEME = Scheme(
     name=_NAME,
     discover=_discover,
-    counts=one_of(*_OWN, *_WHOLE),
-    sizes=one_of(*_OWN),
+    counts=one_of(*_RESOURCES, *_WHOLE),
+    sizes=one_of(*_RESOURCES),
     request=_request,
-    whole_card=lambda card: (_RATIO, _CARD),
+    whole_card=lambda card: (_RATIO, _UNITS_PER_CARD),
     listing_annotations=(_ALLOCATED,),
     label_prefixes=(_LABEL,),
 )

@@ -32,7 +32,7 @@ def _discover(facts: NodeFacts) -> Inventory | None:
     offered = [name for name in facts.node.capacity if name.startswith("nvidia.com/") and _counts(name)]
     if not offered:
         return None
-    # For five minutes after a node has changed from the one way to the other, it has the capacity of both.
+    # For five minutes after a node switches between passthrough and vGPU, it has the capacity of both.
     live = {bool(_VGPU.fullmatch(name)) for name in offered if facts.node.allocatable.get(name)}
     offered = [name for name in offered if not live or bool(_VGPU.fullmatch(name)) in live]
     reader = LabelReader(facts.node)
@@ -49,7 +49,7 @@ def _discover(facts: NodeFacts) -> Inventory | None:
         elif amount and (profile := facts.settings.catalog.find(name)) and profile.base and profile.part:
             vgpus.setdefault(profile.base, []).append(Unit(resource, Fraction(profile.part), (), amount))
     for model, cut in vgpus.items():
-        # No label counts the cards of such a node: these are the fewest that its vGPUs fit on.
+        # No label counts the cards of such a node, so the count is the fewest cards that its vGPUs fit on.
         count = reader.plausible(math.ceil(sum((unit.share * unit.expected for unit in cut), NONE)), cut[0].resource)
         units += [replace(unit, cards=tuple(range(len(cards), len(cards) + count))) for unit in cut if count]
         cards += [Card("NVIDIA", model)] * count

@@ -1,4 +1,4 @@
-"""Reads facts from a node's labels, noting what was there and what could not be read."""
+"""Reads values from a node's labels, and records which were present and which could not be read."""
 
 import re
 from collections.abc import Iterable
@@ -18,52 +18,58 @@ _MOST_MIB = MAX_CARD_BYTES // MIB
 
 @dataclass(frozen=True, slots=True)
 class Description:
-    """What labels say of a node's cards, for a scheme that hands them out in place of their vendor's plugin."""
+    """A node's cards according to its labels, for a scheme that replaces the vendor's device plugin."""
 
     card: Card
-    # Physical cards.
+    # The number of physical cards.
     count: int | None = None
-    # Without cards: the evidence, the doubts and the driver's versions.
+    # An inventory without cards, which carries the evidence, the doubts and the driver's versions.
     rest: Inventory = field(default_factory=Inventory)
 
     def inventory(self, cards: list[Card], units: Iterable[Unit], sharing: str, evidence: Iterable[str]) -> Inventory:
-        seen = tuple(sorted({*self.rest.evidence, *evidence}))
-        return replace(self.rest, cards=tuple(cards), units=tuple(units), sharing=sharing, evidence=seen)
+        combined = tuple(sorted({*self.rest.evidence, *evidence}))
+        return replace(self.rest, cards=tuple(cards), units=tuple(units), sharing=sharing, evidence=combined)
 
 
 class LabelReader:
-    """One vendor's look at one node. An empty label counts as absent."""
+    """Reads one node's labels for one vendor. An empty label counts as absent.
+
+    Each `evidence` argument names a kind of information. It is added to `Inventory.evidence` if a label provides it.
+    """
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.doubts: list[str] = []
         self._evidence: set[str] = set()
 
-    def text(self, fact: str, *keys: str) -> str | None:
-        """The first of these labels that has a value."""
-        found = self._first(fact, keys)
-        return found and found[1]
+    def text(self, evidence: str, *keys: str) -> str | None:
+        """Returns the value of the first of these labels that has one."""
+        label = self._first(evidence, keys)
+        return label and label[1]
 
-    def number(self, fact: str, *keys: str) -> int | None:
-        """A count above 0."""
-        if (found := self._first(fact, keys)) is None:
+    def number(self, evidence: str, *keys: str) -> int | None:
+        """Returns the label's whole number, or None if it is absent, invalid or 0."""
+        if (label := self._first(evidence, keys)) is None:
             return None
-        if not _NUMBER.fullmatch(found[1]):
-            self.doubts.append(f"Label {found[0]}={found[1]} is no whole number and is ignored.")
+        if not _NUMBER.fullmatch(label[1]):
+            self.doubts.append(f"Label {label[0]}={label[1]} is not a whole number and is ignored.")
             return None
-        return int(found[1]) or None
+        return int(label[1]) or None
 
-    def memory(self, fact: str, *keys: str) -> int | None:
-        """Bytes, from a number of MiB, a number of bytes or a size such as `16G`."""
-        if (found := self._first(fact, keys)) is None:
+    def memory(self, evidence: str, *keys: str) -> int | None:
+        """Returns the label's size in bytes.
+
+        The label may be a number of MiB, a number of bytes or a size like `16G`.
+        """
+        if (label := self._first(evidence, keys)) is None:
             return None
-        if _NUMBER.fullmatch(found[1]):
-            number = int(found[1])
+        if _NUMBER.fullmatch(label[1]):
+            number = int(label[1])
             size: int | None = number if number > _MOST_MIB else number * MIB
         else:
-            size = card_memory_bytes(found[1])
+            size = card_memory_bytes(label[1])
         if size is None or size > MAX_CARD_BYTES:
-            self.doubts.append(f"Label {found[0]}={found[1]} is no memory size and is ignored.")
+            self.doubts.append(f"Label {label[0]}={label[1]} is not a memory size and is ignored.")
             return None
         return size or None
 
@@ -73,14 +79,18 @@ class LabelReader:
             self.saw("capacity")
         return units
 
-    def saw(self, fact: str) -> None:
-        self._evidence.add(fact)
+    def capacities(self, resources: Iterable[str]) -> dict[str, int]:
+        """Returns the capacity of each of these resources that the node offers."""
+        return {resource: units for resource in resources if (units := self.capacity(resource))}
+
+    def saw(self, evidence: str) -> None:
+        self._evidence.add(evidence)
 
     def plausible(self, cards: int, source: str) -> int:
-        """The number of cards, or 0 when no machine has that many."""
+        """Returns `cards`, or records a doubt and returns 0 if no machine has that many."""
         if cards <= MAX_CARDS_PER_NODE:
             return cards
-        self.doubts.append(f"{source} speaks of {cards} cards, over {MAX_CARDS_PER_NODE}, and is ignored.")
+        self.doubts.append(f"{source} reports {cards} cards, over {MAX_CARDS_PER_NODE}, and is ignored.")
         return 0
 
     def inventory(
@@ -101,16 +111,16 @@ class LabelReader:
             doubts=tuple(self.doubts),
         )
 
-    def _first(self, fact: str, keys: tuple[str, ...]) -> tuple[str, str] | None:
+    def _first(self, evidence: str, keys: tuple[str, ...]) -> tuple[str, str] | None:
         for key in keys:
             if value := self.node.labels.get(key, "").strip():
-                self.saw(fact)
+                self.saw(evidence)
                 return key, value
         return None
 
 
 def even_unit(resource: str, cards: range, per_card: int, *, burst: bool = False) -> Unit:
-    """The unit of a resource that cuts each of these cards into equal parts."""
+    """Returns the unit of a resource that divides each of these cards into equal parts."""
     return Unit(resource, Fraction(1, per_card), tuple(cards), len(cards) * per_card, burst=per_card if burst else 1)
 
 

@@ -1,4 +1,4 @@
-"""MIG profiles: the share of a card that one stands for, and how many fit a card.
+"""MIG profiles: the share of a card that each profile is, and how many of it fit on a card.
 
 https://docs.nvidia.com/datacenter/tesla/mig-user-guide/supported-mig-profiles.html
 """
@@ -18,12 +18,12 @@ _MEMORY_SLICES = 8
 
 @dataclass(frozen=True, slots=True)
 class MIGProfile:
-    """`1c.3g.20gb`: one compute slice of an instance that has three, and 20 GB."""
+    """A profile such as `1c.3g.20gb`: one compute slice of an instance that has three slices and 20 GB."""
 
     compute: int
     instance: int
     gib: int
-    # It takes the card's media engines, so a card has only one.
+    # The profile takes the card's media engines, so a card has only one instance of it.
     media: bool
 
     @property
@@ -34,7 +34,7 @@ class MIGProfile:
         return Fraction(self.compute, max(self.instance, _slices(model)))
 
     def per_card(self, model: Model | None) -> int:
-        """Memory runs out before compute where a profile takes more than its share of it."""
+        """Returns how many devices of this profile fit on a card. Either compute or memory may be the limit."""
         instances = 1 if self.media else _slices(model) // self.instance
         if model and model.vram_bytes:
             eighths = max(1, round(_MEMORY_SLICES * self.gib * GIB / model.vram_bytes))
@@ -43,23 +43,23 @@ class MIGProfile:
 
 
 def profile(text: str) -> MIGProfile | None:
-    found = _PROFILE.fullmatch(text)
-    if not found:
+    match = _PROFILE.fullmatch(text)
+    if not match:
         return None
-    compute, instance, gib, suffix = found.groups()
+    compute, instance, gib, suffix = match.groups()
     return MIGProfile(int(compute or instance), int(instance), int(gib), suffix.lstrip("+.") in ("me", "me.all"))
 
 
 def resource_profile(resource: str) -> MIGProfile | None:
-    """The profile of `nvidia.com/mig-1g.10gb`, with `.shared` or without."""
+    """Returns the profile of a resource such as `nvidia.com/mig-1g.10gb`, with or without `.shared`."""
     name = resource.removeprefix("nvidia.com/mig-")
     return None if name == resource else profile(name.removesuffix(".shared"))
 
 
 def profile_in(resource: str) -> MIGProfile | None:
-    """The profile that a resource of any scheme is named after, such as `mig.das.com/1g.5gb`."""
-    named = _PROFILE_IN_NAME.search(resource)
-    return profile(f"{named[1]}g.{named[2]}gb") if named else None
+    """Returns the profile that a resource of any scheme is named after, such as `mig.das.com/1g.5gb`."""
+    match = _PROFILE_IN_NAME.search(resource)
+    return profile(f"{match[1]}g.{match[2]}gb") if match else None
 
 
 def _slices(model: Model | None) -> int:

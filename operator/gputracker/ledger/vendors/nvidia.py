@@ -40,19 +40,19 @@ def describe(facts: NodeFacts) -> Description:
 def discover(facts: NodeFacts) -> Inventory:
     node, reader = facts.node, LabelReader(facts.node)
     labels = nvidia_labels.read(reader, facts.settings.catalog)
-    offered = _offered(reader)
+    offered = _read_offered(reader)
     slices = {name: units for name, units in offered.items() if name not in _WHOLE}
     whole = {name: units for name, units in offered.items() if name in _WHOLE}
     if labels.mig_invalid and not any(map(node.allocatable.get, slices)):
         cards = [replace(labels.card, failed=True)] * labels.cards
         return replace(_inventory(reader, cards, [], "MIG"), broken=_MIG_INVALID)
     if labels.profile and not (any(map(node.allocatable.get, slices)) and not any(map(node.allocatable.get, whole))):
-        cards, units = _mig_single(reader, labels, labels.profile, whole)
-        units += _lingering(reader, labels, slices, len(cards))
+        cards, units = _count_single_mig(reader, labels, labels.profile, whole)
+        units += _leftover_units(reader, labels, slices, len(cards))
     elif slices:
-        cards, units = _mig_mixed(reader, labels, whole, slices)
+        cards, units = _count_mixed_mig(reader, labels, whole, slices)
     else:
-        cards, units = _whole(reader, labels, whole)
+        cards, units = _count_whole(reader, labels, whole)
     if (is_cut := bool(slices or labels.profile)) and cards and not (labels.model and labels.model.mig_slices):
         reader.doubts.append(
             f"It is unknown how many MIG slices {labels.card.model or 'this model'} has, so 7 are assumed. "
@@ -69,10 +69,10 @@ def _inventory(reader: LabelReader, cards: list[Card], units: list[Unit], sharin
     return reader.inventory(cards, units, sharing, driver, version(reader.node, "runtime", ("major", "minor")))
 
 
-def _offered(reader: LabelReader) -> _Offered:
-    """The resources with capacity. For five minutes the kubelet keeps that of one which was renamed."""
+def _read_offered(reader: LabelReader) -> _Offered:
+    """Returns the resources with capacity, except the old name of a renamed one, which stays for five minutes."""
     node = reader.node
-    offered = {name: units for name in sorted(node.capacity) if counts(name) and (units := reader.capacity(name))}
+    offered = reader.capacities(filter(counts, sorted(node.capacity)))
     live = {name.removesuffix(".shared") for name in offered if node.allocatable.get(name)}
     return {
         name: units
@@ -81,7 +81,7 @@ def _offered(reader: LabelReader) -> _Offered:
     }
 
 
-def _whole(reader: LabelReader, labels: NvidiaLabels, offered: _Offered) -> tuple[list[Card], list[Unit]]:
+def _count_whole(reader: LabelReader, labels: NvidiaLabels, offered: _Offered) -> tuple[list[Card], list[Unit]]:
     count, taken = labels.cards, 0
     units: list[Unit] = []
     # Where only some of the cards are shared, the others keep the plain name.
@@ -106,7 +106,7 @@ def _whole(reader: LabelReader, labels: NvidiaLabels, offered: _Offered) -> tupl
     ):
         reader.doubts.append(f"The {amount} units of {count} cards are MIG slices, of a profile that no label names.")
         shared = True
-    cards, per_card = _cut(reader, labels, max(0, count - taken), amount, shared=shared)
+    cards, per_card = _divide(reader, labels, max(0, count - taken), amount, shared=shared)
     cards = reader.plausible(cards, resource)
     units.append(even_unit(resource, range(taken, taken + cards), per_card, burst=True))
     total = taken + cards
@@ -117,8 +117,8 @@ def _whole(reader: LabelReader, labels: NvidiaLabels, offered: _Offered) -> tupl
     return [labels.card] * total, units
 
 
-def _cut(reader: LabelReader, labels: NvidiaLabels, count: int, amount: int, *, shared: bool) -> tuple[int, int]:
-    """How many cards (or slices) there are and how many units each gives, from `count` and capacity."""
+def _divide(reader: LabelReader, labels: NvidiaLabels, count: int, amount: int, *, shared: bool) -> tuple[int, int]:
+    """Returns the number of cards (or slices) and of units that each gives, from `count` and the capacity `amount`."""
     replicas = labels.replicas
     if not amount:
         return count, replicas
@@ -126,11 +126,11 @@ def _cut(reader: LabelReader, labels: NvidiaLabels, count: int, amount: int, *, 
         return max(count, amount), 1
     if not count:
         if replicas == 1:
-            reader.doubts.append(f"No label says how many cards the {amount} shared units stand for: counted as one.")
+            reader.doubts.append(f"No label says how many cards provide the {amount} shared units, so one is assumed.")
             return 1, amount
         return ceiling(amount, replicas), replicas
     even = amount % count == 0
-    # Missing units are lost cards, unless that takes most of the cards and other replicas explain them too.
+    # Missing units mean lost cards, unless most cards would be lost and another number of replicas fits too.
     if replicas > 1 and amount <= count * replicas and not even:
         return count, replicas
     if amount % replicas == 0 and count * replicas / 2 <= amount <= count * replicas and replicas > 1:
@@ -143,15 +143,15 @@ def _cut(reader: LabelReader, labels: NvidiaLabels, count: int, amount: int, *, 
     return count, per_card
 
 
-def _mig_single(
+def _count_single_mig(
     reader: LabelReader, labels: NvidiaLabels, profile: mig.MIGProfile, offered: _Offered
 ) -> tuple[list[Card], list[Unit]]:
     resource, amount = next(iter(offered.items()), (GPU, 0))
     fit = profile.per_card(labels.model)
-    known = labels.slices or labels.cards * fit
+    labelled_slices = labels.slices or labels.cards * fit
     shared = labels.strategy is not None or resource.endswith(".shared")
-    shared |= 0 < labels.cards * fit < amount and amount % known == 0
-    slices, replicas = _cut(reader, labels, known, amount, shared=shared)
+    shared |= 0 < labels.cards * fit < amount and amount % labelled_slices == 0
+    slices, replicas = _divide(reader, labels, labelled_slices, amount, shared=shared)
     count = labels.cards or reader.plausible(ceiling(slices, fit), resource)
     vram_bytes = labels.slice_vram_bytes or profile.vram_bytes
     share = profile.share(labels.model) / replicas
@@ -159,19 +159,19 @@ def _mig_single(
     return [labels.card] * count, [unit]
 
 
-def _mig_mixed(
+def _count_mixed_mig(
     reader: LabelReader, labels: NvidiaLabels, whole: _Offered, slices: _Offered
 ) -> tuple[list[Card], list[Unit]]:
     count, allocatable = labels.cards, reader.node.allocatable
-    # Feature discovery labels each profile that exists, and tells a failed one from one that is gone.
+    # Feature discovery labels each profile that exists, which distinguishes a failed profile from a removed one.
     described = {name for name in slices if f"{name.removesuffix('.shared')}.count" in reader.node.labels}
-    if described and (
-        old := {name: n for name, n in slices.items() if not (name in described or allocatable.get(name))}
-    ):
-        cards, units = _mig_mixed(reader, labels, whole, {name: slices[name] for name in slices if name not in old})
-        return cards, units + _lingering(reader, labels, old, len(cards))
+    old = {name: amount for name, amount in slices.items() if not (name in described or allocatable.get(name))}
+    if described and old:
+        current = {name: slices[name] for name in slices if name not in old}
+        cards, units = _count_mixed_mig(reader, labels, whole, current)
+        return cards, units + _leftover_units(reader, labels, old, len(cards))
     uncounted = replace(labels, count=None, machine_count=None)
-    plain_cards, plain_units = _whole(reader, uncounted, whole) if whole else ([], [])
+    plain_cards, plain_units = _count_whole(reader, uncounted, whole) if whole else ([], [])
     units = [_mig_unit(reader, labels, name, amount, count - len(plain_cards)) for name, amount in slices.items()]
     needed = len(plain_cards) + math.ceil(sum(unit.share * unit.expected for unit in units))
     if not count:
@@ -187,20 +187,24 @@ def _mig_mixed(
     # Resources of an earlier layout linger: the kubelet keeps their capacity, at first with nothing allocatable.
     gone = {name: amount for name, amount in (whole | slices).items() if not allocatable.get(name)}
     if gone and len(gone) < len(whole | slices):
-        whole, slices = ({name: n for name, n in found.items() if name not in gone} for found in (whole, slices))
-        cards, units = _mig_mixed(reader, labels, whole, slices) if slices else _whole(reader, labels, whole)
-        return cards, units + _lingering(reader, labels, gone, len(cards))
+        whole = {name: amount for name, amount in whole.items() if name not in gone}
+        slices = {name: amount for name, amount in slices.items() if name not in gone}
+        if slices:
+            cards, units = _count_mixed_mig(reader, labels, whole, slices)
+        else:
+            cards, units = _count_whole(reader, labels, whole)
+        return cards, units + _leftover_units(reader, labels, gone, len(cards))
     reader.doubts.append(
         f"The resources would take {needed} cards, but the node has {count}: some are left from an earlier MIG layout "
-        "or are cut on demand, and what is free may not be had under every name."
+        "or are cut on demand, so the free capacity may not be obtainable under every resource name."
     )
     return [labels.card] * count, [replace(unit, cards=tuple(range(count))) for unit in (*plain_units, *units)]
 
 
-def _lingering(reader: LabelReader, labels: NvidiaLabels, offered: _Offered, cards: int) -> list[Unit]:
-    """Units that old pods may still hold."""
+def _leftover_units(reader: LabelReader, labels: NvidiaLabels, offered: _Offered, cards: int) -> list[Unit]:
+    """Returns the units of an earlier MIG layout, which old pods may still hold."""
     if live := [name for name in offered if reader.node.allocatable.get(name)]:
-        reader.doubts.append(f"{live[0]} does not fit the labels, and is taken as left from an earlier MIG layout.")
+        reader.doubts.append(f"{live[0]} does not fit the labels, so it is assumed to be from an earlier MIG layout.")
     units = (_mig_unit(reader, labels, name, amount, cards) for name, amount in offered.items() if name not in _WHOLE)
     return [replace(unit, cards=tuple(range(cards)), expected=0) for unit in units]
 

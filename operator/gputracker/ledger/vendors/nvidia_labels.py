@@ -1,4 +1,4 @@
-"""What GPU feature discovery's labels, and the cloud's, say of a node's NVIDIA cards.
+"""Reads a node's NVIDIA cards from the labels of GPU feature discovery and of the cloud.
 
 https://github.com/NVIDIA/k8s-device-plugin/blob/main/internal/lm/resource.go
 """
@@ -22,9 +22,9 @@ _MEMORY_IN_NAME = re.compile(r"(?<![0-9])([0-9]{2,3})GB", re.IGNORECASE)
 @dataclass(frozen=True, slots=True)
 class NvidiaLabels:
     card: Card
-    # The catalog's, with the memory that the labels give where it has none.
+    # The catalog's model. If the catalog gives no memory, it is taken from the labels.
     model: Model | None
-    # Physical cards, by feature discovery and by the cloud.
+    # The number of physical cards according to feature discovery, and according to the cloud.
     count: int | None
     machine_count: int | None
     replicas: int
@@ -34,7 +34,7 @@ class NvidiaLabels:
     profile: mig.MIGProfile | None = None
     slices: int | None = None
     slice_vram_bytes: int | None = None
-    # The cards are not all cut alike, as that strategy demands.
+    # The cards are not all partitioned alike, which the strategy `single` requires.
     mig_invalid: bool = False
 
     @property
@@ -70,7 +70,7 @@ def read(reader: LabelReader, catalog: Catalog) -> NvidiaLabels:
         name or None,
         vram_bytes,
         compute_capability=f"{major}.{minor}" if major and minor else None,
-        part=machine.part if machine.part != 1 else _guests_part(reader.node, model, vram_bytes),
+        part=machine.part if machine.part != 1 else _guest_part(reader.node, model, vram_bytes),
     )
     labels = NvidiaLabels(
         card, _with_memory(model, name, vram_bytes), cards, machine.count, replicas, strategy, profile
@@ -80,13 +80,13 @@ def read(reader: LabelReader, catalog: Catalog) -> NvidiaLabels:
     return replace(labels, slices=count, slice_vram_bytes=memory, mig_invalid=cut.upper() == "INVALID")
 
 
-def version(node: Node, what: str, parts: tuple[str, ...]) -> str | None:
-    older = (node.labels.get(f"nvidia.com/cuda.{what}.{part}") for part in parts)
-    return node.labels.get(f"nvidia.com/cuda.{what}-version.full") or ".".join(filter(None, older)) or None
+def version(node: Node, component: str, parts: tuple[str, ...]) -> str | None:
+    older = (node.labels.get(f"nvidia.com/cuda.{component}.{part}") for part in parts)
+    return node.labels.get(f"nvidia.com/cuda.{component}-version.full") or ".".join(filter(None, older)) or None
 
 
-def _guests_part(node: Node, model: Model | None, vram_bytes: int | None) -> Fraction | None:
-    """A vGPU guest has the part of the card's compute that it has of its memory."""
+def _guest_part(node: Node, model: Model | None, vram_bytes: int | None) -> Fraction | None:
+    """Returns the fraction of the card that a vGPU guest has, judged by its memory. Other nodes have the whole card."""
     if node.labels.get("nvidia.com/vgpu.present", "").lower() != "true":
         return WHOLE
     if not (model and model.vram_bytes and vram_bytes):
@@ -95,7 +95,7 @@ def _guests_part(node: Node, model: Model | None, vram_bytes: int | None) -> Fra
 
 
 def _with_memory(model: Model | None, name: str, vram_bytes: int | None) -> Model | None:
-    """A card's memory tells how many slices of a profile fit it, even where the model is unknown."""
+    """Returns the model with its memory filled in, which decides how many MIG slices fit even on an unknown model."""
     if model and model.vram_bytes:
         return model
     named = _MEMORY_IN_NAME.search(name)

@@ -15,7 +15,7 @@ from gputracker.ledger.vendors.labels import even_unit
 from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
 
 _NAME = "OpenGPUShare"
-# A node has its totals. A pod has its part of each card, as annotations or as resources.
+# On a node these are totals. On a pod they are its share of each card, as annotations or as resources.
 _ASKING = _COUNT, _MILLI, _MEMORY = tuple(f"alibabacloud.com/gpu-{name}" for name in ("count", "milli", "mem"))
 _MODEL, _INDEX = "alibabacloud.com/gpu-card-model", "alibabacloud.com/gpu-index"
 _CARD_MILLI = 1000
@@ -53,7 +53,7 @@ def _request(pod: Pod, inventory: Inventory) -> Request | None:
         return None
     count = min(MAX_CARDS_PER_NODE, max(1, stated or milli // _CARD_MILLI))
     part = None if unreadable else _part(card, milli // count if milli > _CARD_MILLI else milli, memory)
-    doubt = f"Pod {pod.namespace}/{pod.name}: its share cannot be told, so it counts as holding the whole card."
+    doubt = f"Pod {pod.namespace}/{pod.name}: its share is unknown, so it counts as holding the whole card."
     part, doubts = (part, ()) if part else (Allocation(WHOLE), (doubt,))
     # 2-3-4 is a list, not a range.
     listed = [text.strip() for text in pod.annotations.get(_INDEX, "").split("-")]

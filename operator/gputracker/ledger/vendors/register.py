@@ -28,25 +28,25 @@ class RegisteredDevice(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dialect:
-    """The names and the formats that one such plugin uses."""
+    """The annotation keys, resource names and formats that one device plugin with a register uses."""
 
     name: str
     sharing: str
     vendor: str
     registers: tuple[str, ...]
     allocations: tuple[str, ...]
-    # The number of cards that a container asks for, and its part of each.
+    # The resources for the number of cards that a container requests, and for its memory and cores on each.
     count: str
     memory: str
     cores: str
     memory_percent: str | None = None
-    # More names for `count`, and more resources that only its scheduler judges.
+    # Other names for `count`, and other resources that only the plugin's scheduler evaluates.
     other_counts: Names | None = None
     other_sizes: tuple[str, ...] = ()
     # Reads the fields of one card, where the register is not JSON.
     entry: Callable[[list[str]], RegisteredDevice]
     describe: Callable[[NodeFacts], Description] | None = None
-    # Its resource is often renamed, so the register counts though the node offers none of the usual names.
+    # The plugin's resource is often renamed, so the register counts even if the node offers none of the usual names.
     renamed: bool = False
     # A pod's cores are a percentage, whatever number the register has.
     cores_in_percent: bool = False
@@ -68,7 +68,7 @@ def discover(dialect: Dialect, facts: NodeFacts) -> Inventory | None:
     if not capacity and not dialect.renamed:
         return None
     try:
-        cards = [_card(dialect, entry) for entry in _entries(dialect, node.annotations[key].strip())]
+        cards = [_build_card(dialect, entry) for entry in _parse_entries(dialect, node.annotations[key].strip())]
     except UNREADABLE_JSON:
         return Inventory(unreadable=f"Annotation {key} cannot be read.")
     if not cards:
@@ -83,10 +83,11 @@ def discover(dialect: Dialect, facts: NodeFacts) -> Inventory | None:
     working = sum(max(0, node.allocatable.get(name, 0)) for name in offering)
     one_model = len({card.model for card in cards}) == 1
     labelled = labels.card if one_model else Card()
-    cards = [_completed(card, labelled, dialect, facts, stopped=not working) for card in cards]
-    # The kubelet hears of a failure before the register is written again. It does not say which card.
-    behind = len(offering) == 1 and capacity == slots and 0 < working < sum(c.slots or 0 for c in cards if not c.failed)
-    units = [even_unit(offering[0], range(len(cards)), ceiling(slots, len(cards)))] if behind else []
+    cards = [_complete_card(card, labelled, dialect, facts, stopped=not working) for card in cards]
+    # The kubelet learns of a failure before the register is rewritten, but does not report which card failed.
+    healthy_slots = sum(card.slots or 0 for card in cards if not card.failed)
+    is_outdated = len(offering) == 1 and capacity == slots and 0 < working < healthy_slots
+    units = [even_unit(offering[0], range(len(cards)), ceiling(slots, len(cards)))] if is_outdated else []
     if one_model and labels.count and labels.count > len(cards):
         doubt = (
             f"Annotation {key} lists {len(cards)} of {labels.count} cards: the others have failed, or are filtered out."
@@ -98,30 +99,30 @@ def discover(dialect: Dialect, facts: NodeFacts) -> Inventory | None:
 
 
 def figure(text: str) -> int:
-    """A number of MiB, cores or slots."""
+    """Parses a number of MiB, cores or slots. Raises ValueError if no card has that much."""
     if not 0 <= (number := int(text)) <= MAX_CARD_BYTES // MIB:
         raise ValueError("no card has that much")
     return number
 
 
-def _entries(dialect: Dialect, text: str) -> list[RegisteredDevice]:
+def _parse_entries(dialect: Dialect, text: str) -> list[RegisteredDevice]:
     if text.startswith("["):
         # Go leaves out every field that is 0 or false.
         listed = sorted(json.loads(text), key=lambda device: int(device.get("index", 0)))
-        entries = [
-            RegisteredDevice(
-                d["id"], d.get("count", 0), d.get("devmem", 0), d.get("devcore", 0), d.get("type", ""), d.get("health")
+        entries = []
+        for device in listed:
+            slots, memory, cores = (device.get(key, 0) for key in ("count", "devmem", "devcore"))
+            entries.append(
+                RegisteredDevice(device["id"], slots, memory, cores, device.get("type", ""), device.get("health"))
             )
-            for d in listed
-        ]
     else:
-        entries = [dialect.entry([part.strip() for part in one.split(",")]) for one in text.split(":") if one.strip()]
+        entries = [dialect.entry([part.strip() for part in row.split(",")]) for row in text.split(":") if row.strip()]
     if len(entries) > MAX_CARDS_PER_NODE:
         raise ValueError("too many cards")
     return entries
 
 
-def _card(dialect: Dialect, entry: RegisteredDevice) -> Card:
+def _build_card(dialect: Dialect, entry: RegisteredDevice) -> Card:
     vram_bytes = figure(entry.memory) * MIB or None
     return Card(
         dialect.vendor,
@@ -136,13 +137,15 @@ def _card(dialect: Dialect, entry: RegisteredDevice) -> Card:
     )
 
 
-def _completed(card: Card, labelled: Card, dialect: Dialect, facts: NodeFacts, *, stopped: bool) -> Card:
-    """The labels know the physical memory; the register's may be more, or in larger units."""
+def _complete_card(card: Card, labelled: Card, dialect: Dialect, facts: NodeFacts, *, stopped: bool) -> Card:
+    """Returns the card with its physical memory from the labels. The register's may be oversubscribed or scaled."""
     offered, physical = card.offered_vram_bytes, labelled.vram_bytes
     if dialect.scaled_memory and offered:
         model = facts.settings.catalog.find(card.model or "")
-        known = physical or (model and model.vram_bytes) or 0
-        if known >= 1.5 * offered:
-            unit = known * MIB // offered
-            card = replace(card, vram_bytes=known, offered_vram_bytes=offered // MIB * unit, memory_unit_bytes=unit)
+        whole_bytes = physical or (model and model.vram_bytes) or 0
+        if whole_bytes >= 1.5 * offered:
+            unit = whole_bytes * MIB // offered
+            card = replace(
+                card, vram_bytes=whole_bytes, offered_vram_bytes=offered // MIB * unit, memory_unit_bytes=unit
+            )
     return replace(card, vram_bytes=physical or card.vram_bytes, part=labelled.part, failed=card.failed or stopped)

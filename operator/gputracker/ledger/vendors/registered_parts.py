@@ -1,4 +1,4 @@
-"""What a pod holds of the cards of a register: from its allocation annotation, or else from its requests.
+"""Reads a pod's shares of the cards in a register: from its allocation annotation, or else from its requests.
 
 https://github.com/Project-HAMi/HAMi/blob/master/pkg/device/initContainer.go
 """
@@ -15,7 +15,7 @@ from gputracker.ledger.sizes import MAX_CARD_BYTES
 from gputracker.ledger.vendors.register import ALL_CORES, Dialect, discover, figure
 from gputracker.ledger.vendors.scheme import Scheme, one_of
 
-# Of one pod, over all of its containers.
+# The limit on the parts of one pod, over all of its containers.
 _MOST_PARTS = 64
 
 
@@ -43,12 +43,12 @@ def _request(dialect: Dialect, pod: Pod, inventory: Inventory) -> Request | None
     first = next(iter(cards.values()))
     key = next((key for key in dialect.allocations if pod.annotations.get(key, "").strip(" ;:,")), None)
     if key is None:
-        return _asked(dialect, pod, first)
+        return _read_requests(dialect, pod, first)
     try:
-        parts = _held(dialect, pod, _listed(pod.annotations[key]))
+        parts = _current_parts(dialect, pod, _parse_parts(pod.annotations[key]))
     except (ValueError, LookupError):
         doubt = f"Pod {pod.namespace}/{pod.name}: annotation {key} cannot be read; its requests count instead."
-        return replace(_asked(dialect, pod, first) or Request(), doubts=(doubt,))
+        return replace(_read_requests(dialect, pod, first) or Request(), doubts=(doubt,))
     indices = {card.uuid: index for index, card in cards.items()}
     allocations = []
     for part in parts:
@@ -59,8 +59,11 @@ def _request(dialect: Dialect, pod: Pod, inventory: Inventory) -> Request | None
     return Request(tuple(allocations))
 
 
-def _listed(text: str) -> list[list[_Part]]:
-    """The parts of each container that has any. `;` ends a container, `:` a card; a card is id,type,memory,cores."""
+def _parse_parts(text: str) -> list[list[_Part]]:
+    """Returns the parts of each container that has any.
+
+    `;` ends a container and `:` ends a card. A card is written id,type,memory,cores.
+    """
     containers = []
     for listed in text.split(";"):
         rows = ([field.strip() for field in entry.split(",")] for entry in listed.split(":"))
@@ -72,47 +75,50 @@ def _listed(text: str) -> list[list[_Part]]:
     return containers
 
 
-def _held(dialect: Dialect, pod: Pod, listed: list[list[_Part]]) -> list[_Part]:
-    """An init container runs alone, and gives its part back once all of them have ended."""
-    inits = _asking(dialect, pod.init_containers)
-    # Newer releases list init containers first, older ones not at all; only the number of entries tells which.
-    if len(listed) != len(inits) + len(_asking(dialect, pod.containers)):
+def _current_parts(dialect: Dialect, pod: Pod, listed: list[list[_Part]]) -> list[_Part]:
+    """Returns the parts that the pod holds now.
+
+    Init containers run one at a time, and release their parts when all of them have ended.
+    """
+    inits = _requesting(dialect, pod.init_containers)
+    # Newer releases list init containers first, older ones not at all; only the number of entries shows which.
+    if len(listed) != len(inits) + len(_requesting(dialect, pod.containers)):
         inits = []
     alone = {position for position, container in enumerate(inits) if not container.sidecar}
     running = [part for position, parts in enumerate(listed) if position not in alone for part in parts]
     if pod.initialized:
         return running
     for position in sorted(alone):
-        sums = _by_card(running)
-        for uuid, (memory, cores) in _by_card(listed[position]).items():
+        sums = _sum_by_card(running)
+        for uuid, (memory, cores) in _sum_by_card(listed[position]).items():
             if memory > sums[uuid][0] or cores > sums[uuid][1]:
                 peak = _Part(uuid, max(memory, sums[uuid][0]), max(cores, sums[uuid][1]))
                 running = [*(part for part in running if part.uuid != uuid), peak]
     return running
 
 
-def _by_card(parts: list[_Part]) -> defaultdict[str, tuple[int, int]]:
+def _sum_by_card(parts: list[_Part]) -> defaultdict[str, tuple[int, int]]:
     sums: defaultdict[str, tuple[int, int]] = defaultdict(lambda: (0, 0))
     for uuid, memory, cores in parts:
         sums[uuid] = sums[uuid][0] + memory, sums[uuid][1] + cores
     return sums
 
 
-def _asking(dialect: Dialect, containers: tuple[Container, ...]) -> list[Container]:
+def _requesting(dialect: Dialect, containers: tuple[Container, ...]) -> list[Container]:
     return [container for container in containers if _count(dialect, container.requests)]
 
 
 def _count(dialect: Dialect, requests: Resources) -> int:
-    """Memory without a number of cards is of one card."""
+    """Returns the number of cards requested. A request for memory alone means one card."""
     stated = sum(amount for name, amount in requests.items() if amount > 0 and dialect.counts(name))
     return stated or any(requests.get(name or "", 0) > 0 for name in (dialect.memory, dialect.memory_percent))
 
 
-def _asked(dialect: Dialect, pod: Pod, card: Card) -> Request | None:
+def _read_requests(dialect: Dialect, pod: Pod, card: Card) -> Request | None:
     if not _count(dialect, pod.requests):
         return None
-    asking = [container.requests for container in _asking(dialect, pod.containers)]
-    if not 0 < len(asking) <= _MOST_PARTS or _asking(dialect, pod.init_containers):
+    asking = [container.requests for container in _requesting(dialect, pod.containers)]
+    if not 0 < len(asking) <= _MOST_PARTS or _requesting(dialect, pod.init_containers):
         asking = [pod.requests]
     allocations = []
     for requests in asking:

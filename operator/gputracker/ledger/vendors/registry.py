@@ -1,4 +1,4 @@
-"""Every vendor and way of sharing that is counted, and what the rest of the product asks of them."""
+"""Lists every vendor and sharing scheme that is counted, and answers the questions that involve all of them."""
 
 import fnmatch
 import re
@@ -28,7 +28,7 @@ from gputracker.ledger.vendors import (
 )
 from gputracker.ledger.vendors.scheme import Scheme
 
-# Where several speak of the same cards, the first counts: so a way of sharing comes before the vendor's own plugin.
+# If several schemes describe the same cards, the first wins. So sharing schemes come before the vendors' plugins.
 SCHEMES: tuple[Scheme, ...] = (
     dra.SCHEME,
     volcano.SCHEME,
@@ -86,7 +86,7 @@ def meaning_of(key: str) -> KeyMeaning | None:
 
 
 def scheme_of(card: Card) -> Scheme | None:
-    """The scheme that hands the card out in parts."""
+    """Returns the scheme that hands the card out in parts, if any."""
     return _BY_NAME.get(card.scheme or "")
 
 
@@ -96,12 +96,12 @@ def readers_of(resource: str) -> tuple[Scheme, ...]:
 
 
 def is_card_resource(name: str, settings: Settings) -> bool:
-    """Whether a pod asks for cards, or for parts of them, with this resource."""
+    """Returns whether a pod asks for cards, or for parts of them, with this resource."""
     return any(scheme.counts(name) for scheme in readers_of(name)) or is_configured(name, settings)
 
 
 def is_unit_resource(name: str, settings: Settings) -> bool:
-    """Whether a device plugin gives each one of it a fixed share of a card."""
+    """Returns whether this is a device plugin's resource, each unit of which is a fixed share of a card."""
     plugins = (scheme for scheme in readers_of(name) if scheme.request is None)
     return any(scheme.counts(name) for scheme in plugins) or is_configured(name, settings)
 
@@ -111,14 +111,14 @@ def is_configured(name: str, settings: Settings) -> bool:
 
 
 def annotation_scheme(pod: Pod) -> Scheme | None:
-    """The scheme of which the pod asks for cards by annotation."""
+    """Returns the scheme whose annotations the pod uses to request cards, if any."""
     return next((scheme for scheme in SCHEMES if scheme.asks and scheme.asks(pod)), None) if pod.annotations else None
 
 
 def card_asks(inventories: Iterable[Inventory], *, whole: bool) -> list[tuple[str, int]]:
-    """Each resource and amount with which a pod asks these nodes for one card; that of the most cards first.
+    """Returns each resource and amount that requests one card on these nodes, those that reach the most cards first.
 
-    Unless it must be `whole`, a device plugin's slice of a card will do. NVIDIA's resource is always among them.
+    Unless `whole` is set, a device plugin's slice of a card counts as a card. `nvidia.com/gpu` is always included.
     """
     cards: Counter[tuple[str, int]] = Counter({(nvidia.GPU, 1): 0})
     for inventory in inventories:

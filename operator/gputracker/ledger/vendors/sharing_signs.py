@@ -1,4 +1,4 @@
-"""Tells whether a pod's label, annotation or environment variable suggests that the pod was given a GPU."""
+"""Decides whether a pod's label, annotation or environment variable suggests that the pod was given a GPU."""
 
 import itertools
 import re
@@ -55,7 +55,7 @@ _SIZE_WORDS = _word_set(
     "percent percentage ratio mem memory vram core cores compute tflops sm quota allocated"
 )
 _DEVICE_WORDS = _word_set("device devices id ids idx index indexes indices uuid uuids assigned assignment allocation")
-# Words that may stand among the others without changing what the key is about.
+# Words that may appear among the others without changing what the key is about.
 _FILLER_WORDS = _word_set(
     "request requests requested limit limits size amount num number count visible thread active "
     "mb mib mi gb gib gi bytes v pod container per new"
@@ -70,8 +70,8 @@ _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 def sign_values(key: str) -> re.Pattern[str] | None:
     """Returns the pattern of the values with which this key is a sign of GPU use, or None if it never is one."""
-    for known_key, values in _KNOWN_KEYS:
-        if known_key.fullmatch(key):
+    for key_pattern, values in _KNOWN_KEYS:
+        if key_pattern.fullmatch(key):
             return values
     domain, _, name = key.rpartition("/")
     words = _WORD.findall(_CAMEL_CASE_BREAK.sub("-", name).lower())
@@ -87,12 +87,12 @@ def sign_values(key: str) -> re.Pattern[str] | None:
         return _DEVICES
     if not ending.isdisjoint(_SIZE_WORDS):
         return _AMOUNT
-    # A whole number of GPUs is often only a note on a job's launcher, but nothing notes a part of one.
+    # A whole number of GPUs is often only informational, as on a job's launcher. A fraction is a request.
     return _FRACTION if "gpu" in ending or "gpus" in ending else None
 
 
 def names_devices(value: str) -> bool:
-    """Whether this value of NVIDIA_VISIBLE_DEVICES picks GPUs. Monitoring pods use `all`, so that is no sign."""
+    """Returns whether this value of NVIDIA_VISIBLE_DEVICES picks GPUs. `all`, which monitoring pods use, does not."""
     return bool(_DEVICES.match(value.removeprefix("nvidia.com/gpu=")))
 
 

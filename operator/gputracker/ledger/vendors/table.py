@@ -31,7 +31,7 @@ _MEASURE = re.compile(r"(?:[-_.]?(?:cores?|mem(?:ory)?|num(?:ber)?|count|device|
 
 
 def family_of(resource: str) -> str:
-    """`vcuda-core` and `vcuda-memory` are two measures of the same cards."""
+    """Returns the name without its measure, so that `vcuda-core` and `vcuda-memory` map to the same cards."""
     return _MEASURE.sub("", resource.casefold())
 
 
@@ -40,8 +40,12 @@ def schemes_of(rows: Iterable[ResourceRow]) -> list[Scheme]:
     for row in rows:
         families[family_of(row.resource)].append(row)
     return [
-        Scheme(name=kin[0].resource, discover=partial(_discover, kin), counts=one_of(*(row.resource for row in kin)))
-        for kin in families.values()
+        Scheme(
+            name=family[0].resource,
+            discover=partial(_discover, family),
+            counts=one_of(*(row.resource for row in family)),
+        )
+        for family in families.values()
     ]
 
 

@@ -9,8 +9,8 @@ from gputracker.ledger.vendors.register import ALL_CORES, Dialect, RegisteredDev
 from gputracker.ledger.vendors.registered_parts import scheme_of
 
 
-def _entry(fields: list[str]) -> RegisteredDevice:
-    """id,count,memory,type,health[,mode]"""
+def _parse_entry(fields: list[str]) -> RegisteredDevice:
+    """Parses id,count,memory,type,health[,mode]."""
     return RegisteredDevice(fields[0], fields[1], fields[2], str(ALL_CORES), fields[3], fields[4])
 
 
@@ -25,7 +25,7 @@ SCHEME = scheme_of(
         memory="volcano.sh/vgpu-memory",
         memory_percent="volcano.sh/vgpu-memory-percentage",
         cores="volcano.sh/vgpu-cores",
-        entry=_entry,
+        entry=_parse_entry,
         describe=nvidia.describe,
         scaled_memory=True,
     )
