@@ -50,10 +50,7 @@ class Sample(NamedTuple):
 
 
 class SourceError(Exception):
-    """A source cannot be read.
-
-    `reason` is absent (normal if the node lacks it), unreadable, denied, timeout or error.
-    """
+    """A failed read. `reason` is unreadable, denied, timeout, error, or absent if the node has no such source."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)

@@ -25,10 +25,7 @@ class CardPlacement:
         named: Mapping[PodKey, Sequence[int]],
         before: Mapping[PodKey, Shares],
     ) -> None:
-        """Places all allocations.
-
-        `named` has the cards that the kubelet gave each pod, and `before` its last shares.
-        """
+        """Places all allocations. `named` has each pod's cards from the kubelet, and `before` its last shares."""
         waiting = [
             (key, allocation, self._place_named(key, allocation, named.get(key, ())))
             for key in allocations

@@ -15,6 +15,8 @@ _KUBELET, _DETECTOR, _DRA = "the kubelet", "node-problem-detector", "the DRA dri
 _RESET = "Drain the card and reset it, or reboot the node."
 _RESET_OR_RETURN = "Drain the card and reset it. If the fault returns, contact the vendor."
 _REBOOT = "Drain the node and reboot it. If the fault returns, contact the vendor."
+_RESET_IDLE = "Reset the card when it is next idle."
+_NO_ACTION = "No action is needed."
 _RETURN = "Run the vendor's field diagnostic, and return the card."
 _WATCH = "No action is needed now. If the error returns, contact the vendor."
 _LOOK = "Read the device plugin's log, and the node's kernel log."
@@ -84,7 +86,7 @@ _XIDS_DOWN = (
 _XIDS_WARNING = (
     *_xids(
         "Warning",
-        "Reset the card when it is next idle.",
+        _RESET_IDLE,
         {
             63: "a row of memory is waiting to be remapped",
             160: "a memory channel is waiting to be repaired",
@@ -151,25 +153,10 @@ SIGNALS = (
     Signal("NoneOffered", (_KUBELET,), "Down", "the device plugin offers none of these cards", _LOOK, binding=True),
     *DETECTOR_CONDITIONS,
     *_XIDS_WARNING,
-    Signal(
-        "RemapPending",
-        (DCGM, AGENT),
-        "Warning",
-        "bad memory is waiting to be remapped",
-        "Reset the card when it is idle.",
-    ),
+    Signal("RemapPending", (DCGM, AGENT), "Warning", "bad memory is waiting to be remapped", _RESET_IDLE),
     Signal("PartTainted", (_DRA,), "Warning", "a part of the card is tainted", _SLICE),
-    Signal(
-        "OtherCondition", ("the node",), "Warning", "an unrecognised node condition about GPUs", "Read the condition."
-    ),
-    Signal(
-        "Maintenance",
-        (_KUBELET,),
-        "Warning",
-        "the node went down after it was cordoned",
-        "No action is needed.",
-        binding=True,
-    ),
+    Signal("OtherCondition", ("the node",), "Warning", "an unrecognised condition about GPUs", "Read the condition."),
+    Signal("Maintenance", (_KUBELET,), "Warning", "the node went down after it was cordoned", _NO_ACTION, binding=True),
 )
 _BY_CODE = {row.code: row for row in SIGNALS}
 _RANKS = {code: rank for rank, code in enumerate(_BY_CODE)}

@@ -45,10 +45,7 @@ def _discover(facts: NodeFacts) -> Inventory | None:
 
 
 def _is_client(pod: Pod) -> bool:
-    """Returns whether the pod is a client.
-
-    Its annotations are copied to a worker pod, which runs on the card's node.
-    """
+    """Returns whether the pod is a client, whose annotations are copied to a worker pod on the card's node."""
     return pod.labels.get(f"{_PREFIX}component") == "client"
 
 

@@ -57,10 +57,7 @@ class LabelReader:
         return int(label[1]) or None
 
     def memory(self, evidence: str, *keys: str) -> int | None:
-        """Returns the label's size in bytes.
-
-        The label may be a number of MiB, a number of bytes or a size like `16G`.
-        """
+        """Returns a size in bytes, from a label with a number of MiB, a number of bytes or a size like `16G`."""
         if (label := self._first(evidence, keys)) is None:
             return None
         if _NUMBER.fullmatch(label[1]):

@@ -60,10 +60,7 @@ def _request(dialect: Dialect, pod: Pod, inventory: Inventory) -> Request | None
 
 
 def _parse_parts(text: str) -> list[list[_Part]]:
-    """Returns the parts of each container that has any.
-
-    `;` ends a container and `:` ends a card. A card is written id,type,memory,cores.
-    """
+    """Returns each container's parts, if it has any. `;` ends a container, `:` a card (id,type,memory,cores)."""
     containers = []
     for listed in text.split(";"):
         rows = ([field.strip() for field in entry.split(",")] for entry in listed.split(":"))
