@@ -110,7 +110,7 @@ def test_a_terminal_gets_bars_within_80_columns(tmp_path):
 
 def test_a_terminal_gets_a_cause_under_its_row(tmp_path):
     heading, row, cause, *_ = on_terminal(tmp_path, FLEET, "pending").splitlines()
-    assert (heading.split()[-1], row.split()[-1], cause[:15]) == ("REASON", "TooLarge", "    It asks for")
+    assert (heading.split()[-1], row.split()[-1], cause[:20]) == ("REASON", "TooLarge", "    The pod asks for")
 
 
 def test_text_from_the_cluster_stays_text(on_dump, tmp_path):

@@ -87,7 +87,7 @@ def test_free_cards_that_cannot_be_used_are_kept_apart(run):
 def test_drivers_pools_zones_and_drains(run):
     rows = {line.split()[0]: " ".join(line.split()) for line in run("nodes", "-o", "wide").out.splitlines()}
     assert "570.1 12.8 big z1 no Pod team-a/train is batch work" in rows["n10"]
-    assert ("yes It restarts 1 pod" in rows["n1"], "unknown It restarts 1 pod" in rows["odd"]) == (True, True)
+    assert ("yes A drain restarts 1 pod" in rows["n1"], "unknown A drain restarts 1 pod" in rows["odd"]) == (True, True)
     assert first_words(run("nodes", "--drainable", "--no-headers")) == ["n1", "n2", "silent"]
     by_driver = json.loads(run("status", "--by", "Driver", "-o", "json").out)["byDriver"]
     assert {name: one["nodeCount"] for name, one in by_driver.items()} == {"570.1": 2, "550.2": 1, "unknown": 2}

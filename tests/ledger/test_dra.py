@@ -121,8 +121,8 @@ def test_a_held_device_that_no_slice_lists_is_named():
 @pytest.mark.parametrize(
     ("name", "doubt"),
     [
-        (GPU, "DRA may hand out"),
-        ("deviceclass.resource.kubernetes.io/gpu.nvidia.com", "whether the scheduler hands out DRA devices"),
+        (GPU, "DRA may offer"),
+        ("deviceclass.resource.kubernetes.io/gpu.nvidia.com", "whether the scheduler allocates DRA devices"),
     ],
 )
 def test_a_resource_that_dra_may_hand_out_is_not_called_unknown(name, doubt):

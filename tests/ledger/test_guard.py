@@ -109,11 +109,11 @@ def test_fit_and_pending_do_not_vouch_for_a_flagged_node():
     asking = pod("cards").gpus(1), pod("other").asks("example.com/npu", 1)
     ledger = ledger_of(gpu_node("a").offers("example.com/npu", 2), *asking)
     cards, other = pending(ledger, 0)
-    assert (cards.reason, "its cards are not counted" in cards.message) == ("Other", True)
-    assert "Not judged: how example.com/npu is handed out" in other.message
+    assert (cards.reason, "whose cards are not counted" in cards.message) == ("Other", True)
+    assert "Not judged: how example.com/npu is allocated" in other.message
     found = fit_of(ledger, asking[0])
     assert (found.fits, found.verdict) == (False, "unknown")
-    assert "nodes such as a: its cards are not counted" in found.not_judged
+    assert "nodes such as a, whose cards are not counted" in found.not_judged
 
 
 _DOMAINS = "nvidia.com amd.com huawei.com aliyun.com koordinator.sh volcano.sh alibabacloud.com example.net"

@@ -252,7 +252,7 @@ def test_a_part_must_fit_one_card(machine, asks):
     held = [asks(holder(name), 3) for name in "pq"]
     ledger = ledger_of(machine, *held, asks(pod("large"), 3), asks(pod("small"), 2))
     large, small = pending(ledger, 0)
-    assert (large.reason, small.message[:18]) == ("Fragmented", "It would fit on a.")
+    assert (large.reason, small.message[:23]) == ("Fragmented", "The pod would fit on a.")
     assert fit_of(ledger, asks(pod("small"), 2)).replicas_that_fit == 2
 
 

@@ -56,7 +56,7 @@ def quota(used):
 NEW_REVISION = asking(4).of("ReplicaSet", "serve-5c6d7f8b9").labels({"pod-template-hash": "5c6d7f8b9"})
 ON_VOLUME = asking().spec(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
 CASES = {
-    "broken cards": ("InsufficientGPU", "failed", [gpu_node("a").failing(2), asking(3)]),
+    "broken cards": ("InsufficientGPU", "unhealthy", [gpu_node("a").failing(2), asking(3)]),
     "no plugin": (
         "PluginMissing",
         "no device plugin",
@@ -105,12 +105,12 @@ CASES = {
 def test_the_true_cause(reason, words, objects):
     (found,) = waits_of(*objects)
     assert (found.reason, words in found.message) == (reason, True), found.message
-    assert not any(wrong in found.message for wrong in ("Wait for a holder", "would fit", "Held by"))
+    assert not any(wrong in found.message for wrong in ("Wait for another job", "would fit", "Held by"))
 
 
 def test_a_jobs_row_does_not_pass_off_one_pods_room_as_its_own():
     (found,) = by_job(waits_of(gpu_node("a"), *(asking(4, name).of("Job", "sweep") for name in "pq")))
-    assert (found.gpus, found.message.startswith("Of its 2 pods, p taken alone: It would fit")) == (8, True)
+    assert (found.gpus, found.message.startswith("Of its 2 pods, p taken alone: The pod would fit")) == (8, True)
 
 
 def test_the_pods_of_a_training_job_are_a_gang():
@@ -123,7 +123,7 @@ def test_the_pods_of_a_training_job_are_a_gang():
 
 def test_a_failed_card_does_not_hide_a_holder_whose_end_would_help():
     (found,) = waits_of(gpu_node("a").failing(1), holder("p", "a", 2), asking(2))
-    assert ("1 failed" in found.message, [str(one.workload) for one in found.holders]) == (True, ["Pod/p"])
+    assert ("1 is unhealthy" in found.message, [str(one.workload) for one in found.holders]) == (True, ["Pod/p"])
 
 
 def test_a_pod_that_is_starting_is_not_listed():

@@ -1,4 +1,4 @@
-"""The one rule for what may be restarted unasked. Advice and drains both obey it."""
+"""Decides which pods are safe to restart without asking their owner. Advice and drains both use this rule."""
 
 import enum
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from gputracker.ledger.marks import is_marked
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.records import Node, Pod
 
-# By API group and kind: the controllers that are known to make a pod again, with no work lost.
+# The controllers, by API group and kind, that are known to recreate a pod with no work lost.
 _SERVICES = {
     *(("apps", kind) for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")),
     ("", "ReplicationController"),
@@ -30,7 +30,7 @@ class Risk(enum.StrEnum):
 RISK_IN_WORDS = {
     Risk.MARKED: "is marked as not to be disturbed",
     Risk.GANG: "is one of a group of pods that run together",
-    Risk.NO_CONTROLLER: "has no controller to make it again",
+    Risk.NO_CONTROLLER: "has no controller to recreate it",
     Risk.BATCH: "is batch work that has not finished",
     Risk.LOCAL_DATA: "has data on its node",
     Risk.UNKNOWN_CONTROLLER: "has a controller that is not known to restart it safely",
@@ -57,7 +57,7 @@ class Obstacle:
 
 
 def risk_of(pod: Pod) -> Risk | None:
-    """None only if the pod is known to be safe to restart."""
+    """Returns what a restart of the pod would put at risk, or None if the pod is known to be safe to restart."""
     traits, controller = pod.traits, (pod.workload.group, pod.workload.kind)
     if traits.marked:
         return Risk.MARKED
@@ -73,6 +73,6 @@ def risk_of(pod: Pod) -> Risk | None:
 
 
 def obstacles(pods: Iterable[Pod], node: Node | None = None) -> tuple[Obstacle, ...]:
-    """What stands against restarting these pods, and against emptying the node if one is given."""
+    """Returns the obstacles to restarting these pods, and to emptying the node if one is given."""
     of_node = [Obstacle(Risk.MARKED, node.name)] if node and is_marked(node.annotations) else []
     return (*of_node, *(Obstacle(risk, pod.name, pod.namespace) for pod in pods if (risk := risk_of(pod))))

@@ -1,4 +1,4 @@
-"""Which nodes could be drained now, each taken alone."""
+"""Decides which nodes could be drained now, judging each node alone."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -18,7 +18,7 @@ class DrainVerdict(NamedTuple):
 
 
 def drains(ledger: Ledger, names: Iterable[str]) -> dict[str, DrainVerdict]:
-    """`ledger` has all nodes, since any may take the pods."""
+    """Returns a verdict for each named node. `ledger` must have all nodes, since any of them may take the pods."""
     plan = Plan(ClusterInfo(without_broken(ledger)[0]))
     protections = Protections(ledger.tables)
     return {name: _drain(plan, protections, name) for name in names}
@@ -30,10 +30,10 @@ def _drain(plan: Plan, protections: Protections, name: str) -> DrainVerdict:
     if against := protections.against_evicting(pods, info.node):
         return DrainVerdict("no", str(against[0]))
     if not pods:
-        return DrainVerdict("yes", "It runs no pod of its own")
+        return DrainVerdict("yes", "No pod would be evicted")
     if unknown := protections.why_budgets_are_unknown(pods):
         return DrainVerdict("unknown", unknown)
-    restarted = f"It restarts {counted(len(pods), 'pod')}"
+    restarted = f"A drain restarts {counted(len(pods), 'pod')}"
     if all(map(can_move, pods)) and plan.is_sure_of_room(name, pods):
         return DrainVerdict("yes", f"{restarted}, for which other nodes have room")
     return DrainVerdict("unknown", f"{restarted}, which may then have to wait")

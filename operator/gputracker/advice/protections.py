@@ -1,6 +1,6 @@
 """What in a namespace depends on its pods: disruption budgets, Services and autoscalers."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from gputracker.ledger.policies import DisruptionBudget
 from gputracker.ledger.records import Node, Pod, PodKey
 from gputracker.ledger.selectors import matches
 from gputracker.ledger.tables import AUTOSCALERS, DEPLOYMENTS, DISRUPTION_BUDGETS, JOBS, SERVICES, STATEFUL_SETS, Tables
+from gputracker.scheduling.doubts import gaps_in_words
 
 _Record = TypeVar("_Record")
 _WORKLOAD_TABLES = {("apps", "Deployment"): DEPLOYMENTS, ("apps", "StatefulSet"): STATEFUL_SETS, ("batch", "Job"): JOBS}
@@ -33,7 +34,7 @@ class Protections:
         return self._autoscalers.get((pod.namespace, pod.workload.kind, pod.workload.name))
 
     def controller_of(self, pod: Pod) -> Controller | None:
-        """The record of the pod's Deployment, StatefulSet or Job, where one is kept."""
+        """Returns the record of the pod's Deployment, StatefulSet or Job, if one is kept."""
         table = _WORKLOAD_TABLES.get((pod.workload.group, pod.workload.kind))
         return self._tables.get(table, pod.workload.name, pod.namespace) if table else None
 
@@ -42,7 +43,7 @@ class Protections:
         return pod.traits.opted_out or bool(controller and controller.opted_out)
 
     def sign_of_serving(self, pod: Pod) -> str | None:
-        """A phrase that says why the pod is taken to answer requests."""
+        """Returns a phrase that says why the pod is assumed to serve requests, or None if nothing suggests it."""
         for label, platform in SERVING_LABELS.items():
             if label in pod.labels:
                 return f"it is served by {platform}"
@@ -57,13 +58,9 @@ class Protections:
         return f"it serves the model {pod.models[0]}" if pod.models else None
 
     def why_dependents_are_unknown(self) -> str | None:
-        """Says which of the kinds that forbid a stop could not be read."""
-        names_by_cause: defaultdict[str, list[str]] = defaultdict(list)
-        for table in (SERVICES, AUTOSCALERS, DISRUPTION_BUDGETS):
-            if gap := self._tables.gap(table):
-                names_by_cause[gap.in_words("{}")].append(table.name)
-        causes = (cause.replace("{}", ", ".join(names), 1) for cause, names in names_by_cause.items())
-        return "; ".join(causes) or None
+        """Returns which of the kinds that could forbid a stop were not read, or None if all were."""
+        tables = (SERVICES, AUTOSCALERS, DISRUPTION_BUDGETS)
+        return "; ".join(gaps_in_words((table, gap) for table in tables if (gap := self._tables.gap(table)))) or None
 
     def why_budgets_are_unknown(self, pods: Sequence[Pod]) -> str | None:
         for namespace in {pod.namespace for pod in pods}:
@@ -72,7 +69,10 @@ class Protections:
         return None
 
     def against_evicting(self, pods: Sequence[Pod], drained: Node | None = None) -> tuple[Obstacle, ...]:
-        """A drain lets the pods of one budget take turns. Any other eviction needs room for all of them at once."""
+        """Returns the obstacles to evicting these pods.
+
+        In a drain, the pods of one budget are evicted in turn. Otherwise the budget must allow all of them at once.
+        """
         against = list(obstacles(pods, drained))
         evicted: Counter[PodKey] = Counter()
         for pod in pods:
@@ -88,12 +88,12 @@ class Protections:
         return tuple(against)
 
     def why_not_evict(self, pods: Sequence[Pod], drained: Node | None = None) -> str | None:
-        """None only if the pods are safe to restart and the API server is known to allow their eviction."""
+        """Returns an objection, or None if the pods are safe to restart and the API server is known to evict them."""
         against = self.against_evicting(pods, drained)
         return str(against[0]) if against else self.why_budgets_are_unknown(pods)
 
     def may_be_moved(self, pod: Pod) -> bool:
-        """Whether advice may pick this pod to make room on its node."""
+        """Returns whether advice may pick this pod to make room on its node."""
         return not (self.is_opted_out(pod) or self.against_evicting([pod]))
 
 

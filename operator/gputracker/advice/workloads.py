@@ -1,4 +1,4 @@
-"""Gathers the running pods of each workload, with what they and their predecessors used."""
+"""Gathers the running pods of each job, with what they and their predecessors used."""
 
 import re
 from collections import defaultdict
@@ -14,9 +14,9 @@ from gputracker.ledger.recent_use import RecentUse, Use
 from gputracker.ledger.records import Pod, PodKey
 
 LEAST_SECONDS = 3600
-# Their pods come from a template that can be changed.
+# The kinds whose pods come from a template that can be changed.
 _RESIZABLE = ("Deployment", "StatefulSet", "DaemonSet")
-# How each of them names its pods.
+# How each of those kinds names its pods.
 _POD_NAMES = {
     "Deployment": r"(.+)-[a-z0-9]{6,10}-[a-z0-9]{5}",
     "StatefulSet": r"(.+)-[0-9]+",
@@ -28,7 +28,7 @@ _POD_NAMES = {
 class RunningWorkload:
     target: Target
     pods: list[Pod] = field(default_factory=list)
-    # Pods that have ended. They are known by their names alone, so they may raise a peak and count for nothing else.
+    # Pods that have ended. They are matched by name only, so they may raise a peak but count for nothing else.
     earlier: list[PodKey] = field(default_factory=list)
 
     @property
@@ -36,7 +36,7 @@ class RunningWorkload:
         return self.target.group == "apps" and self.target.kind in _RESIZABLE
 
     def why_not_patch(self, protections: Protections) -> str | None:
-        """A sentence that says why only a person may change the workload's spec."""
+        """Returns why only a person may change the job's spec, or None if advice may patch it."""
         controller = protections.controller_of(self.pods[0])
         if controller and controller.owner:
             return f"{controller.owner} manages it, and would undo the change"
@@ -46,7 +46,7 @@ class RunningWorkload:
         return str(against[0]) if against else None
 
     def use(self, use_of: Callable[[PodKey], Use | None], history: RecentUse) -> Use | None:
-        """None unless every running pod has a history: the one without may be the busy one."""
+        """Returns the job's peak use, or None if a running pod has no history, since that pod may be the busy one."""
         running = [use for pod in self.pods if (use := use_of(pod.key))]
         seconds = min(history.end - history.start, sum(use.observed_seconds for use in running) / len(self.pods))
         if len(running) < len(self.pods) or seconds < LEAST_SECONDS:
@@ -55,25 +55,25 @@ class RunningWorkload:
 
 
 def workloads(ledger: Ledger, history: RecentUse) -> list[RunningWorkload]:
-    known = {*history.cpu, *history.memory, *history.gpu_load, *history.activity}
-    if not known:
+    unmatched = {*history.cpu, *history.memory, *history.gpu_load, *history.activity}
+    if not unmatched:
         return []
-    found: dict[Target, RunningWorkload] = {}
+    by_target: dict[Target, RunningWorkload] = {}
     for node, pods in ledger.pods.items():
         for pod in pods.values() if node else ():
-            known.discard(pod.key)
+            unmatched.discard(pod.key)
             if not pod.deleting:
                 target = Target(pod.workload.kind, pod.workload.name, pod.namespace, pod.workload.group)
-                found.setdefault(target, RunningWorkload(target)).pods.append(pod)
+                by_target.setdefault(target, RunningWorkload(target)).pods.append(pod)
     earlier: defaultdict[Target, list[PodKey]] = defaultdict(list)
-    for namespace, name in sorted(known):
+    for namespace, name in sorted(unmatched):
         for kind, pattern in _POD_NAMES.items():
             if named := re.fullmatch(pattern, name):
                 earlier[Target(kind, named[1], namespace, "apps")].append((namespace, name))
-    for target, workload in found.items():
+    for target, workload in by_target.items():
         workload.pods.sort(key=lambda pod: pod.name)
         workload.earlier = earlier.get(target, [])
-    return list(found.values())
+    return list(by_target.values())
 
 
 def holdings_of(ledger: Ledger, workload: RunningWorkload) -> list[tuple[NodeAccount, Holding]]:
@@ -87,15 +87,15 @@ def holdings_of(ledger: Ledger, workload: RunningWorkload) -> list[tuple[NodeAcc
     ]
 
 
-def price_per_hour(held: Sequence[tuple[NodeAccount, Holding]]) -> float | None:
-    """None unless every node has a price."""
-    if any(account.card_price_per_hour is None for account, _ in held):
+def price_per_hour(holdings: Sequence[tuple[NodeAccount, Holding]]) -> float | None:
+    """Returns the hourly price of the holdings, or None unless every node has a price."""
+    if any(account.card_price_per_hour is None for account, _ in holdings):
         return None
-    return sum((account.card_price_per_hour or 0) * float(holding.request.gpus) for account, holding in held)
+    return sum((account.card_price_per_hour or 0) * float(holding.request.gpus) for account, holding in holdings)
 
 
 def confidence(observed_seconds: float) -> Confidence:
-    """High takes most of a week, since load has a weekly rhythm."""
+    """Rates a period of readings. High confidence takes most of a week, since load has a weekly rhythm."""
     return "high" if observed_seconds >= 6 * 86400 else "medium" if observed_seconds >= 86400 else "low"
 
 

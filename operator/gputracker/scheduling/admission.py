@@ -1,4 +1,4 @@
-"""What the API server does to a pod as it is made: its RuntimeClass, its priority and the LimitRanges."""
+"""Applies what the API server does when a pod is created: its RuntimeClass, its priority and the LimitRanges."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,29 +16,28 @@ _Finding = Doubt | Refusal
 
 
 def admitted(tables: Tables, pod: Pod) -> tuple[Pod, Check]:
-    """The pod as the scheduler will see it."""
-    found: list[_Finding] = [*unread(tables, LIMIT_RANGES, "LimitRanges", pod.namespace)]
+    """Returns the pod as the scheduler will see it, and whether the API server accepts it."""
+    findings: list[_Finding] = [*unread(tables, LIMIT_RANGES, "LimitRanges", pod.namespace)]
     for (namespace, name), limits in tables.of(LIMIT_RANGES).items():
-        found += _under(limits, f"LimitRange {name}", pod) if namespace == pod.namespace else ()
+        findings += _check_limit_range(limits, f"LimitRange {name}", pod) if namespace == pod.namespace else ()
     if name := pod.constraints.runtime_class or "":
         if runtime := tables.get(RUNTIME_CLASSES, name):
             pod = _in_runtime(pod, runtime)
         else:
-            found.append(_missing(tables, RUNTIME_CLASSES, f"RuntimeClass {name}"))
-    usual = min(
-        (one for one in tables.of(PRIORITY_CLASSES).values() if one.is_default), key=lambda one: one.value, default=None
-    )
+            findings.append(_missing(tables, RUNTIME_CLASSES, f"RuntimeClass {name}"))
+    defaults = (priority for priority in tables.of(PRIORITY_CLASSES).values() if priority.is_default)
+    usual = min(defaults, key=lambda priority: priority.value, default=None)
     if priority := tables.get(PRIORITY_CLASSES, pod.priority_class) if pod.priority_class else usual:
         pod = replace(pod, priority=priority.value)
     elif pod.priority_class:
-        found.append(_missing(tables, PRIORITY_CLASSES, f"PriorityClass {pod.priority_class}"))
-    refusal = next((one for one in found if isinstance(one, Refusal)), None)
-    return pod, Check(refusal, [one for one in found if isinstance(one, Doubt)])
+        findings.append(_missing(tables, PRIORITY_CLASSES, f"PriorityClass {pod.priority_class}"))
+    refusal = next((finding for finding in findings if isinstance(finding, Refusal)), None)
+    return pod, Check(refusal, [finding for finding in findings if isinstance(finding, Doubt)])
 
 
 def _missing(tables: Tables, table: Table[Any], what: str) -> _Finding:
     return not_found(tables, table, what) or Refusal(
-        "Refused", f"It names {what}, which does not exist. Correct the name."
+        "Refused", f"The pod names {what}, which does not exist. Correct the name."
     )
 
 
@@ -47,7 +46,7 @@ def _in_runtime(pod: Pod, runtime: RuntimeClass) -> Pod:
     return replace(pod, requests=dict(Counter(pod.requests) + Counter(runtime.overhead)))
 
 
-def _under(limits: LimitRange, name: str, pod: Pod) -> Iterator[_Finding]:
+def _check_limit_range(limits: LimitRange, name: str, pod: Pod) -> Iterator[_Finding]:
     if limits.has_more:
         yield Doubt(f"the limits of {name} on whole pods, and on ratios")
     for container in (*pod.containers, *pod.init_containers):
@@ -61,5 +60,5 @@ def _under(limits: LimitRange, name: str, pod: Pod) -> Iterator[_Finding]:
                     if amount < least
                     else f"at most {amount_in_words(resource, most)}"
                 )
-                states = f"Container {container.name} states {amount_in_words(resource, amount)}"
+                states = f"Container {container.name} sets {amount_in_words(resource, amount)}"
                 yield Refusal("Refused", f"{states}, and {name} allows {bound}. Change one of them.")

@@ -1,4 +1,4 @@
-"""The fewest pods whose going would make room for another."""
+"""Finds the fewest pods whose removal would make room for another pod."""
 
 import itertools
 import math
@@ -15,16 +15,16 @@ _SEARCHED_NODES, _SEARCHED_SETS = 20, 3000
 @dataclass(frozen=True, slots=True)
 class Blockers:
     node: str
-    # namespace/name
+    # Each pod, as namespace/name.
     pods: list[str]
 
 
 def fewest_in_the_way(infos: Iterable[NodeInfo], request: PodRequest) -> Blockers | None:
-    """For one replica more than fit now."""
+    """Returns the node and the fewest pods to remove from it so that one more replica fits than now."""
     guesses = []
     for info in infos:
         full = info.copy()
-        for position in range(info.holds(request)):
+        for position in range(info.room_for(request)):
             full.take(request, ("", str(position)))
         if (pods := _greedy(full, request)) is not None:
             guesses.append((len(pods), info.node.name, full, pods))
@@ -35,17 +35,18 @@ def fewest_in_the_way(infos: Iterable[NodeInfo], request: PodRequest) -> Blocker
     for _, name, info, _ in guesses[:_SEARCHED_NODES]:
         helpful = _helpful(info, request)
         sizes = (size for size in range(1, len(best)) if math.comb(len(helpful), size) <= _SEARCHED_SETS)
-        sets = (found for size in sizes for found in itertools.combinations(helpful, size))
-        if smaller := next((found for found in sets if _frees(info, request, found)), None):
+        sets = (subset for size in sizes for subset in itertools.combinations(helpful, size))
+        if smaller := next((subset for subset in sets if _frees(info, request, subset)), None):
             node, best = name, list(smaller)
     return Blockers(node, sorted(f"{pod.namespace}/{pod.name}" for pod in best))
 
 
 def _helpful(info: NodeInfo, request: PodRequest) -> list[Pod]:
-    """The pods that have some of what is missing, those with the most of it first."""
+    """Returns the pods that have some of what is missing, sorted by how much, the most first."""
     short = info.lacks(request)
     of_cards = PARTS in short or info.unit in short
-    shares = {h.pod.key: float(h.request.gpus) for h in info.account.holdings} if info.account and of_cards else {}
+    holdings = info.account.holdings if info.account and of_cards else ()
+    shares = {holding.pod.key: float(holding.request.gpus) for holding in holdings}
 
     def relief(pod: Pod) -> float:
         has = {**pod.requests, **info.devices_of(pod), "pods": 1}

@@ -1,4 +1,4 @@
-"""Cards that are known to be broken, and that the scheduler would still hand out."""
+"""Sets aside the cards that are known to be unhealthy and that the scheduler would still allocate."""
 
 import math
 from collections.abc import Iterable
@@ -14,19 +14,19 @@ from gputracker.ledger.phrases import listed
 
 
 def without_broken(ledger: Ledger) -> tuple[Ledger, dict[str, str]]:
-    """The ledger as if they were not on offer; and by node, which they are."""
+    """Returns the ledger with those cards no longer offered, and a phrase for each affected node that names them."""
     nodes, accounts, named = dict(ledger.nodes), dict(ledger.accounts), {}
     for name, account in ledger.accounts.items():
         if faults := list(filter(_is_on_offer, account.memory.down_now)):
-            sound = _withheld(account)
-            if sound != account or _in_parts(account):
-                nodes[name], accounts[name] = sound.node, sound
-                named[name] = listed([f"{one.place}: {one.cause.code}" for one in faults])
+            healthy = _withheld(account)
+            if healthy != account or _in_parts(account):
+                nodes[name], accounts[name] = healthy.node, healthy
+                named[name] = listed([f"{fault.place}: {fault.cause.code}" for fault in faults])
     return replace(ledger, nodes=nodes, accounts=accounts) if named else ledger, named
 
 
 def as_offered(ledger: Ledger, names: Iterable[str]) -> Ledger:
-    """These nodes as the scheduler has them."""
+    """Returns the ledger with these nodes as the scheduler sees them: only cards reported as failed are unhealthy."""
     accounts = dict(ledger.accounts)
     for name in names:
         cards = accounts[name].cards
@@ -35,25 +35,35 @@ def as_offered(ledger: Ledger, names: Iterable[str]) -> Ledger:
 
 
 def _is_on_offer(fault: Fault) -> bool:
-    """Whether it may be. A plugin that restarts offers again what it had taken away."""
+    """Returns whether the card may still be offered. A device plugin that restarts offers a withdrawn card again."""
     return fault.relapses >= FLAPPING or not all(signal(code).binding for code in fault.signals)
 
 
 def _withheld(account: NodeAccount) -> NodeAccount:
-    allocatable, down = dict(account.node.allocatable), set(account.unhealthy)
+    allocatable, unhealthy = dict(account.node.allocatable), set(account.unhealthy)
     for cards, units in unit_groups(account.inventory).items():
-        # What a pod is known to hold of a broken card is not on offer anyway.
-        held = sum((share for at in down.intersection(cards) for one, share in account.holders(at) if one.exact), NONE)
-        part = (len(cards) - len(down.intersection(cards)) + held) / len(cards)
+        # The part of an unhealthy card that a pod is known to hold is already not on offer.
+        allocated = sum(
+            (share for at in unhealthy.intersection(cards) for holding, share in account.holders(at) if holding.exact),
+            NONE,
+        )
+        part = (len(cards) - len(unhealthy.intersection(cards)) + allocated) / len(cards)
         for unit in units:
             if part < 1 and unit.resource in allocatable:
                 allocatable[unit.resource] = min(allocatable[unit.resource], math.floor(unit.expected * part))
-    devices = tuple(replace(one, tainted=True) if one.card in down else one for one in account.inventory.devices)
+    devices = tuple(
+        replace(device, tainted=True) if device.card in unhealthy else device for device in account.inventory.devices
+    )
     node = replace(account.node, allocatable=allocatable)
     return replace(account, node=node, inventory=replace(account.inventory, devices=devices))
 
 
 def _in_parts(account: NodeAccount) -> bool:
-    """The model of the scheduler leaves such a card out by itself, though the scheme's own list has it as healthy."""
-    held = account.held_by_card()
-    return any(account.cards[at].scheme and not account.cards[at].failed and held[at] < 1 for at in account.unhealthy)
+    """Returns whether a sharing scheme still lists as healthy an unhealthy card that is not fully allocated.
+
+    `NodeInfo` leaves such a card out without a change to the account.
+    """
+    allocated = account.held_by_card()
+    return any(
+        account.cards[at].scheme and not account.cards[at].failed and allocated[at] < 1 for at in account.unhealthy
+    )

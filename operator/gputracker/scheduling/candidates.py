@@ -1,4 +1,4 @@
-"""Runs every filter of the scheduler for one pod, and keeps what each leaves."""
+"""Runs each of the scheduler's filters for one pod, and keeps the nodes that pass each."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
@@ -11,10 +11,10 @@ from gputracker.ledger.phrases import counted
 from gputracker.ledger.records import Pod
 from gputracker.ledger.tables import DEVICE_CLASSES, PODS
 from gputracker.ledger.vendors import dra, registry
-from gputracker.scheduling.attachments import Attachments, Tie
+from gputracker.scheduling.attachments import Attachments, NodeNeed
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.constraints import is_closed, repelling_taint
-from gputracker.scheduling.doubts import Doubt, Refusal
+from gputracker.scheduling.doubts import Doubt, Refusal, admitting_doubt
 from gputracker.scheduling.neighbours import Neighbours, Tally
 from gputracker.scheduling.node_info import PARTS, PodRequest
 from gputracker.scheduling.node_sets import NodeSet, common, union
@@ -24,26 +24,26 @@ DEFAULT_SCHEDULER = "default-scheduler"
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Candidates:
-    """Where a pod may go. Pods for which all of this is the same share one."""
+    """The nodes that a pod may go to. Pods that the filters cannot tell apart share one instance."""
 
     pod: Pod
     request: PodRequest
-    # The nodes that the question is about; those that it selects; those whose taints, and state, it tolerates.
+    # The nodes that were asked about, that the pod selects, whose taints it tolerates, and whose state it tolerates.
     scope: NodeSet
     selected: NodeSet
     tolerated: NodeSet
     open: NodeSet
-    # Each other thing that only some nodes can give it, with those nodes.
-    ties: Mapping[Tie, NodeSet]
-    # The same, for what depends on which pods run where.
-    company: Mapping[str, NodeSet]
+    # Everything else that the pod needs and only some nodes have, with those nodes.
+    needs: Mapping[NodeNeed, NodeSet]
+    # By a phrase for each rule that depends on where other pods run: the nodes that the rule allows.
+    pod_rules: Mapping[str, NodeSet]
     tallies: tuple[Tally, ...]
-    # What is left when the rules of `tallies` are set aside.
+    # The nodes where the pod could start if the rules in `tallies` were ignored.
     before_tallies: NodeSet
-    # For each thing that it asks for, the nodes that have enough free; and the nodes that could ever hold it.
+    # By resource, the nodes that have enough free; and the nodes that would fit the pod if empty and repaired.
     enough: Mapping[str, NodeSet]
     large: NodeSet
-    # The nodes that it may use, whatever runs there; and those where it could start now.
+    # The nodes that the pod may use whatever runs there, and those where it could start now.
     allowed: NodeSet
     nodes: NodeSet
     refusal: Refusal | None
@@ -54,11 +54,11 @@ class Filters:
     def __init__(
         self, cluster: ClusterInfo, coming: Iterable[PodSet] = (), among: Collection[str] | None = None
     ) -> None:
-        """`coming` are the pods that are about to be placed. Those that want cards may use only the nodes `among`."""
+        """`coming` has the pods that are about to be placed. Pods that want cards may use only the nodes `among`."""
         self.cluster, self.neighbours = cluster, Neighbours(cluster)
         self._attachments = Attachments(cluster, coming)
         self._among = cluster.index.all if among is None else cluster.index.named(among)
-        self._known: dict[Hashable, Candidates] = {}
+        self._by_shape: dict[Hashable, Candidates] = {}
         self._uncounted: defaultdict[str, NodeSet] = defaultdict(int)
         for name, account in cluster.ledger.accounts.items():
             for resource in account.uncounted:
@@ -66,17 +66,17 @@ class Filters:
 
     def of(self, pod: Pod) -> Candidates:
         attached = (pod.volumes, pod.claims, pod.claim_templates)
-        own = pod.constraints.minds_other_pods or any(attached)
+        is_tied = pod.constraints.minds_other_pods or any(attached)
         shape = (
             self.cluster.request(pod, {}),
             pod.constraints,
             self.neighbours.repelling(pod),
-            (pod.namespace, attached, self.neighbours.tallies(pod)) if own else None,
+            (pod.namespace, attached, self.neighbours.tallies(pod)) if is_tied else None,
             *self.neighbours.doubts(pod),
         )
-        if (found := self._known.get(shape)) is None:
-            found = self._known[shape] = self._candidates(pod)
-        return found
+        if (candidates := self._by_shape.get(shape)) is None:
+            candidates = self._by_shape[shape] = self._candidates(pod)
+        return candidates
 
     def _candidates(self, pod: Pod) -> Candidates:
         cluster, index, constraints = self.cluster, self.cluster.index, pod.constraints
@@ -84,27 +84,30 @@ class Filters:
         request = cluster.request(pod, attached.devices)
         scheme = registry.annotation_scheme(pod)
         if label := scheme and scheme.needs_label and scheme.needs_label(pod):
-            cure = "Run NVIDIA's GPU feature discovery, or set the label."
-            attached.ties[Tie("NodeSelector", f"the label {label}, which tells its scheduler a card's size", cure)] = (
-                index.labelled(label)
-            )
+            fix = "Run NVIDIA's GPU feature discovery, or set the label."
+            attached.needs[
+                NodeNeed("NodeSelector", f"the label {label}, which tells the pod's scheduler a card's size", fix)
+            ] = index.labelled(label)
         scope = (
             self._among if self._among == index.all or vendors.wants_cards(pod, cluster.ledger.settings) else index.all
         )
         selected = index.selected(constraints)
         tolerated, is_open = (index.passing(bars, constraints.tolerations) for bars in (repelling_taint, is_closed))
-        allowed = common(scope & selected & tolerated & is_open, attached.ties.values())
+        allowed = common(scope & selected & tolerated & is_open, attached.needs.values())
         enough, tallies = cluster.enough(request, "free"), self.neighbours.tallies(pod)
-        company = {
-            "its hostPort, which other pods have": ~self.neighbours.with_its_ports(pod),
+        pod_rules = {
+            "its hostPort, which other pods use": ~self.neighbours.with_port_conflict(pod),
             "the anti-affinity of other pods": ~self.neighbours.repelling(pod),
         }
         refusal = _gated(pod) or attached.refusal
-        before_tallies = 0 if refusal else common(allowed, (*enough.values(), *company.values()))
+        before_tallies = 0 if refusal else common(allowed, (*enough.values(), *pod_rules.values()))
         for rule, nodes in self.neighbours.allowed(tallies).items():
             what = f"its {rule.kind} over {rule.key}"
-            company[what] = company.get(what, nodes) & nodes
-        large, nodes = common(scope, cluster.enough(request, "most").values()), common(before_tallies, company.values())
+            pod_rules[what] = pod_rules.get(what, nodes) & nodes
+        large, nodes = (
+            common(scope, cluster.enough(request, "at_best").values()),
+            common(before_tallies, pod_rules.values()),
+        )
         doubts = (
             *map(Doubt, constraints.unjudged),
             *attached.doubts,
@@ -119,8 +122,8 @@ class Filters:
             selected=selected,
             tolerated=tolerated,
             open=is_open,
-            ties=attached.ties,
-            company=company,
+            needs=attached.needs,
+            pod_rules=pod_rules,
             tallies=tallies,
             before_tallies=before_tallies,
             enough=enough,
@@ -132,7 +135,7 @@ class Filters:
         )
 
     def _doubts_of_request(self, request: PodRequest, scheduler: str, room: NodeSet) -> Iterator[Doubt]:
-        """What else would have a say where it has room."""
+        """Yields what else could refuse the pod on the nodes where it has room."""
         cluster = self.cluster
         if scheduler != DEFAULT_SCHEDULER:
             yield Doubt(f"the rules of {scheduler}")
@@ -143,28 +146,30 @@ class Filters:
             yield from (Doubt(f"the rules of {info.scheme.name}") for info in infos if info.scheme)
         for name in request.amounts:
             if self._uncounted.get(name, 0) & room:
-                yield Doubt(f"how {name} is handed out")
-            if name in cluster.devices.facts:
-                yield from cluster.devices.facts[name].doubts
+                yield Doubt(f"how {name} is allocated")
+            if name in cluster.devices.classes:
+                yield from cluster.devices.classes[name].doubts
             if name.startswith(dra.CLASS_RESOURCE) and name in request.pod.requests:
-                yield Doubt("whether the scheduler hands out DRA devices as resources")
+                yield Doubt("whether the scheduler allocates DRA devices as extended resources")
 
     def _doubts_of_nodes(
         self, request: PodRequest, enough: Mapping[str, NodeSet], allowed: NodeSet, large: NodeSet
     ) -> Iterator[Doubt]:
-        """The nodes that lack only cards which the ledger cannot vouch for."""
+        """Yields a doubt for nodes that lack only cards, where the ledger's count of those cards may be wrong."""
         cards = {*request.card_resources, PARTS}
         if not (unsure := allowed & (self._not_counted | self._of_unread_classes)):
             return
         lacking = common(unsure, (nodes for name, nodes in enough.items() if name not in cards))
-        if found := lacking & large & self._not_counted & ~common(allowed, enough.values()):
-            yield Doubt(f"nodes such as {self.cluster.first(found).node.name}: its cards are not counted", False, True)
+        if matching := lacking & large & self._not_counted & ~common(allowed, enough.values()):
+            yield admitting_doubt(
+                f"nodes such as {self.cluster.first(matching).node.name}, whose cards are not counted"
+            )
         for name in (name for name in request.pod.requests if name not in request.pod.claimed_resources):
-            for kind in self.cluster.kinds if name not in self.cluster.devices.facts and "/" in name else ():
-                found = kind & lacking & self._of_unread_classes & ~enough[name]
-                if found and (info := self.cluster.first(found)).card and dra.may_stand_for(name, info.card):
-                    why = f"DRA may hand out its cards as {name}, and DeviceClasses are not read"
-                    yield Doubt(f"nodes such as {info.node.name}: {why}", False, True)
+            for kind in self.cluster.kinds if name not in self.cluster.devices.classes and "/" in name else ():
+                matching = kind & lacking & self._of_unread_classes & ~enough[name]
+                if matching and (info := self.cluster.first(matching)).card and dra.may_stand_for(name, info.card):
+                    why = f"DRA may offer their cards as {name}, and DeviceClasses were not read"
+                    yield admitting_doubt(f"nodes such as {info.node.name}: {why}")
 
     @cached_property
     def _not_counted(self) -> NodeSet:
@@ -178,10 +183,10 @@ class Filters:
 
     @cached_property
     def blind_spots(self) -> list[Doubt]:
-        """What is not known of the pods that run."""
+        """Returns doubts about the running pods that could not be read."""
         ledger = self.cluster.ledger
         if not ledger.holdings_known:
-            return [Doubt("what is held, which is unknown")]
+            return [Doubt("what is allocated, which is unknown")]
         gap = ledger.tables.gap(PODS)
         return (
             [Doubt("the CPU, memory and rules of other namespaces' pods")] if gap and gap.cause == "forbidden" else []
@@ -189,12 +194,12 @@ class Filters:
 
     @cached_property
     def unseen(self) -> NodeSet:
-        """The nodes of which it is not known what is free."""
+        """Returns the nodes whose free cards are unknown."""
         return self.cluster.index.named(self.cluster.ledger.unseen)
 
     @cached_property
     def rejecting(self) -> NodeSet:
-        """The nodes whose kubelet has rejected a GPU pod, and has started none since."""
+        """Returns the nodes whose kubelet has rejected a GPU pod and has started none since."""
         ledger = self.cluster.ledger
         return union(
             self.cluster.index.named([pod.node])
@@ -204,7 +209,7 @@ class Filters:
 
 
 def is_later(other: Pod, rejected: Pod) -> bool:
-    """Whether it runs, and was made after the pod that was rejected. Only a GPU pod's age is known."""
+    """Returns whether `other` runs and was created after `rejected`. Only GPU pods have a known creation time."""
     return other.phase == "Running" and (other.life.created or 0) > (rejected.life.created or 0)
 
 
@@ -212,4 +217,4 @@ def _gated(pod: Pod) -> Refusal | None:
     if not (gates := pod.constraints.gates):
         return None
     listed = f"{counted(len(gates), 'scheduling gate')} ({', '.join(gates)})"
-    return Refusal("Gated", f"It has {listed}, which their owner must lift.")
+    return Refusal("Gated", f"The pod has {listed}. The controller that added a gate must remove it.")

@@ -1,4 +1,4 @@
-"""Turns what a pod asks for into cards, as people think of them."""
+"""Converts what a pod asks for into a number of cards."""
 
 from collections.abc import Hashable
 from fractions import Fraction
@@ -20,7 +20,10 @@ class Cards:
         self._shares = cache(self._nodes_by_share)
 
     def asked(self, candidates: Candidates) -> float | None:
-        """Where its nodes slice cards differently, the most. None: no node tells what its resource stands for."""
+        """Returns how many cards the pod asks for, or None if no node shows what its resource stands for.
+
+        If the pod's nodes slice their cards differently, the largest figure is returned.
+        """
         request = candidates.request
         key = shape_of(request), candidates.selected
         if key not in self._asked:
@@ -32,25 +35,25 @@ class Cards:
         return float(max(shares)) * amount if shares else None
 
     def offering(self, request: PodRequest) -> NodeSet:
-        """The nodes that have its kind of card, however few."""
+        """Returns the nodes that have the requested kind of card, however few."""
         cluster = self._cluster
         if request.by_annotation:
             return union(nodes for nodes in cluster.kinds if cluster.first(nodes).card)
         in_parts = union(nodes for nodes in cluster.kinds if request.parts_on(cluster.first(nodes)))
-        offers = (cluster.levels(name, "most").at_least(1) for name in request.card_resources)
+        offers = (cluster.levels(name, "at_best").at_least(1) for name in request.card_resources)
         return in_parts | common(cluster.index.all, offers)
 
     def whole(self, resource: str) -> NodeSet:
-        """The nodes on which one of this resource is a card."""
+        """Returns the nodes on which one unit of this resource is a whole card."""
         return self._shares(resource).get(Fraction(1), 0)
 
     def briefly(self, resource: str, amount: float, nodes: NodeSet = -1) -> str:
-        """In cards, if these nodes hand the resource out as whole ones."""
+        """Formats an amount: as cards if these nodes offer the resource as whole cards, else in its own unit."""
         whole = [share for share, having in self._shares(resource).items() if having & nodes] == [1]
         return counted(amount, "card") if whole else amount_in_words(resource, amount)
 
     def in_words(self, resource: str, amount: float, nodes: NodeSet = -1) -> str:
-        """Of slices, it also says how many cards they are."""
+        """Formats an amount like `briefly`, and adds how many cards the slices make."""
         shares = [(share, having & nodes) for share, having in self._shares(resource).items() if having & nodes]
         if len(shares) != 1 or shares[0][0] == 1 or not amount:
             return self.briefly(resource, amount, nodes)
@@ -70,19 +73,22 @@ class Cards:
         return sum(self.of_amount(name, request.amounts[name], nodes) or 0 for name in request.card_resources)
 
     def _nodes_by_share(self, resource: str) -> dict[Fraction, NodeSet]:
-        """The part of a card that one of this resource is."""
-        found: dict[Fraction, NodeSet] = {}
+        """Groups the nodes by the part of a card that one unit of this resource is."""
+        by_share: dict[Fraction, NodeSet] = {}
         for position, info in enumerate(self._cluster.nodes if "/" in resource and resource != PARTS else ()):
             for share in self.shares_on(info, resource):
-                found[share] = found.get(share, 0) | 1 << position
-        return found
+                by_share[share] = by_share.get(share, 0) | 1 << position
+        return by_share
 
     def shares_on(self, info: NodeInfo, resource: str) -> set[Fraction]:
-        facts, units = self._cluster.devices.facts.get(resource), info.account.inventory.units if info.account else ()
-        of_devices = facts.shares.get(info.node.name, ()) if facts else ()
+        class_devices, units = (
+            self._cluster.devices.classes.get(resource),
+            info.account.inventory.units if info.account else (),
+        )
+        of_devices = class_devices.shares.get(info.node.name, ()) if class_devices else ()
         return {*of_devices, *(unit.share for unit in units if unit.resource == resource and unit.expected)}
 
 
 def shape_of(request: PodRequest) -> Hashable:
-    """Equal for requests that differ only in CPU, memory and the like."""
+    """Returns a key that is equal for requests that differ only in CPU, memory and the like."""
     return *(item for item in request.amounts.items() if "/" in item[0]), *request.pod.annotations.items()

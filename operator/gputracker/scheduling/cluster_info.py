@@ -12,14 +12,14 @@ from gputracker.scheduling.devices import Devices
 from gputracker.scheduling.node_info import CARD, PARTS, NodeDevices, NodeInfo, PodRequest
 from gputracker.scheduling.node_sets import Levels, NodeIndex, NodeSet, grouped, positions, union
 
-# What a node has now; what it would have if its cards were all mended; if it were empty; and if it were both.
-State = Literal["free", "mended", "working", "most"]
+# What a node has free: now, if its cards were repaired, if it had no pods, and if both were so.
+State = Literal["free", "if_repaired", "if_empty", "at_best"]
 _NO_DEVICES, _NOWHERE = NodeDevices(), Levels(())
 
 
 class ClusterInfo:
     def __init__(self, ledger: Ledger, gone: Callable[[Pod], bool] | None = None) -> None:
-        """`gone` are the pods that are taken to have been evicted."""
+        """Pods for which `gone` is true are treated as evicted."""
         self.ledger, self.devices = ledger, Devices(ledger)
         self.nodes = [
             NodeInfo(
@@ -36,7 +36,7 @@ class ClusterInfo:
             info.pods = list(itertools.filterfalse(gone, info.pods))
         self.by_name = {info.node.name: info for info in self.nodes}
         self.index = NodeIndex([info.node for info in self.nodes])
-        self.offered = {name for info in self.nodes for name, amount in info.most.items() if amount > 0}
+        self.offered = {name for info in self.nodes for name, amount in info.at_best.items() if amount > 0}
         self.schemes = {info.scheme for info in self.nodes if info.scheme}
         # Nodes of one kind read a request for cards in the same way.
         self.kinds = list(grouped(map(_kind_of, self.nodes)).values())
@@ -62,49 +62,49 @@ class ClusterInfo:
     def first(self, nodes: NodeSet) -> NodeInfo:
         return self.nodes[(nodes & -nodes).bit_length() - 1]
 
-    def where(self, holds: Callable[[NodeInfo], object]) -> NodeSet:
-        return union(1 << position for position, info in enumerate(self.nodes) if holds(info))
+    def where(self, predicate: Callable[[NodeInfo], object]) -> NodeSet:
+        return union(1 << position for position, info in enumerate(self.nodes) if predicate(info))
 
     def enough(self, request: PodRequest, state: State) -> dict[str, NodeSet]:
-        """For each thing that it asks for: the nodes that have enough of it, or where it does not count."""
-        found = {name: self.levels(name, state).at_least(amount) for name, amount in request.amounts.items()}
+        """Returns, for each requested resource, the nodes that have enough of it or on which it is not checked."""
+        by_resource = {name: self.levels(name, state).at_least(amount) for name, amount in request.amounts.items()}
         if not request.by_annotation and self.schemes.isdisjoint(request.schemes):
-            return found
-        found[PARTS] = 0
+            return by_resource
+        by_resource[PARTS] = 0
         for nodes in self.kinds:
             info = self.first(nodes)
             for name in request.amounts.keys() - request.amounts_on(info).keys():
-                found[name] |= nodes
+                by_resource[name] |= nodes
             if wanted := request.parts_on(info):
                 nodes &= self.levels(PARTS, state, len(wanted)).at_least(max(wanted))
-            found[PARTS] |= nodes
-        return found
+            by_resource[PARTS] |= nodes
+        return by_resource
+
+    def is_sized_by_scheme(self, resource: str) -> bool:
+        """Returns whether a sharing scheme reads the resource as the size of a part of a card."""
+        return any(scheme.sizes(resource) for scheme in self.schemes)
 
     def waiting(self) -> list[Pod]:
-        """The pods that want cards and have no node."""
-        return waiting_pods(self.ledger)
+        """Returns the pods that want cards and have no node, sorted by namespace and name."""
+        pods, settings = sorted(self.ledger.pods.get(None, {}).items()), self.ledger.settings
+        return [pod for _, pod in pods if not pod.deleting and vendors.wants_cards(pod, settings)]
 
     def _total(self, resource: str, nodes: NodeSet) -> int:
-        """What these nodes have free."""
+        """Returns how much of the resource these nodes have free together."""
         if resource != PARTS:
             return self.levels(resource, "free").total(nodes)
         return sum(
-            sum(max(0, part) for part in info.spare.values()) + CARD * info.unopened for info in self.members(nodes)
+            sum(max(0, part) for part in info.parts_left.values()) + CARD * info.unsplit_cards
+            for info in self.members(nodes)
         )
 
     def _levels(self, resource: str, state: State, cards: int = 1) -> Levels:
-        """Of `PARTS`: the part that each of so many cards has."""
+        """Orders the nodes by a resource. For `PARTS` the figure is the part that `cards` different cards each have."""
         if resource == PARTS:
             return Levels(_part(info, state, cards) for info in self.nodes)
         if resource not in self.offered:
             return _NOWHERE
         return Levels(getattr(info, state).get(resource, 0) for info in self.nodes)
-
-
-def waiting_pods(ledger: Ledger) -> list[Pod]:
-    """By namespace and name."""
-    pods = ledger.pods.get(None, {})
-    return [pod for _, pod in sorted(pods.items()) if not pod.deleting and vendors.wants_cards(pod, ledger.settings)]
 
 
 def _kind_of(info: NodeInfo) -> Hashable:
@@ -116,8 +116,7 @@ def _kind_of(info: NodeInfo) -> Hashable:
 def _part(info: NodeInfo, state: State, cards: int) -> int:
     if state == "free" or info.account is None:
         return info.nth_largest_part(cards)
-    if state == "mended":
-        lost = len(info.account.unhealthy)
-        return CARD if lost >= cards else info.nth_largest_part(cards - lost)
-    down = len(info.account.unhealthy) if state == "working" else 0
-    return CARD if len(info.account.cards) - down >= cards else -1
+    unhealthy = len(info.account.unhealthy)
+    if state == "if_repaired":
+        return CARD if unhealthy >= cards else info.nth_largest_part(cards - unhealthy)
+    return CARD if len(info.account.cards) - (unhealthy if state == "if_empty" else 0) >= cards else -1

@@ -11,14 +11,14 @@ _NOT_READY = Taint(NOT_READY_TAINTS[0], "", "NoSchedule")
 
 
 def repelling_taint(tolerations: Sequence[Toleration], node: Node) -> Taint | None:
-    """A taint that the pod could be told to tolerate."""
+    """Returns a taint that keeps the pod off the node and that a user could sensibly tolerate."""
     return untolerated(tolerations, (taint for taint in node.taints if not is_service_taint(taint)))
 
 
 def is_closed(tolerations: Sequence[Toleration], node: Node) -> bool:
-    """Cordoned, not Ready or out of service, and the pod does not tolerate that."""
+    """Returns whether the node is cordoned, not Ready or out of service, and the pod does not tolerate that."""
     states = list(filter(is_service_taint, node.taints))
-    # No toleration helps where only a condition, a label or the node's deletion says so.
+    # No toleration helps if the node is being deleted, or only a condition or a label takes it out of service.
     if node.out_of_service and (node.deleting or not states):
         return True
     if node.cordoned:
@@ -30,19 +30,22 @@ def is_closed(tolerations: Sequence[Toleration], node: Node) -> bool:
 
 def untolerated(tolerations: Sequence[Toleration], taints: Iterable[Taint]) -> Taint | None:
     repelling = (taint for taint in taints if taint.effect != "PreferNoSchedule")
-    return next((taint for taint in repelling if not any(_tolerates(one, taint) for one in tolerations)), None)
+    return next((taint for taint in repelling if not _is_tolerated(taint, tolerations)), None)
 
 
-def _tolerates(toleration: Toleration, taint: Taint) -> bool:
-    return (
+def _is_tolerated(taint: Taint, tolerations: Sequence[Toleration]) -> bool:
+    return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
         and (toleration.operator == "Exists" or toleration.value == taint.value)
+        for toleration in tolerations
     )
 
 
 def with_rules(pod: Pod, selector: Iterable[tuple[str, str]], tolerations: Iterable[Toleration]) -> Pod:
-    """As the API server or a queue adds them."""
-    own = pod.constraints
-    selected = tuple(sorted({*own.node_selector, *selector}))
-    return replace(pod, constraints=replace(own, node_selector=selected, tolerations=(*own.tolerations, *tolerations)))
+    """Returns the pod with a node selector and tolerations added, as the API server or a queue would add them."""
+    rules = pod.constraints
+    selected = tuple(sorted({*rules.node_selector, *selector}))
+    return replace(
+        pod, constraints=replace(rules, node_selector=selected, tolerations=(*rules.tolerations, *tolerations))
+    )

@@ -14,20 +14,20 @@ from gputracker.ledger.vendors.dra import CLASS_RESOURCE
 from gputracker.scheduling.doubts import Doubt
 from gputracker.scheduling.node_info import NodeDevices
 
-# As NVIDIA's chart makes them. Other drivers make one class, of their own name, for all of their devices.
+# The classes that NVIDIA's chart creates. Other drivers create one class, named after the driver, for all devices.
 _NVIDIA = "gpu.nvidia.com"
 _NVIDIA_TYPES = {_NVIDIA: "gpu", "mig.nvidia.com": "mig"}
-# A device that claims may share is counted as so many, which is more than it takes.
-_SHARED_OUT = 1000
+# A device that claims may share counts as this many devices, which is more than it can serve.
+_SHAREABLE_COUNT = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class ClassFacts:
-    """What is known of the devices that one resource name stands for."""
+class ClassDevices:
+    """The devices that one resource name stands for."""
 
-    # Each as driver/pool/device.
+    # Each device, as driver/pool/device.
     paths: set[str] = field(default_factory=set)
-    # The part of a card that each is; by node. Empty for devices that are no cards.
+    # By node: the parts of a card that the devices are. Empty for devices that are not cards.
     shares: defaultdict[str, set[Fraction]] = field(default_factory=lambda: defaultdict(set))
     doubts: dict[Doubt, None] = field(default_factory=dict)
 
@@ -36,55 +36,57 @@ class Devices:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, tables = ledger, ledger.tables
         self.on: defaultdict[str, NodeDevices] = defaultdict(NodeDevices)
-        self.facts: dict[str, ClassFacts] = {}
+        self.classes: dict[str, ClassDevices] = {}
         pools = _pools(tables.of(SLICES).values())
-        classes = {name: one for (_, name), one in tables.of(DEVICE_CLASSES).items()}
+        classes = {name: device_class for (_, name), device_class in tables.of(DEVICE_CLASSES).items()}
         if tables.gap(DEVICE_CLASSES):
             classes = _usual_classes(pools) | classes
         self._taken = Counter(path for key in tables.of(CLAIMS) for path in self._paths_of(key))
-        self._cards = {one.name: one for account in ledger.accounts.values() for one in account.inventory.devices}
+        self._cards = {card.name: card for account in ledger.accounts.values() for card in account.inventory.devices}
         for name, device_class in classes.items():
             for resource in filter(None, (CLASS_RESOURCE + name, device_class.resource)):
-                facts = self.facts.setdefault(resource, ClassFacts())
+                members = self.classes.setdefault(resource, ClassDevices())
                 if device_class.has_more:
-                    facts.doubts[Doubt(f"the CEL selector of DeviceClass {name}")] = None
+                    members.doubts[Doubt(f"the CEL selector of DeviceClass {name}")] = None
                 for slices in pools:
                     self._count(resource, device_class, slices)
         for name, devices in self.on.items():
-            self._note_holders(name, devices)
+            self._count_holders(name, devices)
 
     def _paths_of(self, claim_key: PodKey) -> list[str]:
         claim = self._ledger.tables.of(CLAIMS).get(claim_key)
         return [
-            f"{one.driver}/{one.pool}/{one.device}" for one in (claim.devices if claim else ()) if not one.admin_access
+            f"{device.driver}/{device.pool}/{device.device}"
+            for device in (claim.devices if claim else ())
+            if not device.admin_access
         ]
 
     def _count(self, resource: str, device_class: DeviceClass, slices: list[ResourceSlice]) -> None:
         if device_class.driver not in (None, slices[0].driver):
             return
-        facts, left = self.facts[resource], self._counters_left(slices)
+        members, left = self.classes[resource], self._counters_left(slices)
         for owner, device, path in _listed(slices):
             node = self._ledger.nodes.get(owner.node or "")
             # Where a device plugin offers the resource, the scheduler takes it from there.
             if (
                 not _is_of(device_class, owner, device)
-                or path in facts.paths
+                or path in members.paths
                 or (node and node.allocatable.get(resource))
             ):
                 continue
-            facts.paths.add(path)
-            facts.doubts.update(dict.fromkeys(_doubts(owner, device, len(slices))))
+            members.paths.add(path)
+            members.doubts.update(dict.fromkeys(_doubts(owner, device, len(slices))))
             if node is None:
                 continue
             if card := self._cards.get(path):
-                facts.shares[node.name].add(card.share)
-            counts, each = self.on[node.name], _SHARED_OUT if device.shareable else 1
+                members.shares[node.name].add(card.share)
+            counts, each = self.on[node.name], _SHAREABLE_COUNT if device.shareable else 1
             works = _works(device, card)
             is_free = (device.shareable and path in self._taken) or (
                 path not in self._taken and _has_room(device, left)
             )
-            for counted, holds in ((counts.total, True), (counts.working, works), (counts.free, works and is_free)):
-                counted[resource] = counted.get(resource, 0) + (each if holds else 0)
+            for counted, applies in ((counts.total, True), (counts.working, works), (counts.free, works and is_free)):
+                counted[resource] = counted.get(resource, 0) + (each if applies else 0)
 
     def _counters_left(self, slices: list[ResourceSlice]) -> Mapping[str, Counter[str]]:
         left = {name: Counter(counters) for owner in slices for name, counters in owner.counter_sets.items()}
@@ -93,40 +95,46 @@ class Devices:
                 left.get(name, Counter()).subtract(used)
         return left
 
-    def _note_holders(self, node: str, devices: NodeDevices) -> None:
+    def _count_holders(self, node: str, devices: NodeDevices) -> None:
         pods = self._ledger.pods.get(node, {}).values()
         users = Counter((pod.namespace, name) for pod in pods for name in pod.claims)
         for pod in pods:
-            own = [
+            paths = [
                 path for name in pod.claims if users[key := (pod.namespace, name)] == 1 for path in self._paths_of(key)
             ]
-            if own:
-                devices.held[pod.key] = {name: len(self.facts[name].paths.intersection(own)) for name in devices.total}
-        # Where others' claims cannot be read, the GPUNode says how many cards they leave.
+            if paths:
+                devices.held[pod.key] = {
+                    name: len(self.classes[name].paths.intersection(paths)) for name in devices.total
+                }
+        # If other namespaces' claims cannot be read, the GPUNode says how many cards are unallocated.
         gap, account = self._ledger.tables.gap(CLAIMS), self._ledger.accounts.get(node)
         for name in devices.free if gap and account and node not in self._ledger.unseen else ():
-            if account and (smallest := min(self.facts[name].shares.get(node, ()), default=0)):
+            if account and (smallest := min(self.classes[name].shares.get(node, ()), default=0)):
                 devices.free[name] = min(devices.free[name], int(account.available.gpus / smallest))
 
 
 def _pools(slices: Iterable[ResourceSlice]) -> list[list[ResourceSlice]]:
-    """The slices of each pool's newest generation."""
+    """Returns the slices of each pool's newest generation."""
     pools: defaultdict[tuple[str, str], list[ResourceSlice]] = defaultdict(list)
-    for one in sorted(slices, key=lambda one: -one.generation):
-        pool = pools[one.driver, one.pool]
-        if not pool or pool[0].generation == one.generation:
-            pool.append(one)
+    for resource_slice in sorted(slices, key=lambda resource_slice: -resource_slice.generation):
+        pool = pools[resource_slice.driver, resource_slice.pool]
+        if not pool or pool[0].generation == resource_slice.generation:
+            pool.append(resource_slice)
     return list(pools.values())
 
 
 def _listed(slices: list[ResourceSlice]) -> Iterator[tuple[ResourceSlice, Device, str]]:
-    return ((owner, one, f"{owner.driver}/{owner.pool}/{one.name}") for owner in slices for one in owner.devices)
+    return (
+        (owner, device, f"{owner.driver}/{owner.pool}/{device.name}") for owner in slices for device in owner.devices
+    )
 
 
 def _usual_classes(pools: list[list[ResourceSlice]]) -> dict[str, DeviceClass]:
     classes = {slices[0].driver: DeviceClass(slices[0].driver) for slices in pools}
     if any(
-        owner.driver == _NVIDIA and "type" in one.attributes for slices in pools for owner, one, _ in _listed(slices)
+        owner.driver == _NVIDIA and "type" in device.attributes
+        for slices in pools
+        for owner, device, _ in _listed(slices)
     ):
         classes |= {name: DeviceClass(_NVIDIA, ((_NVIDIA, "type", kind),)) for name, kind in _NVIDIA_TYPES.items()}
     return classes
@@ -140,7 +148,7 @@ def _is_of(device_class: DeviceClass, owner: ResourceSlice, device: Device) -> b
 
 
 def _works(device: Device, card: NamedDevice | None) -> bool:
-    """The ledger has applied the DeviceTaintRules to cards."""
+    """Returns whether the device is untainted. For a card, the ledger has already applied the DeviceTaintRules."""
     return not (card.tainted if card else device.tainted)
 
 
@@ -156,8 +164,8 @@ def _doubts(owner: ResourceSlice, device: Device, slices_seen: int) -> Iterator[
     if owner.node is None:
         yield Doubt("devices that several nodes can reach", may_admit=True)
     if device.consumes:
-        yield Doubt("which partitions of a card can be had together")
+        yield Doubt("which partitions of a card can be allocated together")
     if device.shareable:
-        yield Doubt("what is left of devices that claims share")
+        yield Doubt("how much is left of devices that claims share")
     if slices_seen < owner.pool_slices:
-        yield Doubt("a pool whose ResourceSlices are not all there", may_admit=True)
+        yield Doubt("a DRA pool that lacks some of its ResourceSlices", may_admit=True)

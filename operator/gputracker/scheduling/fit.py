@@ -1,4 +1,4 @@
-"""Whether some jobs could start now: past the API server, their queues and the scheduler."""
+"""Decides whether jobs could start now, as the API server, their queues and the scheduler would."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,16 +18,17 @@ from gputracker.scheduling.gang import most_of
 from gputracker.scheduling.node_sets import common, union
 from gputracker.scheduling.placement import Placement, place
 from gputracker.scheduling.queues.registry import SYSTEMS
-from gputracker.scheduling.quotas import Quotas
+from gputracker.scheduling.quotas import Asking, QuotaChecker
+from gputracker.scheduling.search import Member
 
 
 @dataclass(frozen=True, slots=True)
 class SetFit:
-    """Pods that the scheduler cannot tell apart, taken without the others."""
+    """The result for one set of identical pods, judged without the job's other pods."""
 
     workload: str
     replicas: int
-    # Cards that each asks for.
+    # The cards that each pod asks for. None if unknown.
     gpus: float | None
     replicas_that_fit: int
     nodes: list[str]
@@ -35,36 +36,38 @@ class SetFit:
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    # Nothing that was judged keeps any pod from starting now.
+    # True if nothing that was judged keeps any pod from starting now.
     fits: bool
     verdict: Verdict
-    # Where one of the pods that want cards could.
+    # The nodes on which one of the pods that want cards could start.
     nodes: list[str]
     replicas: int
     replicas_that_fit: int
-    # Its ResourceQuotas and its queue. None: they could not all be read.
+    # Whether the job's ResourceQuotas and queue admit it. None if they could not all be read.
     quota_allows: bool | None
     queue: str | None
     message: str
     in_the_way: Blockers | None
     not_judged: list[str]
     pod_sets: list[SetFit]
-    # Sentences about jobs that ask for no GPU, and about broken cards that the scheduler could still hand out.
+    # Sentences about jobs that ask for no GPU, and about unhealthy cards that the scheduler could still hand out.
     warnings: list[str] = field(default_factory=list)
 
 
 def fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None = None, doubts: Sequence[Doubt] = ()) -> Fit:
-    """Pods that want cards may use only the nodes `among`. `doubts` are the caller's own, about the nodes."""
-    sound, broken = without_broken(ledger)
-    found = _fit(sound, jobs, among, doubts)
-    offered = _fit(as_offered(ledger, broken), jobs, among, doubts) if broken else found
-    if not any(one.gpus != 0 for one in offered.pod_sets) or not (
-        risky := [name for name in offered.nodes if name in broken]
-    ):
-        return found
-    where = listed([f"{name} ({broken[name]})" for name in risky])
-    warning = f"The scheduler could still give it a card that is known to be broken, on {where}."
-    return replace(found, warnings=[*found.warnings, warning])
+    """Judges the jobs together.
+
+    Pods that want cards may use only the nodes `among`. `doubts` adds what the caller could not judge about those
+    nodes.
+    """
+    healthy, faults = without_broken(ledger)
+    result = _fit(healthy, jobs, among, doubts)
+    offered = _fit(as_offered(ledger, faults), jobs, among, doubts) if faults else result
+    risky = [f"{name} ({faults[name]})" for name in offered.nodes if name in faults]
+    if not risky or all(pod_set.gpus == 0 for pod_set in offered.pod_sets):
+        return result
+    warning = f"The scheduler could still give the job a card that is known to be unhealthy, on {listed(risky)}."
+    return replace(result, warnings=[*result.warnings, warning])
 
 
 def _fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None, doubts: Sequence[Doubt]) -> Fit:
@@ -72,24 +75,24 @@ def _fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None, dou
     typos, warnings = _typo_checks(jobs), _no_gpu_warnings(ledger, jobs)
     jobs, checks = _through_api_server(ledger, jobs)
     jobs, queues, by_queues = _through_queues(ledger, causes, jobs)
-    pod_sets = [one for job in jobs for one in job.pod_sets if one.count]
+    pod_sets = [pod_set for job in jobs for pod_set in job.pod_sets if pod_set.count]
     placed = place(causes, pod_sets, among)
     by_quotas = _quota_checks(ledger, placed, pod_sets)
-    own = [Doubt(what) for job in jobs for what in job.unjudged]
-    by_scheduler = replace(placed.check, doubts=[*placed.check.doubts, *own, *doubts])
+    unjudged = [Doubt(what) for job in jobs for what in job.unjudged]
+    by_scheduler = replace(placed.check, doubts=[*placed.check.doubts, *unjudged, *doubts])
     checks = [*typos, *checks, *by_queues, by_scheduler, *by_quotas]
-    sets = [_set_fit(causes, placed, position) for position in range(len(placed.members))]
-    with_cards = [one.candidates for one in placed.members if one.candidates.request.wants_cards]
-    nodes = union(one.nodes for one in with_cards or (member.candidates for member in placed.members))
-    replicas, refusals = (
-        sum(one.count for one in pod_sets),
-        [check.refusal.message for check in checks if check.refusal],
-    )
+    sets = [_set_fit(causes, placed, member) for member in placed.members]
+    with_cards = [member for member in placed.members if member.candidates.request.wants_cards]
+    nodes = union(member.candidates.nodes for member in with_cards or placed.members)
+    replicas = sum(pod_set.count for pod_set in pod_sets)
+    refusals = [check.refusal.message for check in checks if check.refusal]
     room = (
-        sets[0].replicas_that_fit if len(sets) == 1 else sum(min(one.replicas, one.replicas_that_fit) for one in sets)
+        sets[0].replicas_that_fit
+        if len(sets) == 1
+        else sum(min(set_fit.replicas, set_fit.replicas_that_fit) for set_fit in sets)
     )
     premise = "" if ledger.holdings_known else "Only the pods that could be read are counted."
-    unread = any(ledger.tables.gap(QUOTAS, job.namespace) for job in jobs) or any(one.doubts for one in by_queues)
+    unread = any(ledger.tables.gap(QUOTAS, job.namespace) for job in jobs) or any(check.doubts for check in by_queues)
     return Fit(
         fits=not refusals,
         verdict=verdict_of(checks),
@@ -109,7 +112,7 @@ def _fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None, dou
 
 
 def _typo_checks(jobs: Sequence[Job]) -> list[Check]:
-    """kubectl refuses an unknown field. Whether the corrected job would fit is not known."""
+    """Refuses each typo, as kubectl would, and notes that the corrected job might fit."""
     doubt = Doubt("the job as it will be once its typos are corrected", may_admit=True)
     return [Check(Refusal("Refused", typo), [doubt]) for job in jobs for typo in job.typos]
 
@@ -129,12 +132,12 @@ def _no_gpu_warnings(ledger: Ledger, jobs: Sequence[Job]) -> list[str]:
 
 
 def _through_api_server(ledger: Ledger, jobs: Sequence[Job]) -> tuple[list[Job], list[Check]]:
-    made, checks = [], []
+    created, checks = [], []
     for job in jobs:
-        found = [(admitted(ledger.tables, one.pod), one.count) for one in job.pod_sets if one.count]
-        made.append(replace(job, pod_sets=tuple(PodSet(pod, count) for (pod, _), count in found)))
-        checks += [check for (_, check), _ in found]
-    return made, checks
+        results = [(admitted(ledger.tables, pod_set.pod), pod_set.count) for pod_set in job.pod_sets if pod_set.count]
+        created.append(replace(job, pod_sets=tuple(PodSet(pod, count) for (pod, _), count in results)))
+        checks += [check for (_, check), _ in results]
+    return created, checks
 
 
 def _through_queues(ledger: Ledger, causes: Causes, jobs: Sequence[Job]) -> tuple[list[Job], list[str], list[Check]]:
@@ -150,16 +153,15 @@ def _through_queues(ledger: Ledger, causes: Causes, jobs: Sequence[Job]) -> tupl
 
 
 def _quota_checks(ledger: Ledger, placed: Placement, pod_sets: Sequence[PodSet]) -> list[Check]:
-    quotas, asking = (
-        Quotas(ledger.tables),
-        [(one.pod, placed.filters.of(one.pod).request.devices, one.count) for one in pod_sets],
-    )
-    namespaces = dict.fromkeys(one.pod.namespace for one in pod_sets)
-    return [quotas.check(name, [one for one in asking if one[0].namespace == name]) for name in namespaces]
+    asking: dict[str, list[Asking]] = {}
+    for pod_set in pod_sets:
+        devices = placed.filters.of(pod_set.pod).request.devices
+        asking.setdefault(pod_set.pod.namespace, []).append((pod_set.pod, devices, pod_set.count))
+    quotas = QuotaChecker(ledger.tables)
+    return [quotas.check(namespace, pods) for namespace, pods in asking.items()]
 
 
-def _set_fit(causes: Causes, placed: Placement, position: int) -> SetFit:
-    member = placed.members[position]
+def _set_fit(causes: Causes, placed: Placement, member: Member) -> SetFit:
     candidates, cards = member.candidates, causes.cards.asked(member.candidates)
     return SetFit(
         str(member.pod.workload),
@@ -173,20 +175,17 @@ def _set_fit(causes: Causes, placed: Placement, position: int) -> SetFit:
 def _room(sets: Sequence[SetFit], nodes: int) -> str:
     if len(sets) == 1:
         room = counted(sets[0].replicas_that_fit, "replica")
-        return f"There is room for {room} on {counted(nodes, 'node')}; it asks for {sets[0].replicas}."
-    return (
-        f"There is room for all {sum(one.replicas for one in sets)} of its pods together."
-        if sets
-        else "It starts no pod."
-    )
+        return f"There is room for {room} on {counted(nodes, 'node')}; the job asks for {sets[0].replicas}."
+    pods = sum(set_fit.replicas for set_fit in sets)
+    return f"There is room for all {pods} of the job's pods together." if sets else "The job starts no pod."
 
 
 def _in_the_way(placed: Placement, sets: Sequence[SetFit]) -> Blockers | None:
-    """Only where it is room that lacks."""
-    for member, found in zip(placed.members, sets, strict=True):
+    """Returns the fewest pods to remove so that one more replica fits, or None if room is not what is lacking."""
+    for member, set_fit in zip(placed.members, sets, strict=True):
         candidates = member.candidates
-        if found.replicas_that_fit < found.replicas and not candidates.refusal:
-            nodes = common(candidates.allowed & candidates.large, candidates.company.values())
+        if set_fit.replicas_that_fit < set_fit.replicas and not candidates.refusal:
+            nodes = common(candidates.allowed & candidates.large, candidates.pod_rules.values())
             if candidates.pod.constraints.minds_other_pods:
                 nodes &= ~candidates.nodes
             return fewest_in_the_way(placed.filters.cluster.members(nodes), candidates.request)

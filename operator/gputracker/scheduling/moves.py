@@ -1,4 +1,4 @@
-"""Finds new nodes for pods, and tells whether the scheduler is bound to find some too."""
+"""Finds new nodes for pods, and decides whether the scheduler is certain to find some too."""
 
 import math
 from collections import Counter
@@ -11,39 +11,39 @@ from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.node_info import NodeInfo, PodRequest, stays_on_node
 from gputracker.scheduling.node_sets import NodeSet
 
-# Every order and every choice is tried while that takes no more steps than this.
+# Every order and choice of nodes is tried, up to this many steps and pods.
 _MOST_STEPS, _MOST_TRIED_PODS = 1000, 12
 
 
 def can_move(pod: Pod) -> bool:
-    """Something makes it again after an eviction, and nothing but its requests and its selectors ties it down."""
+    """Returns whether a controller recreates the pod after an eviction, and only requests and selectors bind it."""
     tied = pod.constraints.unjudged or pod.constraints.minds_other_pods or pod.volumes or pod.claims
     return pod.workload.kind != "Pod" and not stays_on_node(pod) and not tied
 
 
 class Plan:
-    """Moves that hold together: no room is given away twice, and no node is both filled and emptied."""
+    """A consistent set of moves: no room is used twice, and no node is both filled and emptied."""
 
     def __init__(self, cluster: ClusterInfo, most_steps: int = _MOST_STEPS) -> None:
         self.cluster, self._most_steps = cluster, most_steps
         self.filters = Filters(cluster)
-        # The nodes that a waiting job could use, once it has its turn or others end.
+        # The nodes that a waiting job could use once its queue admits it or other jobs end.
         self.wanted: NodeSet = 0
         self.emptied: set[str] = set()
         self.filled: set[str] = set()
         self._trial: dict[str, NodeInfo] = {}
-        # Every node as it was when the first node was to be emptied, without what earlier moves had taken.
+        # Each node as it was before the first node was emptied, less what earlier moves had taken.
         self._before_emptying: dict[str, NodeInfo] = {}
-        # For each shape: the nodes that may still have room, the best last; and how many each held at first.
+        # For each shape of pod: the nodes that may still have room, the best last, and each node's slots at first.
         self._candidates: dict[Candidates, list[NodeInfo]] = {}
         self._slots: dict[Candidates, dict[str, int]] = {}
         self._total: dict[Candidates, int] = {}
         self._ordered = sorted(range(len(cluster.nodes)), key=lambda position: _preference(cluster.nodes[position]))
         self._movers: Counter[Candidates] = Counter()
-        self._spoils: dict[tuple[PodRequest, PodRequest], int] = {}
+        self._slots_taken: dict[tuple[PodRequest, PodRequest], int] = {}
 
     def place(self, pods: Sequence[Pod], away_from: Collection[str] = ()) -> list[tuple[Pod, str]] | None:
-        """A node for each pod, which then counts as taken; or None, and nothing is taken."""
+        """Returns a node for each pod and reserves the room, or returns None and reserves nothing."""
         placed: list[tuple[Pod, str]] = []
         for pod in sorted(
             pods, key=lambda pod: (-_cards(self.filters.of(pod).request), -pod.requests.get("cpu", 0), pod.key)
@@ -60,7 +60,7 @@ class Plan:
         return placed
 
     def empty(self, node: str, pods: Sequence[Pod]) -> list[tuple[Pod, str]] | None:
-        """As `place`, but only if no pod would be left waiting, whichever nodes the scheduler chooses."""
+        """Places the node's pods like `place`, but only if none would wait, whichever nodes the scheduler chooses."""
         if self.wanted & self.cluster.index.named([node]):
             return None
         if not self.is_sure_of_room(node, pods):
@@ -73,7 +73,7 @@ class Plan:
         return placed
 
     def is_sure_of_room(self, node: str, pods: Sequence[Pod]) -> bool:
-        """Whether these pods and those of the nodes emptied so far would all find another node. It takes nothing."""
+        """Returns whether these pods and those of the emptied nodes are all sure to find a node. Reserves nothing."""
         if not self._before_emptying:
             self._before_emptying = self.cluster.by_name | {name: info.copy() for name, info in self._trial.items()}
         movers = self._movers + Counter(map(self.filters.of, pods))
@@ -83,24 +83,24 @@ class Plan:
         if shape not in self._candidates:
             ordered = self._ordered if shape.nodes else ()
             self._candidates[shape] = [self.cluster.nodes[at] for at in ordered if shape.nodes >> at & 1]
-        candidates, skipped, found = self._candidates[shape], [], None
-        while candidates and found is None:
+        candidates, skipped, chosen = self._candidates[shape], [], None
+        while candidates and chosen is None:
             name = candidates[-1].node.name
             if name in away_from:
                 skipped.append(candidates.pop())
             elif name in self.emptied or self._trial.get(name, candidates[-1]).lacks(shape.request):
                 candidates.pop()
             else:
-                found = candidates[-1]
+                chosen = candidates[-1]
         candidates += skipped
-        return found
+        return chosen
 
     def _always_enough(self, movers: Counter[Candidates], without: str) -> bool:
-        """Each shape has more places than all the other pods could spoil between them."""
+        """Returns whether each shape of pod has more slots than all the other pods together could take from it."""
         for shape in reversed(movers):
             lost, request = self._slots_of(shape).get(without, 0), shape.request
-            spoilt = sum(self._spoilt_by(other.request, request) * count for other, count in movers.items())
-            if self._total[shape] - lost <= spoilt - self._spoilt_by(request, request):
+            taken = sum(self._slots_taken_by(other.request, request) * count for other, count in movers.items())
+            if self._total[shape] - lost <= taken - self._slots_taken_by(request, request):
                 return False
         return True
 
@@ -108,37 +108,37 @@ class Plan:
         if shape not in self._slots:
             names = (info.node.name for info in self.cluster.members(shape.nodes))
             infos = (self._before_emptying[name] for name in names if name not in self.emptied)
-            self._slots[shape] = {info.node.name: count for info in infos if (count := info.holds(shape.request))}
+            self._slots[shape] = {info.node.name: count for info in infos if (count := info.room_for(shape.request))}
             self._total[shape] = sum(self._slots[shape].values())
         return self._slots[shape]
 
-    def _spoilt_by(self, other: PodRequest, request: PodRequest) -> int:
-        if (other, request) not in self._spoils:
+    def _slots_taken_by(self, other: PodRequest, request: PodRequest) -> int:
+        if (other, request) not in self._slots_taken:
             ratios = [other.amounts.get(name, 0) / amount for name, amount in request.amounts.items()]
             of_cards = (
                 _cards(other) / _cards(request)
                 if _cards(request) and (request.by_annotation or other.by_annotation)
                 else 0
             )
-            self._spoils[other, request] = math.ceil(max(of_cards, *ratios))
-        return self._spoils[other, request]
+            self._slots_taken[other, request] = math.ceil(max(of_cards, *ratios))
+        return self._slots_taken[other, request]
 
     def _every_way_works(self, movers: Counter[Candidates], without: str) -> bool:
         if movers.total() > _MOST_TRIED_PODS:
             return False
-        known = self._before_emptying
+        before = self._before_emptying
         allowed = {shape: self._slots_of(shape).keys() - {without} for shape in movers}
         steps = 0
 
         def works(left: Counter[Candidates], changed: dict[str, NodeInfo]) -> bool:
             nonlocal steps
             for shape in +left:
-                choices = [name for name in allowed[shape] if not changed.get(name, known[name]).lacks(shape.request)]
+                choices = [name for name in allowed[shape] if not changed.get(name, before[name]).lacks(shape.request)]
                 steps += len(choices)
                 if not choices or steps > self._most_steps:
                     return False
                 for name in choices if left.total() > 1 else ():
-                    info = changed.get(name, known[name]).copy()
+                    info = changed.get(name, before[name]).copy()
                     info.take(shape.request, ("", str(steps)))
                     if not works(left - Counter([shape]), changed | {name: info}):
                         return False
@@ -148,14 +148,14 @@ class Plan:
 
 
 def _cards(request: PodRequest) -> float:
-    """About how many cards: a part that is asked for by its memory counts as one."""
+    """Returns roughly how many cards the pod asks for. A part that is requested by memory counts as one card."""
     if request.by_annotation:
         return float(request.pod.amounts.get(kai.FRACTION, 1))
     return sum(request.amounts[name] for name in request.card_resources)
 
 
 def _preference(info: NodeInfo) -> tuple[bool, float, int]:
-    """Nodes without cards first, as only pods without cards fit them; then the fullest."""
+    """Ranks nodes, the best highest: nodes without cards, which only pods without cards fit, then the fullest."""
     account = info.account
     return (
         info.card is None,

@@ -14,17 +14,17 @@ from gputracker.scheduling.constraints import untolerated
 from gputracker.scheduling.doubts import Doubt
 from gputracker.scheduling.node_sets import NodeSet, common, union
 
-_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _Label = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
-class Pods:
-    """The pods that a term means."""
+class PodSelection:
+    """The pods that an affinity term or a spread constraint selects."""
 
     # None matches no pod.
     selector: Selector | None
-    # None: all.
+    # None matches every namespace.
     namespaces: frozenset[str] | None
 
     def include(self, pod: Pod) -> bool:
@@ -33,38 +33,38 @@ class Pods:
 
     @property
     def labels(self) -> list[_Label] | None:
-        """Each of its pods has one of these."""
+        """Returns labels of which every selected pod has at least one, or None if the selector requires no value."""
         rule = next((rule for rule in self.selector or () if rule.operator == "In"), None)
         return [(rule.key, value) for value in dict.fromkeys(rule.values)] if rule else None
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """Counts some pods in each domain: the nodes that have one value of a label."""
+    """A rule that counts pods in each domain. A domain is the nodes that share a value of the label `key`."""
 
     kind: Literal["pod affinity", "pod anti-affinity", "topology spread"]
     key: str
-    # A pod counts if it is among all of these, as it must match every term of an affinity.
-    pods: tuple[Pods, ...]
+    # A pod counts only if all of these select it, because it must match every term of an affinity.
+    pods: tuple[PodSelection, ...]
     # Only the pods on these nodes count.
     nodes: NodeSet
     spread: Spread | None = None
 
     def includes(self, pod: Pod) -> bool:
-        return all(one.include(pod) for one in self.pods)
+        return all(selection.include(pod) for selection in self.pods)
 
     def counts(self, pod: Pod) -> bool:
-        """A spread leaves out pods that are going, and with an empty selector all."""
+        """Returns whether the pod counts. A spread skips terminating pods, and all pods if its selector is empty."""
         return self.includes(pod) and not (self.spread and (pod.deleting or not self.pods[0].selector))
 
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """How many pods a rule counts, by domain. One that has none is absent."""
+    """How many pods a rule counts in each domain. A domain with no such pod is absent."""
 
     rule: Rule
-    # Whether the pod that has the rule is of those that it means.
-    includes_own: bool
+    # Whether the rule selects the pod that carries it.
+    selects_itself: bool
     counts: Mapping[str, int] = field(hash=False, compare=False)
 
 
@@ -74,43 +74,47 @@ class Neighbours:
         self._counts, self._namespaces = cache(self._count), cache(self._selected_namespaces)
         self.domains_among = cache(self._domains_among)
         self._ports: defaultdict[str, NodeSet] = defaultdict(int)
-        # The nodes from which the anti-affinity of pods that run keeps others; found by a label that those have.
-        self._repelled: defaultdict[_Label | None, defaultdict[Pods, NodeSet]] = defaultdict(lambda: defaultdict(int))
-        self._unsure: set[Pods] = set()
+        # The nodes that running pods' anti-affinity closes to other pods, indexed by a label of those other pods.
+        self._repelled: defaultdict[_Label | None, defaultdict[PodSelection, NodeSet]] = defaultdict(
+            lambda: defaultdict(int)
+        )
+        self._unsure: set[PodSelection] = set()
         for position, info in enumerate(cluster.nodes):
             for pod in info.pods:
                 if pod.constraints.host_ports or pod.constraints.anti_affinity:
-                    self._note(pod, info.node, 1 << position)
+                    self._index_rules(pod, info.node, 1 << position)
 
     def repelling(self, pod: Pod) -> NodeSet:
-        """The nodes from which the anti-affinity of other pods keeps this one."""
+        """Returns the nodes that other pods' anti-affinity closes to this pod."""
         labels = (None, *pod.labels.items()) if self._repelled else ()
-        found = [self._repelled[label] for label in labels if label in self._repelled]
-        return union(nodes for by_pods in found for pods, nodes in by_pods.items() if pods.include(pod))
+        indexed = [self._repelled[label] for label in labels if label in self._repelled]
+        return union(nodes for by_pods in indexed for pods, nodes in by_pods.items() if pods.include(pod))
 
-    def with_its_ports(self, pod: Pod) -> NodeSet:
+    def with_port_conflict(self, pod: Pod) -> NodeSet:
         return union(self._ports.get(port, 0) for port in pod.constraints.host_ports)
 
     def tallies(self, pod: Pod) -> tuple[Tally, ...]:
         return tuple(Tally(rule, rule.includes(pod), self._counts(rule)) for rule in self._rules(pod))
 
     def doubts(self, pod: Pod) -> list[Doubt]:
-        own = (*pod.constraints.affinity, *pod.constraints.anti_affinity)
-        if any(map(self._needs_labels, own)) or any(pods.include(pod) for pods in self._unsure):
-            return [Doubt("the labels of the namespaces that a pod affinity selects", may_admit=bool(own))]
+        terms = (*pod.constraints.affinity, *pod.constraints.anti_affinity)
+        if any(map(self._needs_labels, terms)) or any(pods.include(pod) for pods in self._unsure):
+            return [Doubt("the labels of the namespaces that a pod affinity selects", may_admit=bool(terms))]
         return []
 
     def allowed(self, tallies: Sequence[Tally]) -> dict[Rule, NodeSet]:
-        # The first of some pods that have affinity to each other may go to any domain.
-        is_first = all(one.includes_own and not one.counts for one in tallies if one.rule.kind == "pod affinity")
-        return {one.rule: self._allowed(one, is_first=is_first) for one in tallies}
+        # The first pod of a group with affinity to itself may go to any domain.
+        is_first = all(
+            tally.selects_itself and not tally.counts for tally in tallies if tally.rule.kind == "pod affinity"
+        )
+        return {tally.rule: self._allowed(tally, is_first=is_first) for tally in tallies}
 
     def _allowed(self, tally: Tally, *, is_first: bool) -> NodeSet:
         rule, counts = tally.rule, tally.counts
         domains, labelled = self._index.domains(rule.key), self._index.labelled(rule.key)
         if rule.spread:
             all_count = len(counts) == len(self.domains_among(rule.key, rule.nodes)) >= rule.spread.min_domains
-            most = (min(counts.values()) if all_count else 0) + rule.spread.max_skew - tally.includes_own
+            most = (min(counts.values()) if all_count else 0) + rule.spread.max_skew - tally.selects_itself
             return labelled & ~union(domains[value] for value, count in counts.items() if count > most)
         occupied = union(domains[value] for value in counts)
         if rule.kind == "pod anti-affinity":
@@ -128,44 +132,44 @@ class Neighbours:
         for term in constraints.anti_affinity:
             yield Rule("pod anti-affinity", term.topology_key, (self._pods(term, pod),), index.all)
         for spread in constraints.spreads:
-            nodes = common(index.all, (index.labelled(one.term.topology_key) for one in constraints.spreads))
+            nodes = common(index.all, (index.labelled(other.term.topology_key) for other in constraints.spreads))
             if spread.honours_affinity:
                 nodes &= index.selected(constraints)
             if spread.honours_taints:
                 nodes &= index.passing(_any_taint, constraints.tolerations)
             yield Rule("topology spread", spread.term.topology_key, (self._pods(spread.term, pod),), nodes, spread)
 
-    def _pods(self, term: PodTerm, pod: Pod) -> Pods:
+    def _pods(self, term: PodTerm, pod: Pod) -> PodSelection:
         selector, namespaces = term.selector, frozenset(term.namespaces)
         if selector is not None:
             keys = (*(("In", key) for key in term.same_keys), *(("NotIn", key) for key in term.other_keys))
             selector += tuple(Requirement(key, how, (pod.labels[key],)) for how, key in keys if key in pod.labels)
         if term.namespace_selector is None:
-            return Pods(selector, namespaces or frozenset({pod.namespace}))
+            return PodSelection(selector, namespaces or frozenset({pod.namespace}))
         if not term.namespace_selector:
-            return Pods(selector, None)
-        own = {pod.namespace} if matches(term.namespace_selector, self._labels_of(pod.namespace)) else ()
-        return Pods(selector, namespaces.union(self._namespaces(term.namespace_selector), own))
+            return PodSelection(selector, None)
+        pod_namespace = {pod.namespace} if matches(term.namespace_selector, self._labels_of(pod.namespace)) else ()
+        return PodSelection(selector, namespaces.union(self._namespaces(term.namespace_selector), pod_namespace))
 
     def _needs_labels(self, term: PodTerm) -> bool:
-        by_label = any(rule.key != _NAMESPACE_NAME for rule in term.namespace_selector or ())
+        by_label = any(rule.key != NAMESPACE_NAME for rule in term.namespace_selector or ())
         return by_label and self._cluster.ledger.tables.gap(NAMESPACES) is not None
 
     def _labels_of(self, namespace: str) -> Mapping[str, str]:
-        return {_NAMESPACE_NAME: namespace, **(self._cluster.ledger.tables.get(NAMESPACES, namespace) or {})}
+        return {NAMESPACE_NAME: namespace, **(self._cluster.ledger.tables.get(NAMESPACES, namespace) or {})}
 
     def _selected_namespaces(self, selector: Selector) -> frozenset[str]:
         ledger = self._cluster.ledger
-        known = {name for _, name in ledger.tables.of(NAMESPACES)} | {pod.namespace for pod in ledger.all_pods()}
-        return frozenset(name for name in known if matches(selector, self._labels_of(name)))
+        names = {name for _, name in ledger.tables.of(NAMESPACES)} | {pod.namespace for pod in ledger.all_pods()}
+        return frozenset(name for name in names if matches(selector, self._labels_of(name)))
 
-    def _note(self, pod: Pod, node: Node, itself: NodeSet) -> None:
+    def _index_rules(self, pod: Pod, node: Node, itself: NodeSet) -> None:
         for port in pod.constraints.host_ports:
             self._ports[port] |= itself
         for term in pod.constraints.anti_affinity:
             pods = self._pods(term, pod)
             if self._needs_labels(term):
-                self._unsure.add(Pods(pods.selector, None))
+                self._unsure.add(PodSelection(pods.selector, None))
             elif term.topology_key in node.labels:
                 for label in pods.labels or (None,):
                     self._repelled[label][pods] |= self._index.domains(term.topology_key)[
@@ -174,12 +178,12 @@ class Neighbours:
 
     @cached_property
     def _by_label(self) -> Mapping[_Label | None, list[Pod]]:
-        found: defaultdict[_Label | None, list[Pod]] = defaultdict(list)
+        by_label: defaultdict[_Label | None, list[Pod]] = defaultdict(list)
         for info in self._cluster.nodes:
             for pod in info.pods:
                 for label in (None, *pod.labels.items()):
-                    found[label].append(pod)
-        return found
+                    by_label[label].append(pod)
+        return by_label
 
     def _count(self, rule: Rule) -> Mapping[str, int]:
         likely: Iterable[Pod] = (

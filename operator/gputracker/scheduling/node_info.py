@@ -15,7 +15,7 @@ from gputracker.ledger.vendors.scheme import Scheme
 
 # Parts of a card are counted in millionths here: whole numbers compare far faster than fractions.
 CARD = 10**6
-# Stands in a shortage for the parts of a card that a pod asks for.
+# The resource name under which a request for parts of a card is reported.
 PARTS = "card parts"
 
 
@@ -26,17 +26,20 @@ class NodeDevices:
     total: dict[str, int] = field(default_factory=dict)
     working: dict[str, int] = field(default_factory=dict)
     free: dict[str, int] = field(default_factory=dict)
-    # What would be free if this pod went.
+    # By pod: the devices that would become free if the pod ended.
     held: dict[PodKey, Resources] = field(default_factory=dict)
 
 
 def stays_on_node(pod: Pod) -> bool:
-    """A DaemonSet's pod, or the mirror of a static one; a reservation goes with its group."""
+    """Returns whether a drain leaves the pod: a DaemonSet's pod, a static pod, or a KAI reservation pod.
+
+    A reservation pod ends by itself when the pods that share its card have gone.
+    """
     return pod.workload.kind in ("DaemonSet", "Node") or pod.traits.reservation
 
 
 def is_of_cards(resource: str, settings: Settings) -> bool:
-    """Counted or not."""
+    """Returns whether the resource stands for cards, whether or not the ledger can count them."""
     return "/" in resource and (
         resource.startswith(dra.CLASS_RESOURCE)
         or registry.is_card_resource(resource, settings)
@@ -46,7 +49,7 @@ def is_of_cards(resource: str, settings: Settings) -> bool:
 
 class PodRequest:
     def __init__(self, pod: Pod, devices: Mapping[str, int], settings: Settings) -> None:
-        """`devices` are those that its claims still need, by the resource name of their class."""
+        """`devices` has the DRA devices that the pod's claims still need, by the resource name of their class."""
         self.pod, self.devices, self._settings = pod, devices, settings
         asked = {name: amount for name, amount in pod.requests.items() if name not in pod.claimed_resources}
         self.amounts = asked | {name: asked.get(name, 0) + count for name, count in devices.items()} | {"pods": 1}
@@ -57,23 +60,23 @@ class PodRequest:
         self._parts: dict[Card, tuple[int, ...]] = {}
 
     def amounts_on(self, info: "NodeInfo") -> dict[str, int]:
-        """Without those that only the scheduler of the node's cards judges."""
+        """Returns the amounts to compare with this node, without those that its sharing scheme handles itself."""
         if info.scheme not in self.schemes:
             return self.amounts
-        return {name: amount for name, amount in self.amounts.items() if not info.judges_itself(name)}
+        return {name: amount for name, amount in self.amounts.items() if not info.leaves_to_scheme(name)}
 
     def parts_on(self, info: "NodeInfo") -> tuple[int, ...]:
-        """The part that it needs of each of several cards, where no unit stands for that."""
+        """Returns the part that the pod needs of each card, on a node that shares cards by parts and not by units."""
         if not (self.by_annotation or info.scheme in self.schemes):
             return ()
         if info.card is None:
             return (CARD + 1,)
         if info.card not in self._parts:
             request = vendors.request_of(self.pod, Inventory((info.card,)), {}, self._settings)
-            # A part that is too large or unknown holds a whole card in the ledger, but no scheduler would place it.
+            # The ledger counts a part that is too large or unknown as a whole card, but no scheduler would place it.
             allocations = () if self.by_annotation and request.doubts else request.allocations
             sizes = (
-                _asked(allocation.share, allocation.vram_bytes, info.card)
+                _part_size(allocation.share, allocation.vram_bytes, info.card)
                 for allocation in allocations
                 for _ in range(min(257, allocation.count))
             )
@@ -81,8 +84,8 @@ class PodRequest:
         return self._parts[info.card]
 
 
-def _asked(share: Fraction, vram_bytes: int | None, card: Card) -> int:
-    """The ledger cuts a holding down to one card; a request for more than that fits nowhere."""
+def _part_size(share: Fraction, vram_bytes: int | None, card: Card) -> int:
+    """Returns the part in millionths. More than one card's worth fits nowhere, though the ledger caps it at one."""
     memory = card.offered_vram_bytes or card.vram_bytes
     too_much = not share or (vram_bytes and memory and vram_bytes > memory)
     return CARD + 1 if too_much else math.floor(share * CARD)
@@ -92,23 +95,23 @@ class NodeInfo:
     def __init__(self, node: Node, account: NodeAccount | None, pods: Iterable[Pod], devices: NodeDevices) -> None:
         self.node, self.account = node, account
         cards, expected = (account.cards, account.inventory.units) if account else ((), ())
-        # What it would have free if it were empty; and if its cards were all mended, too.
-        self.working = {**node.allocatable, **devices.working}
-        self.most = self.working | {name: n for name, n in node.capacity.items() if "/" in name} | devices.total
-        self.most |= {unit.resource: max(unit.expected, self.most.get(unit.resource, 0)) for unit in expected}
+        # `if_empty` is what would be free with no pods. `at_best` also assumes that all cards are repaired.
+        self.if_empty = {**node.allocatable, **devices.working}
+        self.at_best = self.if_empty | {name: n for name, n in node.capacity.items() if "/" in name} | devices.total
+        self.at_best |= {unit.resource: max(unit.expected, self.at_best.get(unit.resource, 0)) for unit in expected}
         self.free, self._devices = dict(node.allocatable), dict(devices.held)
         card = next((card for card in cards if card.scheme), cards[0] if cards else None)
-        # Without what tells it from others of its kind.
+        # One card that represents the node's kind, without the fields that identify it.
         self.card = replace(card, uuid=None, failed=False) if card and (card.uuid or card.failed) else card
         self.scheme: Scheme | None = registry.scheme_of(self.card) if self.card else None
         # The resource of which a card takes one unit when a pod is given a part of it by annotation.
         self.unit = None if self.scheme else next((unit.resource for unit in expected if unit.expected), None)
-        # What is left of each card that is handed out in parts.
-        self.spare: dict[int, int] = {}
+        # By card index: the unallocated part of each card that is shared by parts.
+        self.parts_left: dict[int, int] = {}
         self._held: dict[PodKey, list[tuple[int, int]]] = {}
         if account and self.card and self.unit is None:
             alike = (index for index, card in enumerate(cards) if card.scheme == self.card.scheme)
-            self.spare = {index: CARD for index in alike if index not in account.unhealthy}
+            self.parts_left = {index: CARD for index in alike if index not in account.unhealthy}
         # A pod that requests a device plugin's units is counted by those, not by parts of cards.
         holdings = account.holdings if account else ()
         units = {unit.resource for unit in expected if self.unit and unit.expected}
@@ -120,22 +123,23 @@ class NodeInfo:
             if pod.key in shares:
                 self._hold(pod.key, [(index, math.floor(share * CARD)) for index, share in shares[pod.key]])
         self.free |= devices.free
-        if account and account.failure:  # It is unknown which of its cards are free.
-            self.spare = dict.fromkeys(self.spare, 0)
+        if account and account.failure:  # The node could not be counted, so no card is known to be free.
+            self.parts_left = dict.fromkeys(self.parts_left, 0)
             self.free |= {unit.resource: 0 for unit in expected}
 
     def copy(self) -> "NodeInfo":
         other = NodeInfo.__new__(NodeInfo)
-        changing = ("free", "spare", "_held", "_devices")
+        changing = ("free", "parts_left", "_held", "_devices")
         other.__dict__ = self.__dict__ | {name: dict(self.__dict__[name]) for name in changing}
         return other
 
     @property
-    def mended(self) -> dict[str, int]:
-        """What it would have free now if all of its cards worked."""
-        return {name: self.free.get(name, 0) + most - self.working.get(name, 0) for name, most in self.most.items()}
+    def if_repaired(self) -> dict[str, int]:
+        """Returns what would be free now if all of the node's cards were healthy."""
+        return {name: self.free.get(name, 0) + most - self.if_empty.get(name, 0) for name, most in self.at_best.items()}
 
-    def judges_itself(self, resource: str) -> bool:
+    def leaves_to_scheme(self, resource: str) -> bool:
+        """Returns whether only the sharing scheme's scheduler checks this resource, and kube-scheduler does not."""
         return bool(self.scheme and self.scheme.sizes(resource)) and resource not in self.node.capacity
 
     def lacks(self, request: PodRequest) -> list[str]:
@@ -144,13 +148,13 @@ class NodeInfo:
         wanted = request.parts_on(self)
         return [*short, PARTS] if wanted and self._cards_for(wanted) is None else short
 
-    def holds(self, request: PodRequest) -> int:
-        """How many such pods fit."""
+    def room_for(self, request: PodRequest) -> int:
+        """Returns how many pods with this request fit on the node."""
         most = min(self.free.get(name, 0) // amount for name, amount in request.amounts_on(self).items())
         if most <= 0 or not (wanted := request.parts_on(self)):
             return max(0, most)
         size = max(1, *wanted)
-        each = [max(0, spare) // size for spare in self.spare.values()] + [CARD // size] * self.unopened
+        each = [max(0, spare) // size for spare in self.parts_left.values()] + [CARD // size] * self.unsplit_cards
         # A pod's parts lie on different cards, so no card gives more parts than there are pods.
         count = min(most, sum(each) // len(wanted))
         while count and sum(min(count, parts_) for parts_ in each) < count * len(wanted):
@@ -158,7 +162,7 @@ class NodeInfo:
         return count
 
     def take(self, request: PodRequest, key: PodKey) -> None:
-        """The pod must fit."""
+        """Allocates the request to the pod `key`. The caller has checked that it fits."""
         wanted = request.parts_on(self)
         self._hold(key, list(zip(self._cards_for(wanted) or (), wanted, strict=True)))
         self._count(request.pod, -1)
@@ -169,18 +173,18 @@ class NodeInfo:
         self._count(pod, 1)
         self._add(self._devices.pop(pod.key, {}), 1)
         for index, part in self._held.pop(pod.key, ()):
-            self.spare[index] = self.spare.get(index, 0) + part
-            if self.unit and self.spare[index] >= CARD:
-                del self.spare[index]
+            self.parts_left[index] = self.parts_left.get(index, 0) + part
+            if self.unit and self.parts_left[index] >= CARD:
+                del self.parts_left[index]
                 self.free[self.unit] += 1
 
     @property
-    def unopened(self) -> int:
+    def unsplit_cards(self) -> int:
         return min(256, max(0, self.free.get(self.unit, 0))) if self.unit else 0
 
     def nth_largest_part(self, position: int) -> int:
-        """The most that each of so many cards has left."""
-        parts = sorted([*self.spare.values(), *[CARD] * self.unopened], reverse=True)
+        """Returns the largest part that `position` different cards each have left, or -1 if there are fewer cards."""
+        parts = sorted([*self.parts_left.values(), *[CARD] * self.unsplit_cards], reverse=True)
         return parts[position - 1] if position <= len(parts) else -1
 
     def devices_of(self, pod: Pod) -> Resources:
@@ -201,22 +205,25 @@ class NodeInfo:
 
     def _hold(self, key: PodKey, held: list[tuple[int, int]]) -> None:
         for index, part in held:
-            if index not in self.spare and self.unit:
-                self.spare[index] = CARD
+            if index not in self.parts_left and self.unit:
+                self.parts_left[index] = CARD
                 self.free[self.unit] = self.free.get(self.unit, 0) - 1
-            self.spare[index] = self.spare.get(index, 0) - part
+            self.parts_left[index] = self.parts_left.get(index, 0) - part
         if held:
             self._held[key] = held
 
     def _cards_for(self, wanted: tuple[int, ...]) -> list[int] | None:
+        """Returns a card index for each part, or None if they do not fit. A newly split card gets a negative index."""
         if not wanted:
             return []
         size = max(wanted)
-        found = [
-            index for spare, index in sorted((spare, index) for index, spare in self.spare.items()) if spare >= size
+        roomy = [
+            index
+            for spare, index in sorted((spare, index) for index, spare in self.parts_left.items())
+            if spare >= size
         ]
-        missing = len(wanted) - len(found)
-        if missing > 0 and (size > CARD or missing > self.unopened):
+        missing = len(wanted) - len(roomy)
+        if missing > 0 and (size > CARD or missing > self.unsplit_cards):
             return None
-        lowest = min([0, *self.spare])
-        return (found + [lowest - 1 - position for position in range(missing)])[: len(wanted)]
+        lowest = min([0, *self.parts_left])
+        return (roomy + [lowest - 1 - position for position in range(missing)])[: len(wanted)]

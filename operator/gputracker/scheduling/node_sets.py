@@ -33,7 +33,7 @@ def positions(nodes: NodeSet) -> Iterator[int]:
 
 
 def grouped(keys: Iterable[_Key]) -> dict[_Key, NodeSet]:
-    """`keys` has one for each node."""
+    """Groups the nodes by key. `keys` has one key for each node, in order."""
     groups: defaultdict[_Key, NodeSet] = defaultdict(int)
     for position, key in enumerate(keys):
         groups[key] |= 1 << position
@@ -41,7 +41,7 @@ def grouped(keys: Iterable[_Key]) -> dict[_Key, NodeSet]:
 
 
 class Levels:
-    """The nodes in the order of one figure."""
+    """Orders the nodes by one figure, such as free CPU, to find quickly those that have enough."""
 
     def __init__(self, figures: Iterable[int]) -> None:
         self._groups = grouped(figures)
@@ -53,16 +53,16 @@ class Levels:
         return self._at_least[bisect.bisect_left(self._figures, figure)]
 
     def highest(self, among: NodeSet) -> NodeSet:
-        """Those of these nodes that have the highest figure."""
+        """Returns the nodes of `among` that have the highest figure."""
         return self.at_least(self.top(among)) & among
 
     def top(self, among: NodeSet) -> int:
-        """The highest figure of these nodes."""
+        """Returns the highest figure in `among`."""
         above = bisect.bisect_left(self._at_least, True, key=lambda nodes: not nodes & among)
         return self._figures[above - 1] if above else 0
 
     def total(self, among: NodeSet) -> int:
-        """The sum of these nodes' figures that are above zero."""
+        """Returns the sum of the positive figures in `among`."""
         return sum(figure * (nodes & among).bit_count() for figure, nodes in self._groups.items() if figure > 0)
 
 
@@ -87,7 +87,7 @@ class NodeIndex:
         return common(self.matching(constraints.node_terms), by_selector)
 
     def matching(self, terms: Sequence[NodeTerm] | None) -> NodeSet:
-        """None matches every node, and a term with no requirement none."""
+        """Returns the nodes that match any term. None matches every node, and an empty term matches no node."""
         if terms is None:
             return self.all
         return union(
@@ -97,26 +97,26 @@ class NodeIndex:
         )
 
     def _domains(self, key: str) -> Mapping[str, NodeSet]:
-        """The nodes that have each value of a label."""
+        """Groups the nodes by their value of a label."""
         groups = grouped(node.labels.get(key) for node in self._nodes) if key in self._keys else {}
         return {value: nodes for value, nodes in groups.items() if value is not None}
 
     def _passing(
         self, bars: Callable[[Sequence[Toleration], Node], object], tolerations: Sequence[Toleration]
     ) -> NodeSet:
-        """`bars` may look only at a node's taints, and at whether it is cordoned, Ready or in service."""
+        """Returns the nodes that `bars` does not reject. `bars` may read only a node's taints and state."""
         return union(nodes for nodes in self._alike if not bars(tolerations, self._nodes[nodes.bit_length() - 1]))
 
     def _by_label(self, rule: Requirement) -> NodeSet:
         domains = self.domains(rule.key)
         if rule.operator in ("In", "NotIn"):
-            found = union(domains.get(value, 0) for value in rule.values)
+            matched = union(domains.get(value, 0) for value in rule.values)
         elif rule.operator in ("Exists", "DoesNotExist"):
-            found = self.labelled(rule.key)
+            matched = self.labelled(rule.key)
         else:
-            found = union(nodes for value, nodes in domains.items() if rule.matches({rule.key: value}))
-        return self.all & ~found if rule.operator in ("NotIn", "DoesNotExist") else found
+            matched = union(nodes for value, nodes in domains.items() if rule.matches({rule.key: value}))
+        return self.all & ~matched if rule.operator in ("NotIn", "DoesNotExist") else matched
 
     def _by_name(self, rule: Requirement) -> NodeSet:
-        found = self.named(rule.values) if rule.key == _NAME else 0
-        return self.all & ~found if rule.operator == "NotIn" else found
+        matched = self.named(rule.values) if rule.key == _NAME else 0
+        return self.all & ~matched if rule.operator == "NotIn" else matched

@@ -15,7 +15,7 @@ _MOST_SEARCHED_PODS = 200
 
 @dataclass(frozen=True, slots=True)
 class Member:
-    """So many pods of a gang, which the scheduler cannot tell apart."""
+    """A number of a gang's pods that the scheduler cannot tell apart."""
 
     pod: Pod
     candidates: Candidates
@@ -24,10 +24,10 @@ class Member:
 
 @dataclass(slots=True)
 class Outcomes:
-    # Some way places every pod; some way leaves a pod for which no node is left.
+    # `placed`: some sequence of choices places every pod. `stuck`: some sequence leaves a pod with no node.
     placed: bool = False
     stuck: bool = False
-    # No way was left untried.
+    # Whether every sequence was tried.
     complete: bool = False
 
 
@@ -38,11 +38,12 @@ class Trial:
         self._filters, self._members = filters, members
         self._infos = list(filters.cluster.nodes)
         self.left = [member.count for member in members]
-        # For each member, the nodes that its requests, its ports and the others' anti-affinity leave.
+        # For each member: the nodes that its requests, its ports and other pods' anti-affinity allow.
         self._room = [member.candidates.before_tallies for member in members]
-        self._counts = {one.rule: Counter(one.counts) for member in members for one in member.candidates.tallies}
+        self._counts = {tally.rule: Counter(tally.counts) for member in members for tally in member.candidates.tallies}
         self._tallies = [
-            [replace(one, counts=self._counts[one.rule]) for one in member.candidates.tallies] for member in members
+            [replace(tally, counts=self._counts[tally.rule]) for tally in member.candidates.tallies]
+            for member in members
         ]
         self._counted_by = [[rule for rule in self._counts if rule.counts(member.pod)] for member in members]
         self._placed: dict[int, tuple[int, ...]] = {}
@@ -52,7 +53,7 @@ class Trial:
         return common(self._room[member], self._filters.neighbours.allowed(self._tallies[member]).values())
 
     def placing(self, member: int, position: int) -> Iterator[None]:
-        """Places one pod, and takes it back when it is resumed."""
+        """Places one pod and yields. Resuming the generator takes the pod off again."""
         info, room, placed = self._infos[position], self._room, self._placed
         self._infos[position] = changed = info.copy()
         changed.take(self._members[member].candidates.request, ("", f"{member}/{self.left[member]}"))
@@ -64,17 +65,17 @@ class Trial:
         self._infos[position], self._room, self._placed = info, room, placed
 
     def choices(self, member: int) -> list[int]:
-        """One node for each way in which nodes differ."""
+        """Returns one node from each group of interchangeable nodes that the member could use."""
         nodes, used = self.nodes_for(member), union(1 << position for position in self._placed)
-        found = {(self._kinds[at], self._placed[at]): at for at in self._placed if nodes >> at & 1}
+        occupied = {(self._kinds[at], self._placed[at]): at for at in self._placed if nodes >> at & 1}
         fresh = (alike & nodes & ~used for alike in self._alike.values())
-        return [*found.values(), *((one & -one).bit_length() - 1 for one in fresh if one)]
+        return [*occupied.values(), *((group & -group).bit_length() - 1 for group in fresh if group)]
 
     def state(self) -> Hashable:
         return frozenset(Counter((self._kinds[at], placed) for at, placed in self._placed.items()).items())
 
     def find_alike(self) -> None:
-        """Nodes that can be swapped without any pod noticing. To be called before one is placed."""
+        """Groups the nodes that no pod can tell apart. Call this before any pod is placed."""
         numbers: dict[Hashable, int] = {}
         self._kinds = {at: numbers.setdefault(self._kind(at), len(numbers)) for at in positions(union(self._room))}
         for position, kind in self._kinds.items():
@@ -82,15 +83,15 @@ class Trial:
 
     def _kind(self, position: int) -> Hashable:
         info, asked = self._infos[position], Counter[str]()
-        here = [one for one, room in zip(self._members, self._room, strict=True) if room >> position & 1]
-        for one in here:
-            most = min(one.count, info.holds(one.candidates.request))
-            asked.update({name: amount * most for name, amount in one.candidates.request.amounts.items()})
-        # More than all of them could take makes no difference.
+        here = [member for member, room in zip(self._members, self._room, strict=True) if room >> position & 1]
+        for member in here:
+            most = min(member.count, info.room_for(member.candidates.request))
+            asked.update({name: amount * most for name, amount in member.candidates.request.amounts.items()})
+        # Free room beyond what all members could take does not tell nodes apart.
         free = tuple(min(info.free.get(name, 0), amount) for name, amount in asked.items())
         parts = (
-            (info.card, *sorted(info.spare.values()), info.unopened)
-            if any(one.candidates.request.parts_on(info) for one in here)
+            (info.card, *sorted(info.parts_left.values()), info.unsplit_cards)
+            if any(member.candidates.request.parts_on(info) for member in here)
             else ()
         )
         return (
@@ -101,16 +102,16 @@ class Trial:
         )
 
     def _place(self, rule: Rule, position: int) -> Hashable:
-        """Its domain; or, if it is alone in that, only how many pods count there."""
+        """Returns the node's domain under the rule or, if the node is alone in it, just the domain's pod count."""
         value = self._infos[position].node.labels.get(rule.key)
         alone = value is not None and self._filters.cluster.index.domains(rule.key)[value] == 1 << position
         return self._counts[rule][value or ""] if alone else value, rule.nodes >> position & 1
 
     def _lost(self, other: int, member: int, position: int) -> NodeSet:
-        """The nodes that `other` loses by a pod of `member` here."""
+        """Returns the nodes that `other` can no longer use once a pod of `member` is on this node."""
         placed, waiting, info = self._members[member], self._members[other], self._infos[position]
         clash = not set(placed.pod.constraints.host_ports).isdisjoint(waiting.pod.constraints.host_ports)
-        rules = (one.rule for one in placed.candidates.tallies if one.rule.kind == "pod anti-affinity")
+        rules = (tally.rule for tally in placed.candidates.tallies if tally.rule.kind == "pod anti-affinity")
         keys = (rule.key for rule in rules if rule in self._counted_by[other] and rule.key in info.node.labels)
         repelled = union(self._filters.cluster.index.domains(key)[info.node.labels[key]] for key in keys)
         return repelled | (1 << position if clash or info.lacks(waiting.candidates.request) else 0)
@@ -127,22 +128,25 @@ class Trial:
 
 
 def search(filters: Filters, members: Sequence[Member], most_steps: int) -> Outcomes:
-    """A pod that finds no node is tried again after every other, so only a state in which none can go on is an end."""
-    found = _first_fit(Trial(filters, members))
+    """Searches the scheduler's choices.
+
+    A pod that finds no node is retried after the others, so a sequence ends only when no pod can be placed.
+    """
+    outcomes = _first_fit(Trial(filters, members))
     if sum(member.count for member in members) > _MOST_SEARCHED_PODS:
-        return found
+        return outcomes
     trial, seen, steps = Trial(filters, members), set[Hashable](), 0
     trial.find_alike()
 
     def go_on() -> bool:
-        """False ends the search."""
+        """Tries every next move. Returns False when the search should end."""
         nonlocal steps
         moves = [(member, at) for member, left in enumerate(trial.left) if left for at in trial.choices(member)]
-        found.placed |= not any(trial.left)
-        found.stuck |= any(trial.left) and not moves
+        outcomes.placed |= not any(trial.left)
+        outcomes.stuck |= any(trial.left) and not moves
         for member, position in moves:
             steps += len(members)
-            if steps > most_steps or (found.placed and found.stuck):
+            if steps > most_steps or (outcomes.placed and outcomes.stuck):
                 return False
             for _ in trial.placing(member, position):
                 if (state := trial.state()) not in seen:
@@ -151,8 +155,8 @@ def search(filters: Filters, members: Sequence[Member], most_steps: int) -> Outc
                         return False
         return True
 
-    found.complete = go_on()
-    return found
+    outcomes.complete = go_on()
+    return outcomes
 
 
 def _first_fit(trial: Trial) -> Outcomes:

@@ -10,78 +10,79 @@ from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.node_info import CARD, PARTS, NodeInfo
 from gputracker.scheduling.node_sets import NodeSet, common
 
-MORE_NODES = "add such a node (an autoscaler may do so)"
+MORE_NODES = "add a suitable node (an autoscaler may do so)"
 
 
 @dataclass(frozen=True, slots=True)
 class Shortage:
     reason: str
     message: str
-    # Other pods hold the cards that it lacks.
+    # Whether the missing cards are allocated to other pods, so that waiting can help.
     held: bool = False
 
 
 def shortage(cluster: ClusterInfo, cards: Cards, candidates: Candidates) -> Shortage:
-    """Some node that it may use is large enough, and none has room."""
+    """Explains the shortage when some node that the pod may use is large enough, but none has room now."""
     request, enough, nodes = candidates.request, candidates.enough, candidates.allowed & candidates.large
     names = [name for name in (*request.card_resources, PARTS) if name in enough]
     if with_cards := common(nodes, (enough[name] for name in names)):
-        return _of_others(cluster, candidates, with_cards)
-    working = common(nodes, cluster.enough(request, "working").values())
-    if broken := common(nodes, cluster.enough(request, "mended").values()) or (0 if working else nodes):
-        found = _of_working_cards(cluster.first(broken), cards, candidates, broken & -broken)
-        others = "The other nodes that it may use have too few free." if working & ~broken else ""
-        # Where the working cards of that node would do, a holder's end helps as much as a repair.
-        return Shortage(found.reason, sentences(found.message, others), bool(working & broken & -broken))
+        return _non_card_shortage(cluster, candidates, with_cards)
+    working = common(nodes, cluster.enough(request, "if_empty").values())
+    if faulty := common(nodes, cluster.enough(request, "if_repaired").values()) or (0 if working else nodes):
+        lack = _healthy_card_shortage(cluster.first(faulty), cards, candidates, faulty & -faulty)
+        others = "The other nodes that the pod may use have too few free cards." if working & ~faulty else ""
+        # If that node's healthy cards would be enough, another job's end helps as much as a repair.
+        return Shortage(lack.reason, sentences(lack.message, others), bool(working & faulty & -faulty))
     name = next((name for name in names if not nodes & enough[name]), names[-1])
-    return _of_cards(cluster, cards, candidates, name)
+    return _free_card_shortage(cluster, cards, candidates, name)
 
 
-def _of_others(cluster: ClusterInfo, candidates: Candidates, with_cards: NodeSet) -> Shortage:
+def _non_card_shortage(cluster: ClusterInfo, candidates: Candidates, with_cards: NodeSet) -> Shortage:
     enough = candidates.enough
     short = [
         name for name in dict.fromkeys(("cpu", "memory", *enough)) if name in enough and with_cards & ~enough[name]
     ]
-    # A node that lacks only one thing is the nearest to taking it.
+    # A node that lacks only one resource comes closest to taking the pod.
     only = ((name, common(with_cards, (enough[other] for other in short if other != name))) for name in short)
-    name, nodes = next((one for one in only if one[1]), (short[0], with_cards & ~enough[short[0]]))
+    name, nodes = next(((name, nodes) for name, nodes in only if nodes), (short[0], with_cards & ~enough[short[0]]))
     info = cluster.first(cluster.levels(name, "free").highest(nodes))
     asked, free = (amount_in_words(name, max(0, n)) for n in (candidates.request.amounts[name], info.free.get(name, 0)))
-    start = (
-        f"Its cards are free on {counted(with_cards.bit_count(), 'node')}, but it"
-        if candidates.request.wants_cards
-        else "It"
-    )
+    with_room = f"Enough cards are free on {counted(with_cards.bit_count(), 'node')}, but the pod"
+    subject = with_room if candidates.request.wants_cards else "The pod"
     return Shortage(
         {"cpu": "InsufficientCPU", "memory": "InsufficientMemory"}.get(name, "Other"),
-        f"{start} asks for {asked} and the nearest, {info.node.name}, has {free} free. "
+        f"{subject} asks for {asked}, and the node that comes closest, {info.node.name}, has {free} free. "
         "Ask for less, or move other pods off that node.",
     )
 
 
-def _of_working_cards(info: NodeInfo, cards: Cards, candidates: Candidates, itself: NodeSet) -> Shortage:
+def _healthy_card_shortage(info: NodeInfo, cards: Cards, candidates: Candidates, itself: NodeSet) -> Shortage:
     request, node, account = candidates.request, info.node, info.account
-    name = next((name for name in request.card_resources if info.working.get(name, 0) < info.most.get(name, 0)), None)
-    asks = f"It asks for {cards.briefly(name, request.amounts[name], itself) if name else 'a part of a card'}"
+    name = next(
+        (name for name in request.card_resources if info.if_empty.get(name, 0) < info.at_best.get(name, 0)), None
+    )
+    asks = f"The pod asks for {cards.briefly(name, request.amounts[name], itself) if name else 'a part of a card'}"
     has = (
-        f"{node.name} has {counted(len(account.cards), 'card')}"
+        f"Node {node.name} has {counted(len(account.cards), 'card')}"
         if account and account.cards
-        else f"{node.name} has cards"
+        else f"Node {node.name} has cards"
     )
     if account and account.broken:
         return Shortage("InsufficientGPU", f"{asks}. {has} that cannot be used. {account.broken}")
     if name and not node.capacity.get(name) and not (account and account.inventory.devices):
-        cure = "Start or mend the plugin there, and the driver below it."
-        return Shortage("PluginMissing", f"{asks}. {has}, but no device plugin offers {name} there. {cure}")
+        fix = "Start or fix the device plugin and the GPU driver on that node."
+        return Shortage("PluginMissing", f"{asks}. {has}, but no device plugin offers {name} there. {fix}")
     lost = len(account.unhealthy) if account else 0
-    if name and not info.working.get(name) and node.capacity.get(name):
-        state = "none of which is offered: they have failed, or the device plugin has stopped. Mend that"
+    if name and not info.if_empty.get(name) and node.capacity.get(name):
+        state = "none of which is offered: they are unhealthy, or the device plugin has stopped. Fix that"
     else:
-        state = f"of which {lost or 'some'} failed or {'is' if lost == 1 else 'are'} out of service. Mend that node"
+        state = (
+            f"of which {lost or 'some'} {'is' if lost == 1 else 'are'} unhealthy or out of service. Repair that node"
+        )
     return Shortage("InsufficientGPU", f"{asks}. {has}, {state}, or {MORE_NODES}.")
 
 
-def _of_cards(cluster: ClusterInfo, cards: Cards, candidates: Candidates, name: str) -> Shortage:
+def _free_card_shortage(cluster: ClusterInfo, cards: Cards, candidates: Candidates, name: str) -> Shortage:
     request, nodes = candidates.request, candidates.allowed & cards.offering(candidates.request)
     if name == PARTS:
         infos = (cluster.first(kind & nodes) for kind in cluster.kinds if kind & nodes)
@@ -93,13 +94,15 @@ def _of_cards(cluster: ClusterInfo, cards: Cards, candidates: Candidates, name: 
     free, at_most = (cards.briefly(name, max(0, amount), nodes) for amount in (total, most))
     if not most < asked <= total:
         state = (
-            f"and the nodes that it may use have {free} free"
-            if total < asked
-            else "which no node that suits it has free"
+            f"and the nodes that it may use have {free} free" if total < asked else "which no suitable node has free"
         )
         return Shortage(
-            "InsufficientGPU", f"It asks for {wanted}, {state}. Wait for a holder to end, or {MORE_NODES}.", True
+            "InsufficientGPU",
+            f"The pod asks for {wanted}, {state}. Wait for another job to end, or {MORE_NODES}.",
+            True,
         )
     place = "card" if name == PARTS else "node"
-    spread = f"The nodes that it may use have {free} free, but at most {at_most} on one {place}"
-    return Shortage("Fragmented", f"It asks for {wanted}. {spread}. Pack other pods closer, or ask for less.", True)
+    spread = f"The nodes that the pod may use have {free} free, but at most {at_most} on one {place}"
+    return Shortage(
+        "Fragmented", f"The pod asks for {wanted}. {spread}. Move other pods closer together, or ask for less.", True
+    )

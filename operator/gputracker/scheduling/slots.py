@@ -1,4 +1,4 @@
-"""How many pods of one kind the nodes take, where the pods have rules about each other."""
+"""Counts how many identical pods the nodes take, when the pods have rules about each other."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,44 +7,47 @@ from gputracker.scheduling.candidates import Candidates, Filters
 from gputracker.scheduling.neighbours import Tally
 from gputracker.scheduling.node_sets import NodeSet, positions
 
-# By the position of a node.
+# How many pods each node takes, by the node's position.
 Slots = Mapping[int, int]
 
 
 def slots_on(filters: Filters, candidates: Candidates, nodes: NodeSet) -> Slots:
-    """By their requests and their ports alone."""
+    """Returns how many such pods each node takes, judged only by requests and host ports."""
     infos, request = filters.cluster.nodes, candidates.request
     if candidates.pod.constraints.host_ports:
         return dict.fromkeys(positions(nodes), 1)
-    return {position: infos[position].holds(request) for position in positions(nodes)}
+    return {position: infos[position].room_for(request) for position in positions(nodes)}
 
 
-def own_tallies(candidates: Candidates) -> list[Tally]:
-    """Those whose answer changes as more such pods are placed. Affinity to pods that run adds no domain."""
-    seeks_running = any(one.counts for one in candidates.tallies if one.rule.kind == "pod affinity")
+def changing_tallies(candidates: Candidates) -> list[Tally]:
+    """Returns the tallies whose result changes as more such pods are placed.
+
+    Affinity to running pods is not among them, because a new pod can only join a domain that already counts.
+    """
+    seeks_running = any(tally.counts for tally in candidates.tallies if tally.rule.kind == "pod affinity")
     return [
-        one
-        for one in candidates.tallies
-        if one.rule.counts(candidates.pod) and not (seeks_running and one.rule.kind == "pod affinity")
+        tally
+        for tally in candidates.tallies
+        if tally.rule.counts(candidates.pod) and not (seeks_running and tally.rule.kind == "pod affinity")
     ]
 
 
-def span(filters: Filters, candidates: Candidates) -> tuple[int, int]:
-    """The scheduler places at least so many, whatever it chooses; and at most so many."""
-    own = own_tallies(candidates)
-    # A domain that a spread bars now may open, once the others have caught up.
-    fixed = [one for one in candidates.tallies if not (one in own and one.rule.spread)]
+def placed_range(filters: Filters, candidates: Candidates) -> tuple[int, int]:
+    """Returns how many such pods the scheduler places at least, whatever it chooses, and at most."""
+    changing = changing_tallies(candidates)
+    # A domain that a spread constraint closes now may open once the other domains have more pods.
+    fixed = [tally for tally in candidates.tallies if not (tally in changing and tally.rule.spread)]
     nodes = candidates.before_tallies
     for allowed in filters.neighbours.allowed(fixed).values():
         nodes &= allowed
     slots = slots_on(filters, candidates, nodes) if candidates.nodes else {}
-    if not (own and slots):
+    if not (changing and slots):
         return sum(slots.values()), sum(slots.values())
-    spans = [_span_under(filters, one, slots) for one in own]
+    spans = [_range_under(filters, tally, slots) for tally in changing]
     return spans[0] if len(spans) == 1 else (1, min(most for _, most in spans))
 
 
-def _span_under(filters: Filters, tally: Tally, slots: Slots) -> tuple[int, int]:
+def _range_under(filters: Filters, tally: Tally, slots: Slots) -> tuple[int, int]:
     rule, room = tally.rule, Counter[str | None]()
     for position, count in slots.items():
         room[filters.cluster.nodes[position].node.labels.get(rule.key)] += count
@@ -52,10 +55,13 @@ def _span_under(filters: Filters, tally: Tally, slots: Slots) -> tuple[int, int]
     if rule.spread:
         domains, counts = filters.neighbours.domains_among(rule.key, rule.nodes), tally.counts
         lowest = (
-            min(counts.get(one, 0) + room[one] for one in domains) if len(domains) >= rule.spread.min_domains else 0
+            min(counts.get(domain, 0) + room[domain] for domain in domains)
+            if len(domains) >= rule.spread.min_domains
+            else 0
         )
         total = sum(
-            min(most, max(0, lowest + rule.spread.max_skew - counts.get(one or "", 0))) for one, most in room.items()
+            min(most, max(0, lowest + rule.spread.max_skew - counts.get(domain or "", 0)))
+            for domain, most in room.items()
         )
         return total, total
     if rule.kind == "pod anti-affinity":

@@ -1,4 +1,4 @@
-"""Whether so many whole cards could be had, in whichever way each node hands them out."""
+"""Decides whether a number of whole cards is free, however each node offers them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -14,7 +14,7 @@ from gputracker.ledger.vendors import nvidia
 from gputracker.ledger.vendors.dra import CLASS_RESOURCE
 from gputracker.scheduling.cards import Cards
 from gputracker.scheduling.cluster_info import ClusterInfo
-from gputracker.scheduling.doubts import Doubt
+from gputracker.scheduling.doubts import Doubt, admitting_doubt
 from gputracker.scheduling.fit import Fit, fit
 from gputracker.scheduling.node_info import NodeInfo
 
@@ -25,7 +25,7 @@ _BEST_FIRST = ("yes", "unknown", "no")
 
 @dataclass(frozen=True, slots=True)
 class _Way:
-    """How a pod asks for the cards: with so much of a resource, which may stand for a DeviceClass, or by annotation."""
+    """How a pod asks for the cards: by an amount of a resource, which may stand for a DeviceClass, or by annotation."""
 
     resource: str = ""
     amount: int = 0
@@ -33,7 +33,10 @@ class _Way:
 
 
 def fit_whole_cards(ledger: Ledger, count: int, replicas: int, namespace: str, among: Collection[str]) -> Fit:
-    """All replicas ask in one way, as those of a manifest would. The nodes are those of every way."""
+    """Judges each way of asking for the cards, and returns the best result with the nodes of all ways.
+
+    All replicas ask in the same way, as those of a manifest would.
+    """
     cluster = ClusterInfo(ledger)
     cards, infos = Cards(cluster), [cluster.by_name[name] for name in sorted(among)]
     ways: defaultdict[_Way, list[str]] = defaultdict(list)
@@ -44,19 +47,22 @@ def fit_whole_cards(ledger: Ledger, count: int, replicas: int, namespace: str, a
         else:
             others.append(info)
     doubts = [_doubt(unsure)] if (unsure := [info for info in others if _may_have(info, count)]) else []
-    found = [
+    results = [
         _fit_one_way(ledger, way, replicas, namespace, names, doubts)
         for way, names in (ways or {_Way(nvidia.GPU, count): []}).items()
     ]
     best = min(
-        found,
-        key=lambda one: (not one.fits, _BEST_FIRST.index(one.verdict), -one.replicas_that_fit, not one.in_the_way),
+        results,
+        key=lambda result: (
+            not result.fits,
+            _BEST_FIRST.index(result.verdict),
+            -result.replicas_that_fit,
+            not result.in_the_way,
+        ),
     )
     message = best.message if ways else _none_whole(others)
-    nodes, warnings = (
-        sorted(name for one in found for name in one.nodes),
-        [text for one in found for text in one.warnings],
-    )
+    nodes = sorted(name for result in results for name in result.nodes)
+    warnings = [warning for result in results for warning in result.warnings]
     return replace(best, message=message, nodes=nodes, warnings=warnings)
 
 
@@ -67,12 +73,12 @@ def _ways_on(cards: Cards, info: NodeInfo, count: int) -> Iterator[_Way]:
         yield _Way(annotations=tuple(info.scheme.whole_card_annotations(count).items()))
     elif info.scheme and info.scheme.whole_card:
         resource, each = info.scheme.whole_card(info.card)
-        if info.most.get(resource):
+        if info.at_best.get(resource):
             yield _Way(resource, each * count)
     else:
-        # A class comes before a resource that stands for it, which not every scheduler serves.
+        # Prefer a DeviceClass to the extended resource that stands for it, which not every scheduler supports.
         for resource in sorted(
-            (name for name in info.most if "/" in name), key=lambda name: not name.startswith(CLASS_RESOURCE)
+            (name for name in info.at_best if "/" in name), key=lambda name: not name.startswith(CLASS_RESOURCE)
         ):
             if cards.shares_on(info, resource) == {1}:
                 yield _Way(resource, count)
@@ -101,21 +107,20 @@ def _fit_one_way(
 
 
 def _may_have(info: NodeInfo, count: int) -> bool:
-    """It may have whole cards, which are asked for in a way that is not known."""
+    """Returns whether the node may have enough whole cards, though the way to ask for them is unknown."""
     account = info.account
     if account is None or not info.node.schedulable:
         return False
     is_sliced = any(unit.expected and unit.share < 1 for unit in account.inventory.units) and not info.scheme
-    is_sliced |= bool(account.inventory.devices) and all(one.share < 1 for one in account.inventory.devices)
+    is_sliced |= bool(account.inventory.devices) and all(device.share < 1 for device in account.inventory.devices)
     return bool(account.failure) or (
         not is_sliced and bool(info.card and info.card.part == 1) and account.available.gpus >= count
     )
 
 
 def _doubt(infos: list[NodeInfo]) -> Doubt:
-    return Doubt(
-        f"{listed([info.node.name for info in infos])}: how a pod asks for whole cards there is not known", False, True
-    )
+    names = listed([info.node.name for info in infos])
+    return admitting_doubt(f"{names}, where it is unknown how a pod asks for whole cards")
 
 
 def _none_whole(infos: list[NodeInfo]) -> str:
@@ -125,11 +130,11 @@ def _none_whole(infos: list[NodeInfo]) -> str:
     cards = counted(len(info.account.cards), "card") if info.account and info.account.cards else "cards"
     offers = [
         f"{amount} {name} ({max(0, info.free.get(name, 0))} free)"
-        for name, amount in info.most.items()
+        for name, amount in info.at_best.items()
         if "/" in name and amount
     ]
     model = f" ({info.card.model})" if info.card and info.card.model else ""
     return (
-        f"No node is known to hand out whole cards: {info.node.name} has {cards}{model}, offered as "
-        f"{listed(offers) or 'nothing'}. To ask for those, give a manifest."
+        f"No node is known to offer whole cards: {info.node.name} has {cards}{model}, offered as "
+        f"{listed(offers) or 'nothing'}. To ask for those, pass a manifest."
     )

@@ -1,4 +1,4 @@
-"""Which of Kueue's ResourceFlavors a pod may have, and what Kueue then adds to it."""
+"""Decides which of Kueue's ResourceFlavors a pod may have, and applies what Kueue then adds to the pod."""
 
 from gputracker.ledger.queues import Flavor
 from gputracker.ledger.records import Pod
@@ -6,7 +6,10 @@ from gputracker.scheduling.constraints import untolerated, with_rules
 
 
 def suits(flavor: Flavor, pod: Pod) -> bool:
-    """Of the pod's selector and affinity, Kueue looks only at the labels that the flavor has."""
+    """Returns whether the pod may have the flavor.
+
+    Kueue checks its selector and affinity only on the flavor's labels.
+    """
     constraints, labels = pod.constraints, dict(flavor.node_labels)
     if untolerated((*constraints.tolerations, *flavor.tolerations), flavor.taints):
         return False

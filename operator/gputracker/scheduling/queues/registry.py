@@ -1,8 +1,8 @@
-"""Every system of queues that is read."""
+"""Lists the supported queue systems."""
 
 from gputracker.scheduling.queues.capped import Kai, Volcano
 from gputracker.scheduling.queues.kueue import Kueue
 from gputracker.scheduling.queues.system import QueueSystem
 
-# Kueue comes first, since it may hold a job that another then schedules.
+# Kueue comes first, because it may queue a job that Volcano or KAI then schedules.
 SYSTEMS: tuple[type[QueueSystem], ...] = (Kueue, Volcano, Kai)

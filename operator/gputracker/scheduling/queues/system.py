@@ -1,4 +1,4 @@
-"""What the rest of the advice asks of a system of queues."""
+"""The interface that `pending` and `fit` use to ask a queue system about a job."""
 
 import abc
 from collections import defaultdict
@@ -26,22 +26,22 @@ class Hold:
     """Why a queue keeps a job back."""
 
     refusal: Refusal
-    # Those who have what it needs, the largest first; and when their deadlines leave enough.
+    # The jobs that use the needed quota, the largest first, and the Unix time when their deadlines free enough.
     holders: Sequence[QuotaHolder] = ()
     free_at: float | None = None
-    # In place of `holders`, where only their pods tell how much they have: their PodGroups.
+    # The holders' PodGroups, given in place of `holders` when only their pods show how much they use.
     groups: frozenset[PodKey] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Admission:
     check: Check = field(default_factory=Check)
-    # As the queue would release them, if it changes them.
+    # The pod sets as the queue would release them. None if the queue does not change them.
     pod_sets: Sequence[PodSet] | None = None
 
 
 class QueueSystem(abc.ABC):
-    """One view of the cluster's queues. Each job that it admits counts against the next."""
+    """A queue system's view of the cluster. Each job that `admit` accepts counts against the next."""
 
     name: ClassVar[str]
     entries: ClassVar[Table[QueueEntry]]
@@ -51,19 +51,19 @@ class QueueSystem(abc.ABC):
 
     @abc.abstractmethod
     def queue_of(self, job: Job) -> str | None:
-        """None if the job is not one of this system's."""
+        """Returns the job's queue, or None if this system does not manage the job."""
 
     @abc.abstractmethod
     def admit(self, job: Job, queue: str) -> Admission:
-        """Whether the queue has room for it now."""
+        """Returns whether the queue has room for the job now."""
 
     @abc.abstractmethod
     def hold(self, entry: QueueEntry, pod_sets: Sequence[PodSet]) -> Hold | None:
-        """For one that has not started, and its waiting pods. None if it is not the queue that keeps it."""
+        """Returns why the queue keeps back an entry with these waiting pods, or None if the queue is not the cause."""
 
     @abc.abstractmethod
     def place(self, entry: QueueEntry) -> tuple[Hashable, int] | None:
-        """The line that it waits in, and its priority there. None if that does not tell its turn."""
+        """Returns the line that the entry waits in and its priority there, or None if those do not decide its turn."""
 
     def ahead(self, entry: QueueEntry) -> int | None:
         return self._turns.get((entry.namespace, entry.own))
@@ -74,4 +74,5 @@ class QueueSystem(abc.ABC):
         for entry in () if self.tables.gap(self.entries) else self.tables.of(self.entries).values():
             if not (entry.reserved or entry.paused) and (place := self.place(entry)):
                 lines[place[0]].append((-place[1], entry.ordered_at or 0, entry.namespace, entry.own.name, entry))
-        return {(one[2], one[4].own): turn for line in lines.values() for turn, one in enumerate(sorted(line))}
+        turns = (turn for line in lines.values() for turn in enumerate(sorted(line)))
+        return {(entry.namespace, entry.own): turn for turn, (*_, entry) in turns}

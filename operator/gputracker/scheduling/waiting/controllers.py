@@ -1,4 +1,4 @@
-"""Jobs, ReplicaSets and StatefulSets that owe pods which they have not made."""
+"""Finds the Jobs, ReplicaSets and StatefulSets that have not created all of their pods, and says why."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -6,67 +6,60 @@ from collections.abc import Collection, Iterator
 from gputracker.ledger import vendors
 from gputracker.ledger.jobs import Controller
 from gputracker.ledger.ledger import Ledger
-from gputracker.ledger.phrases import quoted, sentences
+from gputracker.ledger.phrases import quoted
 from gputracker.ledger.records import Workload
 from gputracker.ledger.tables import CONTROLLERS, PODS, WORKLOADS, top_owner
 from gputracker.scheduling.doubts import Refusal
-from gputracker.scheduling.quotas import Quotas
+from gputracker.scheduling.quotas import QuotaChecker
 from gputracker.scheduling.waiting.patience import Patience
 
 
 def owing(
     ledger: Ledger, queued: Collection[tuple[str, Workload]], patience: Patience
 ) -> Iterator[tuple[Controller, int, Refusal]]:
-    """Each with the number of pods that it lacks. Those of the workloads that are `queued` are left out."""
+    """Yields each such controller, how many pods it lacks, and why. Jobs in `queued` are left out."""
     tables = ledger.tables
-    found = [
-        one
+    short = [
+        controller
         for table in CONTROLLERS
-        for one in tables.of(table).values()
-        if one.wanted > one.active
-        and (one.namespace, top_owner(tables, one.namespace, one.workload)) not in queued
-        and vendors.wants_cards(one.pod, ledger.settings)
+        for controller in tables.of(table).values()
+        if controller.wanted > controller.active
+        and (controller.namespace, top_owner(tables, controller.namespace, controller.workload)) not in queued
+        and vendors.wants_cards(controller.pod, ledger.settings)
     ]
-    # A status lags behind the pods.
-    made = Counter((pod.namespace, pod.life.owner) for pod in (ledger.all_pods() if found else ()) if pod.life.owner)
+    # A controller's status lags behind its pods, so the pods are counted too.
+    made = Counter((pod.namespace, pod.life.owner) for pod in (ledger.all_pods() if short else ()) if pod.life.owner)
     rejected = {(pod.namespace, pod.life.owner) for pod in tables.of(PODS).values()}
-    quotas = Quotas(tables)
-    for one in found:
-        key = one.namespace, one.own
-        if (lacking := one.wanted - max(one.active, made[key])) > 0:
-            is_new = not (one.has_had_pods or made[key] or key in rejected)
-            if refusal := _refusal(ledger, quotas, one) or (_silent(one, patience) if is_new else None):
-                yield one, lacking, refusal
+    quotas = QuotaChecker(tables)
+    for controller in short:
+        key = controller.namespace, controller.own
+        if (lacking := controller.wanted - max(controller.active, made[key])) > 0:
+            is_new = not (controller.has_had_pods or made[key] or key in rejected)
+            if refusal := _refusal(ledger, quotas, controller) or (_silent(controller, patience) if is_new else None):
+                yield controller, lacking, refusal
 
 
-def _refusal(ledger: Ledger, quotas: Quotas, one: Controller) -> Refusal | None:
-    if one.suspended:
-        if one.queue and (gap := ledger.tables.gap(WORKLOADS, one.namespace)) and gap.cause != "absent":
-            return Refusal(
-                "Queued", f"It is suspended until Kueue admits it; why is not known, as {gap.in_words(WORKLOADS.name)}."
-            )
-        if one.queue:
-            return Refusal(
-                "Suspended", "It is suspended, and no Workload of Kueue's waits for it. See that Kueue runs."
-            )
-        return Refusal("Suspended", "It is suspended, so it makes no pod. Set its spec.suspend to false.")
-    by_quota = quotas.check(one.namespace, [(one.pod, {}, 1)]).refusal
-    if by_quota:
-        return Refusal(by_quota.reason, f"Its next pod is refused. {by_quota.message}")
-    if one.failure and "quota" in one.failure:
-        return Refusal(
-            "Quota", sentences(quoted(f"Its {one.own.kind}", one.failure), "Ask for less, or have the quota raised.")
-        )
-    return (
-        Refusal("Refused", sentences("Its pods are refused.", quoted(f"Its {one.own.kind}", one.failure)))
-        if one.failure
-        else None
-    )
-
-
-def _silent(one: Controller, patience: Patience) -> Refusal | None:
-    """A Job says only in an Event why it cannot make a pod."""
-    if not patience.has_run_out(one.since):
+def _refusal(ledger: Ledger, quotas: QuotaChecker, controller: Controller) -> Refusal | None:
+    if controller.suspended:
+        if not controller.queue:
+            return Refusal("Suspended", "The job is suspended, so it creates no pod. Set its spec.suspend to false.")
+        if (gap := ledger.tables.gap(WORKLOADS, controller.namespace)) and gap.cause != "absent":
+            unread = gap.in_words(WORKLOADS.name)
+            return Refusal("Queued", f"The job is suspended until Kueue admits it. The cause is unknown: {unread}.")
+        return Refusal("Suspended", "The job is suspended, and has no waiting Kueue Workload. Check that Kueue runs.")
+    if by_quota := quotas.check(controller.namespace, [(controller.pod, {}, 1)]).refusal:
+        return Refusal(by_quota.reason, f"The job's next pod is refused. {by_quota.message}")
+    if not controller.failure:
         return None
-    events = f"kubectl describe {one.own.kind.lower()} -n {one.namespace} {one.own.name}"
-    return Refusal("Other", f"It has made no pod. The cause is in its events: {events}")
+    failure = quoted(f"The {controller.own.kind}", controller.failure)
+    if "quota" in controller.failure:
+        return Refusal("Quota", f"{failure} Ask for less, or have the quota raised.")
+    return Refusal("Refused", f"The job's pods are refused. {failure}")
+
+
+def _silent(controller: Controller, patience: Patience) -> Refusal | None:
+    """Points to the Events of a controller that is late, because a Job reports only there why it creates no pod."""
+    if not patience.has_run_out(controller.since):
+        return None
+    events = f"kubectl describe {controller.own.kind.lower()} -n {controller.namespace} {controller.own.name}"
+    return Refusal("Other", f"The job has created no pod. The cause is in its events: {events}")

@@ -1,4 +1,4 @@
-"""Who holds the cards that a job waits for, and when their deadlines leave enough."""
+"""Finds who holds the cards that a job waits for, and when their deadlines free enough."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -15,7 +15,7 @@ from gputracker.scheduling.node_sets import NodeSet, positions
 from gputracker.scheduling.queues.system import QuotaHolder
 from gputracker.scheduling.search import Member
 
-# A workload's namespace, kind and name, and cards that it holds.
+# A job's namespace, kind and name, and the cards that one of its pods holds.
 _Held = tuple[tuple[str, str, str], float]
 
 
@@ -26,51 +26,59 @@ class Holders:
         self._of_cards: dict[Hashable, PodRequest] = {}
 
     def free_at(self, members: Sequence[Member], nodes: NodeSet) -> float | None:
-        """Each pod is taken to be as large as the largest, which comes first; so the time may be late, never early."""
-        asking = [one for one in members if one.candidates.request.wants_cards]
-        if not self._ending or not asking or any(one.pod.constraints.minds_other_pods for one in asking):
+        """Returns when deadlines free enough cards for the members, or None if that is unknown.
+
+        Every pod is assumed to be as large as the first and largest, so the time may be late but is never early.
+        """
+        asking = [member for member in members if member.candidates.request.wants_cards]
+        if not self._ending or not asking or any(member.pod.constraints.minds_other_pods for member in asking):
             return None
         first = asking[0].candidates.request
-        for one in asking:
-            request, nodes = one.candidates.request, nodes & one.candidates.allowed & one.candidates.large
+        for member in asking:
+            request, nodes = member.candidates.request, nodes & member.candidates.allowed & member.candidates.large
             if shape_of(request) != shape_of(first) and not _is_smaller(request, first):
                 return None
         if shape_of(first) not in self._of_cards:
             pod = replace(first.pod, requests={name: n for name, n in first.pod.requests.items() if "/" in name})
             self._of_cards[shape_of(first)] = self._cluster.request(pod, first.devices)
-        return self._free_at(self._of_cards[shape_of(first)], sum(one.count for one in asking), nodes)
+        return self._free_at(self._of_cards[shape_of(first)], sum(member.count for member in asking), nodes)
 
     def _on(self, nodes: NodeSet) -> Sequence[QuotaHolder]:
-        return _added_up(one for position in positions(nodes) for one in self._by_node[position])
+        return _added_up(held for position in positions(nodes) for held in self._by_node[position])
 
     def _in_groups(self, groups: frozenset[PodKey]) -> Sequence[QuotaHolder]:
-        return _added_up(one for group in groups for one in self._by_group.get(group, ()))
+        return _added_up(held for group in groups for held in self._by_group.get(group, ()))
 
     @cached_property
     def _by_node(self) -> list[list[_Held]]:
-        return [[_held(one) for one in info.account.holdings] if info.account else [] for info in self._cluster.nodes]
+        return [
+            [_held(holding) for holding in info.account.holdings] if info.account else []
+            for info in self._cluster.nodes
+        ]
 
     @cached_property
     def _by_group(self) -> dict[PodKey, list[_Held]]:
-        found = defaultdict(list)
-        for one in (one for account in self._cluster.ledger.accounts.values() for one in account.holdings):
-            found[one.pod.namespace, one.pod.life.group or ""].append(_held(one))
-        return found
+        by_group = defaultdict(list)
+        for holding in (holding for account in self._cluster.ledger.accounts.values() for holding in account.holdings):
+            by_group[holding.pod.namespace, holding.pod.life.group or ""].append(_held(holding))
+        return by_group
 
     @cached_property
     def _ending(self) -> list[tuple[float, int, Pod]]:
-        """The holders that have a deadline, the first first: their own, their Job's or their Kueue Workload's."""
-        # A CronJob's Workloads cannot be told apart by their pods.
+        """Returns the holders with a deadline (the pod's, its Job's or its Kueue Workload's), the earliest first."""
+        # A pod does not show which of a CronJob's Workloads it belongs to.
         entries = (
-            one for one in self._tables.of(WORKLOADS).values() if one.deadline and one.workload.kind != "CronJob"
+            entry
+            for entry in self._tables.of(WORKLOADS).values()
+            if entry.deadline and entry.workload.kind != "CronJob"
         )
-        by_kueue, found = {(one.namespace, one.workload): one.deadline for one in entries}, []
+        by_kueue, ending = {(entry.namespace, entry.workload): entry.deadline for entry in entries}, []
         for position, info in enumerate(self._cluster.nodes):
-            for pod in (one.pod for one in info.account.holdings) if info.account else ():
+            for pod in (holding.pod for holding in info.account.holdings) if info.account else ():
                 ends = (pod.life.deadline, self._job_deadline(pod), by_kueue.get((pod.namespace, pod.workload)))
                 if any(ends):
-                    found.append((min(filter(None, ends)), position, pod))
-        return sorted(found, key=lambda one: one[:2])
+                    ending.append((min(filter(None, ends)), position, pod))
+        return sorted(ending, key=lambda end: end[:2])
 
     def _job_deadline(self, pod: Pod) -> float | None:
         if not (owner := pod.life.owner) or (owner.kind, owner.group) != ("Job", "batch"):
@@ -79,14 +87,14 @@ class Holders:
         return job.deadline if job else None
 
     def _when_free(self, request: PodRequest, count: int, nodes: NodeSet) -> float | None:
-        room = sum(info.holds(request) for info in self._cluster.members(nodes))
+        room = sum(info.room_for(request) for info in self._cluster.members(nodes))
         trial: dict[int, NodeInfo] = {}
         for deadline, position, pod in self._ending if room < count else ():
             if nodes >> position & 1:
                 info = trial[position] = trial.get(position) or self._cluster.nodes[position].copy()
-                room -= info.holds(request)
+                room -= info.room_for(request)
                 info.release(pod)
-                if (room := room + info.holds(request)) >= count:
+                if (room := room + info.room_for(request)) >= count:
                     return deadline
         return None
 
@@ -100,7 +108,7 @@ def _added_up(parts: Iterable[_Held]) -> list[QuotaHolder]:
     held: defaultdict[tuple[str, str, str], float] = defaultdict(float)
     for key, gpus in parts:
         held[key] += gpus
-    ordered = sorted(held.items(), key=lambda one: (-one[1], one[0]))
+    ordered = sorted(held.items(), key=lambda item: (-item[1], item[0]))
     return [QuotaHolder(namespace, Workload(kind, name), gpus) for (namespace, kind, name), gpus in ordered if gpus]
 
 

@@ -18,39 +18,40 @@ class Wait:
     """A pod, a gang, or an entry of a queue that has no pod yet."""
 
     pods: list[Pod] = field(default_factory=list)
-    # Those of them that want cards.
+    # The pods in `pods` that want cards.
     asking: list[Pod] = field(default_factory=list)
     entries: list[tuple[type[QueueSystem], QueueEntry]] = field(default_factory=list)
-    # The name of its PodGroup; and how many of its pods must start before any is of use.
+    # The name of the pods' PodGroup, and how many of the pods must start together.
     group: str | None = None
     needed: int = 1
 
 
 def waits(ledger: Ledger) -> list[Wait]:
-    """Those that want cards."""
-    found: dict[Hashable, Wait] = {}
-    # Each by the names under which a queue may know it.
+    """Returns the waiting pods, gangs and queue entries that want cards."""
+    by_gang: dict[Hashable, Wait] = {}
+    # The waits, by each name under which a queue may know them.
     by_name: dict[tuple[str, str | Workload], list[Wait]] = {}
     for key, pod in sorted(ledger.pods.get(None, {}).items()):
         if pod.deleting:
             continue
         gang = pod.life.group or (pod.workload if pod.traits.in_gang else None)
-        wait = found.setdefault((pod.namespace, gang) if gang else (*key, None), Wait(group=pod.life.group))
+        wait = by_gang.setdefault((pod.namespace, gang) if gang else (*key, None), Wait(group=pod.life.group))
         if not wait.pods and (pod.life.group or pod.constraints.gates):
             for name in filter(
                 None, (pod.life.group, *((pod.workload, Workload("Pod", pod.name)) if pod.constraints.gates else ()))
             ):
                 by_name.setdefault((pod.namespace, name), []).append(wait)
         wait.pods.append(pod)
-        wait.asking += [pod] if vendors.wants_cards(pod, ledger.settings) else []
+        if vendors.wants_cards(pod, ledger.settings):
+            wait.asking.append(pod)
         wait.needed = len(wait.pods)
-    return [wait for wait in found.values() if wait.asking] + _podless(ledger, by_name)
+    return [wait for wait in by_gang.values() if wait.asking] + _match_entries(ledger, by_name)
 
 
-def _podless(ledger: Ledger, by_name: dict[tuple[str, str | Workload], list[Wait]]) -> list[Wait]:
-    """The entries that have pods are given to their waits."""
-    tables, found = ledger.tables, []
-    entries = [(kind, one) for kind in SYSTEMS for one in tables.of(kind.entries).values()]
+def _match_entries(ledger: Ledger, by_name: dict[tuple[str, str | Workload], list[Wait]]) -> list[Wait]:
+    """Adds each queue entry to the waits of its pods, and returns a new wait for each entry that has no pod."""
+    tables, podless = ledger.tables, []
+    entries = [(kind, entry) for kind in SYSTEMS for entry in tables.of(kind.entries).values()]
     holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings) if entries else ()
     bound = Counter((pod.namespace, pod.life.group) for pod in holders)
     for kind, entry in entries:
@@ -63,13 +64,13 @@ def _podless(ledger: Ledger, by_name: dict[tuple[str, str | Workload], list[Wait
             if entry.min_members and wait.group == entry.own.name:
                 wait.needed = 1 if entry.admitted else min(wait.needed, entry.min_members - bound[group])
         if not (matched or entry.admitted or bound[group]) and wants_cards(ledger, entry):
-            found.append(Wait(entries=[(kind, entry)]))
-    return found
+            podless.append(Wait(entries=[(kind, entry)]))
+    return podless
 
 
 def pods_of(entry: QueueEntry) -> list[Pod]:
-    """Of a PodGroup only the totals are known, which stand here as one pod."""
-    return [one.pod for one in entry.pod_sets] or [
+    """Returns a pod for each of the entry's pod sets. A PodGroup has only totals, which become one pod."""
+    return [pod_set.pod for pod_set in entry.pod_sets] or [
         Pod(entry.namespace, entry.own.name, entry.workload, requests=entry.totals)
     ]
 

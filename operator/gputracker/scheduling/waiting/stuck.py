@@ -1,4 +1,4 @@
-"""Pods that have a node, and that its kubelet has rejected or does not start."""
+"""Finds the pods that have a node, but that its kubelet has rejected or has not started."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ from gputracker.scheduling.doubts import Refusal
 from gputracker.scheduling.waiting.patience import Patience
 
 _STARTING = ("ContainerCreating", "PodInitializing")
-_CURES = {
+_FIXES = {
     **dict.fromkeys(
         ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"),
         "Correct the image or its pull secret.",
     ),
-    "CreateContainerConfigError": "Create the Secret or ConfigMap that it names.",
+    "CreateContainerConfigError": "Create the Secret or ConfigMap that the pod names.",
     "CrashLoopBackOff": "An init container keeps failing: read its log.",
 }
 
@@ -34,7 +34,7 @@ def stuck(ledger: Ledger, patience: Patience) -> Iterator[tuple[Pod, Refusal]]:
         key: max(pods, key=lambda pod: (pod.phase == "Running", pod.life.created or 0)) for key, pods in running.items()
     }
     for pod in rejected:
-        # One whose replacement runs is only left over.
+        # A rejected pod whose replacement runs is only a leftover.
         if not (pod.deleting or ((other := latest.get((pod.namespace, pod.workload))) and is_later(other, pod))):
             yield pod, _rejected(pod)
     for pod in ledger.all_pods():
@@ -58,29 +58,32 @@ def _is_late(pod: Pod, patience: Patience) -> bool:
 def _rejected(pod: Pod) -> Refusal:
     reason, message = pod.life.kubelet or ("", "")
     if reason == "UnexpectedAdmissionError":
-        cure = f"Check the cards and the device plugin of {pod.node}, and cordon it until they are mended."
+        fix = f"Check the cards and the device plugin of {pod.node}, and cordon the node until they are repaired."
     elif reason == "TopologyAffinityError":
-        cure = (
-            "Its cards and CPUs must lie on one NUMA node there: ask for less, or change the topology manager's policy."
+        fix = (
+            "The pod's cards and CPUs must be on one NUMA node: ask for less, or change the topology manager's policy."
         )
     else:
-        cure = "The node was not as the scheduler saw it: make the pod again, without a nodeName."
+        fix = "The node differed from what the scheduler saw: create the pod again, without a nodeName."
     return Refusal(
-        "Rejected", sentences(f"The kubelet of {pod.node} rejected it.", quoted("It", message or reason), cure)
+        "Rejected",
+        sentences(f"The kubelet of {pod.node} rejected the pod.", quoted("The kubelet", message or reason), fix),
     )
 
 
 def _not_started(ledger: Ledger, pod: Pod) -> Refusal:
     (reason, message), node, bound = pod.life.kubelet or ("", ""), ledger.nodes.get(pod.node or ""), pod.life.bound
-    state = f"It was given its cards on {pod.node}{f' at {timestamp(bound)}' if bound else ''}, and has not started"
+    state = (
+        f"The pod was given its cards on {pod.node}{f' at {timestamp(bound)}' if bound else ''}, and has not started"
+    )
     if node is None or not node.ready:
-        cure = f"That node is {'not Ready' if node else 'gone'}: delete the pod, so that another is made."
+        fix = f"That node is {'not Ready' if node else 'gone'}: delete the pod, so that another is created."
     else:
-        likely = (
-            "an image, a volume or the DRA driver's preparing of its devices" if pod.claims else "an image or a volume"
+        likely = "an image, a volume or the DRA driver preparing the devices" if pod.claims else "an image or a volume"
+        events = (
+            f"The cause, such as {likely}, is in the pod's events: kubectl describe pod -n {pod.namespace} {pod.name}"
         )
-        events = f"The cause, such as {likely}, is in its events: kubectl describe pod -n {pod.namespace} {pod.name}"
-        cure = _CURES.get(reason, events)
+        fix = _FIXES.get(reason, events)
     return Refusal(
-        "NotStarted", sentences(f"{state}{f' ({reason})' if reason else ''}.", quoted("The kubelet", message), cure)
+        "NotStarted", sentences(f"{state}{f' ({reason})' if reason else ''}.", quoted("The kubelet", message), fix)
     )

@@ -1,4 +1,4 @@
-"""Why pods that exist have no node, when it is not a queue that keeps them."""
+"""Explains why a pod has no node, when no queue keeps it back."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from gputracker.scheduling.gang import Together, most_of, together
 from gputracker.scheduling.placement import why_not_together
 from gputracker.scheduling.search import Member
 
-# Phrases of the scheduler's plugins, each with its reason and its cure.
-_KNOWN_WORDS = (
+# Phrases from the scheduler's plugins, each with its reason and its fix.
+_SCHEDULER_PHRASES = (
     (
         ("volume node affinity conflict", "PersistentVolume's node affinity", "no available volume zone"),
         "Volume",
@@ -25,13 +25,13 @@ _KNOWN_WORDS = (
     (
         ("unbound immediate PersistentVolumeClaims", "persistent volumes to bind", "persistentvolumeclaim "),
         "Volume",
-        "See why its volume claim is not bound.",
+        "Check why the pod's volume claim is not bound.",
     ),
-    (("cannot allocate all claims",), "Claim", "No free device meets its claim: see the claim's selectors."),
+    (("cannot allocate all claims",), "Claim", "No free device matches the pod's claim: check the claim's selectors."),
     (
         ("pod group is not ready", "in gang unschedulable"),
         "Gang",
-        "Its pods start only together: see its PodGroup, and the limits of its queue.",
+        "The job's pods start only together: check its PodGroup and the limits of its queue.",
     ),
 )
 _ROLLING = ("Deployment", "Rollout")
@@ -42,12 +42,12 @@ class Unplaced:
         self._causes, self._filters, self._cluster = causes, filters, causes.cluster
 
     def of_gang(self, members: Sequence[Member], needed: int) -> Cause | None:
-        """Why `needed` of these pods cannot start together, if that is certain."""
-        if needed < sum(one.count for one in members):
-            is_short = sum(min(one.count, most_of(self._filters, one, members)) for one in members) < needed
+        """Returns why `needed` of these pods cannot start together, or None unless that is certain."""
+        if needed < sum(member.count for member in members):
+            is_short = sum(min(member.count, most_of(self._filters, member, members)) for member in members) < needed
         else:
             is_short = together(self._filters, members, most_steps=0) is Together.NEVER
-        if not is_short or any(doubt.may_admit for one in members for doubt in one.candidates.doubts):
+        if not is_short or any(doubt.may_admit for member in members for doubt in member.candidates.doubts):
             return None
         cause = why_not_together(self._causes, self._filters, members)
         return Cause("Gang", f"{needed} pods must start together. {cause.message}", cause.held)
@@ -56,7 +56,9 @@ class Unplaced:
         candidates = self._filters.of(pod)
         cause = self._causes.of(candidates)
         if pod.life.nominated and not candidates.refusal:
-            return Cause("Other", f"The scheduler is evicting pods of lower priority from {pod.life.nominated} for it.")
+            return Cause(
+                "Other", f"The scheduler is evicting pods of lower priority from {pod.life.nominated} to make room."
+            )
         if cause and cause.reason == "Other" and candidates.doubts:
             return Cause("Other", sentences(quoted("The scheduler", pod.scheduler_message), cause.message))
         if cause and not candidates.refusal:
@@ -64,23 +66,23 @@ class Unplaced:
         if (cause := cause or of_gang) is None:
             return self._unexplained(pod, candidates, doubts)
         if cause.held & self._filters.unseen:
-            cause = replace(cause, message=f"{cause.message} Less may be free: not all holders could be read.")
+            cause = replace(cause, message=f"{cause.message} Less may be free: some running pods could not be read.")
         if pod.constraints.scheduler == DEFAULT_SCHEDULER or not pod.scheduler_message:
             return cause
         return Cause(cause.reason, sentences(cause.message, quoted("The scheduler", pod.scheduler_message)), cause.held)
 
     def _unexplained(self, pod: Pod, candidates: Candidates, doubts: Sequence[Doubt]) -> Cause:
-        """As far as was judged, a node would take it."""
-        filters, said = self._filters, pod.scheduler_message
+        """Returns the cause for a pod that, as far as was judged, a node would take."""
+        filters, message = self._filters, pod.scheduler_message
         sure = candidates.nodes & ~filters.unseen
-        unseen = [] if sure else [Doubt(f"what is held on {self._cluster.first(candidates.nodes).node.name}")]
+        unseen = [] if sure else [Doubt(f"what is allocated on {self._cluster.first(candidates.nodes).node.name}")]
         left_out = not_judged((*candidates.doubts, *doubts, *unseen, *filters.blind_spots))
-        if said:
-            known = (one[1:] for one in _KNOWN_WORDS if any(words in said for words in one[0]))
-            reason, cure = next(known, ("Other", "Nothing that was judged explains that."))
-            return Cause(reason, sentences(quoted("The scheduler", said), cure, left_out))
-        room = f"It would fit on {self._cluster.first(sure).node.name}." if sure else ""
-        silent = f"The scheduler ({pod.constraints.scheduler}) has said nothing yet."
+        if message:
+            matched = (row[1:] for row in _SCHEDULER_PHRASES if any(phrase in message for phrase in row[0]))
+            reason, fix = next(matched, ("Other", "None of gputracker's checks explains that."))
+            return Cause(reason, sentences(quoted("The scheduler", message), fix, left_out))
+        room = f"The pod would fit on {self._cluster.first(sure).node.name}." if sure else ""
+        silent = f"The scheduler ({pod.constraints.scheduler}) has given no reason yet."
         return Cause("Other", sentences(room, left_out, silent))
 
     def _by_rollout(self, pod: Pod, candidates: Candidates) -> Cause | None:
@@ -93,22 +95,21 @@ class Unplaced:
                 for other in pods:
                     trial.release(other)
                 if not trial.lacks(candidates.request):
-                    old = (
-                        f"{listed([other.name for other in pods])}, of another revision of the same {pod.workload.kind}"
-                    )
+                    old = listed([other.name for other in pods])
                     return Cause(
                         "RolloutBlocked",
-                        f"What it needs on {name} is held by {old}. A rolling update keeps the old pod until the "
-                        "new one is ready. Set maxSurge to 0 and maxUnavailable to 1, or use the Recreate strategy.",
+                        f"What the pod needs on {name} is allocated to {old}, of another revision of the same "
+                        f"{pod.workload.kind}. A rolling update keeps the old pod until the new one is ready. "
+                        "Set maxSurge to 0 and maxUnavailable to 1, or use the Recreate strategy.",
                     )
         return None
 
     @cached_property
     def _revisions(self) -> dict[tuple[str, Workload], dict[Workload | None, dict[str, list[Pod]]]]:
-        """The holders of each Deployment, by ReplicaSet and node."""
-        found: defaultdict[tuple[str, Workload], dict[Workload | None, dict[str, list[Pod]]]] = defaultdict(dict)
+        """Returns the pods of each Deployment or Rollout that hold cards, by ReplicaSet and node."""
+        by_job: defaultdict[tuple[str, Workload], dict[Workload | None, dict[str, list[Pod]]]] = defaultdict(dict)
         for name, account in self._cluster.ledger.accounts.items():
             for pod in (holding.pod for holding in account.holdings):
                 if pod.workload.kind in _ROLLING and pod.life.owner and not pod.deleting:
-                    found[pod.namespace, pod.workload].setdefault(pod.life.owner, {}).setdefault(name, []).append(pod)
-        return found
+                    by_job[pod.namespace, pod.workload].setdefault(pod.life.owner, {}).setdefault(name, []).append(pod)
+        return by_job
