@@ -36,9 +36,8 @@ def admitted(tables: Tables, pod: Pod) -> tuple[Pod, Check]:
 
 
 def _missing(tables: Tables, table: Table[Any], what: str) -> _Finding:
-    return not_found(tables, table, what) or Refusal(
-        "Refused", f"The pod names {what}, which does not exist. Correct the name."
-    )
+    refusal = Refusal("Refused", f"The pod names {what}, which does not exist. Correct the name.")
+    return not_found(tables, table, what) or refusal
 
 
 def _in_runtime(pod: Pod, runtime: RuntimeClass) -> Pod:
@@ -55,10 +54,7 @@ def _check_limit_range(limits: LimitRange, name: str, pod: Pod) -> Iterator[_Fin
         for resource, amount in (*container.requests.items(), *container.limits.items()):
             least, most = limits.least.get(resource, amount), limits.most.get(resource, amount)
             if not least <= amount <= most:
-                bound = (
-                    f"at least {amount_in_words(resource, least)}"
-                    if amount < least
-                    else f"at most {amount_in_words(resource, most)}"
-                )
+                side, limit = ("at least", least) if amount < least else ("at most", most)
+                bound = f"{side} {amount_in_words(resource, limit)}"
                 states = f"Container {container.name} sets {amount_in_words(resource, amount)}"
                 yield Refusal("Refused", f"{states}, and {name} allows {bound}. Change one of them.")

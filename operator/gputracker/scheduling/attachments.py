@@ -73,9 +73,7 @@ class Attachments:
         if doubt := not_found(self._tables, table, what, namespace):
             attached.doubts.append(doubt)
         else:
-            attached.refusal = Refusal(
-                reason, f"The pod needs {what}, which does not exist. Create it, or correct the name."
-            )
+            attached.refusal = Refusal(reason, f"The pod's {what} does not exist. Create it, or correct the name.")
 
     def _add_volume(self, attached: Attached, key: PodKey) -> None:
         what, claim = f"PersistentVolumeClaim {key[1]}", self._tables.of(VOLUME_CLAIMS).get(key)
@@ -136,9 +134,7 @@ class Attachments:
         if doubt := not_found(self._tables, SLICES, "the devices of the pod's claims"):
             attached.doubts.append(doubt)
             return {}
-        attached.doubts += unread(
-            self._tables, DEVICE_CLASSES, "DeviceClasses, which are assumed to be the drivers' defaults"
-        )
+        attached.doubts += unread(self._tables, DEVICE_CLASSES, "DeviceClasses, assumed to be the drivers' defaults")
         attached.doubts += unread(self._tables, CLAIMS, "which devices other claims have")
         counts = {}
         for name, count in requests.counts:

@@ -50,16 +50,12 @@ def _helpful(info: NodeInfo, request: PodRequest) -> list[Pod]:
 
     def relief(pod: Pod) -> float:
         has = {**pod.requests, **info.devices_of(pod), "pods": 1}
-        parts = (
-            min(1, has.get(name, 0) / (request.amounts[name] - info.free.get(name, 0)))
-            for name in short
-            if name != PARTS
-        )
+        missing = {name: request.amounts[name] - info.free.get(name, 0) for name in short if name != PARTS}
+        parts = (min(1, has.get(name, 0) / amount) for name, amount in missing.items())
         return sum(parts) + shares.get(pod.key, 0) / 1000
 
-    return sorted(
-        (pod for pod in info.pods if not stays_on_node(pod) and relief(pod)), key=lambda pod: (-relief(pod), pod.key)
-    )
+    helpful = (pod for pod in info.pods if not stays_on_node(pod) and relief(pod))
+    return sorted(helpful, key=lambda pod: (-relief(pod), pod.key))
 
 
 def _greedy(info: NodeInfo, request: PodRequest) -> list[Pod] | None:

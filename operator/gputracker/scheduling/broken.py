@@ -43,10 +43,8 @@ def _withheld(account: NodeAccount) -> NodeAccount:
     allocatable, unhealthy = dict(account.node.allocatable), set(account.unhealthy)
     for cards, units in unit_groups(account.inventory).items():
         # The part of an unhealthy card that a pod is known to hold is already not on offer.
-        allocated = sum(
-            (share for at in unhealthy.intersection(cards) for holding, share in account.holders(at) if holding.exact),
-            NONE,
-        )
+        holders = (holder for at in unhealthy.intersection(cards) for holder in account.holders(at))
+        allocated = sum((share for holding, share in holders if holding.exact), NONE)
         part = (len(cards) - len(unhealthy.intersection(cards)) + allocated) / len(cards)
         for unit in units:
             if part < 1 and unit.resource in allocatable:
@@ -59,11 +57,7 @@ def _withheld(account: NodeAccount) -> NodeAccount:
 
 
 def _in_parts(account: NodeAccount) -> bool:
-    """Returns whether a sharing scheme still lists as healthy an unhealthy card that is not fully allocated.
-
-    `NodeInfo` leaves such a card out without a change to the account.
-    """
+    """Returns whether a sharing scheme still offers part of an unhealthy card, which `NodeInfo` leaves out itself."""
     allocated = account.held_by_card()
-    return any(
-        account.cards[at].scheme and not account.cards[at].failed and allocated[at] < 1 for at in account.unhealthy
-    )
+    cards = account.cards
+    return any(cards[at].scheme and not cards[at].failed and allocated[at] < 1 for at in account.unhealthy)

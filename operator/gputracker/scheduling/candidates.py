@@ -85,9 +85,8 @@ class Filters:
         scheme = registry.annotation_scheme(pod)
         if label := scheme and scheme.needs_label and scheme.needs_label(pod):
             fix = "Run NVIDIA's GPU feature discovery, or set the label."
-            attached.needs[
-                NodeNeed("NodeSelector", f"the label {label}, which tells the pod's scheduler a card's size", fix)
-            ] = index.labelled(label)
+            need = NodeNeed("NodeSelector", f"the label {label}, which tells the pod's scheduler a card's size", fix)
+            attached.needs[need] = index.labelled(label)
         scope = (
             self._among if self._among == index.all or vendors.wants_cards(pod, cluster.ledger.settings) else index.all
         )
@@ -104,10 +103,8 @@ class Filters:
         for rule, nodes in self.neighbours.allowed(tallies).items():
             what = f"its {rule.kind} over {rule.key}"
             pod_rules[what] = pod_rules.get(what, nodes) & nodes
-        large, nodes = (
-            common(scope, cluster.enough(request, "at_best").values()),
-            common(before_tallies, pod_rules.values()),
-        )
+        large = common(scope, cluster.enough(request, "at_best").values())
+        nodes = common(before_tallies, pod_rules.values())
         doubts = (
             *map(Doubt, constraints.unjudged),
             *attached.doubts,
@@ -161,9 +158,8 @@ class Filters:
             return
         lacking = common(unsure, (nodes for name, nodes in enough.items() if name not in cards))
         if matching := lacking & large & self._not_counted & ~common(allowed, enough.values()):
-            yield admitting_doubt(
-                f"nodes such as {self.cluster.first(matching).node.name}, whose cards are not counted"
-            )
+            example = self.cluster.first(matching).node.name
+            yield admitting_doubt(f"nodes such as {example}, whose cards are not counted")
         for name in (name for name in request.pod.requests if name not in request.pod.claimed_resources):
             for kind in self.cluster.kinds if name not in self.cluster.devices.classes and "/" in name else ():
                 matching = kind & lacking & self._of_unread_classes & ~enough[name]

@@ -20,10 +20,7 @@ class Cards:
         self._shares = cache(self._nodes_by_share)
 
     def asked(self, candidates: Candidates) -> float | None:
-        """Returns how many cards the pod asks for, or None if no node shows what its resource stands for.
-
-        If the pod's nodes slice their cards differently, the largest figure is returned.
-        """
+        """Returns how many cards the pod asks for (the most, if nodes slice differently), or None if unknown."""
         request = candidates.request
         key = shape_of(request), candidates.selected
         if key not in self._asked:
@@ -81,10 +78,8 @@ class Cards:
         return by_share
 
     def shares_on(self, info: NodeInfo, resource: str) -> set[Fraction]:
-        class_devices, units = (
-            self._cluster.devices.classes.get(resource),
-            info.account.inventory.units if info.account else (),
-        )
+        class_devices = self._cluster.devices.classes.get(resource)
+        units = info.account.inventory.units if info.account else ()
         of_devices = class_devices.shares.get(info.node.name, ()) if class_devices else ()
         return {*of_devices, *(unit.share for unit in units if unit.resource == resource and unit.expected)}
 

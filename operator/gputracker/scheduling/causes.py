@@ -93,9 +93,7 @@ class Causes:
                 return Refusal("TooLarge", f"The pod asks for {asked}, and the largest node{which} has {has}. {fix}")
         parts = [amount_in_words(name, amount) for name, amount in request.amounts.items() if name != "pods"]
         asked = ", ".join([*parts, *(["the requested part of a card"] if request.by_annotation else [])])
-        return Refusal(
-            "TooLarge", f"No node{which} has {asked or 'what the pod asks for'} at once, even when empty. {fix}"
-        )
+        return Refusal("TooLarge", f"No node{which} has {asked or 'all it asks for'} at once, even when empty. {fix}")
 
     def _barred(self, candidates: Candidates, nodes: NodeSet) -> Refusal | None:
         """Returns the taint or node state that keeps the pod off all of `nodes`, or None if it may use one."""
@@ -139,9 +137,7 @@ class Causes:
             return f"There is room on {self.cluster.first(roomy).node.name}, which does not match {rules}."
         first = selected & -selected
         lacks = next((f"lacks {need.what}" for need, having in candidates.needs.items() if not having & first), None)
-        state = (
-            "is cordoned or not Ready" if first & candidates.tolerated else "has a taint that the pod does not tolerate"
-        )
+        state = "is cordoned or not Ready" if first & candidates.tolerated else "has an untolerated taint"
         node = self.cluster.first(first).node
         state = f"is {node.out_of_service}" if node.out_of_service else state
         return f"There is room on {node.name}, which {lacks or state}."
@@ -150,12 +146,9 @@ class Causes:
 def selector_in_words(constraints: Constraints) -> str:
     rules = [f"{key}={value}" for key, value in constraints.node_selector]
     if constraints.node_terms is not None:
-        terms = (
-            ", ".join(map(_rule_in_words, (*term.expressions, *term.fields))) for term in constraints.node_terms[:3]
-        )
-        rules.append(
-            f"the pod's node affinity ({' or '.join(terms)}{' or more' if constraints.node_terms[3:] else ''})"
-        )
+        shown, more = constraints.node_terms[:3], " or more" if constraints.node_terms[3:] else ""
+        terms = (", ".join(map(_rule_in_words, (*term.expressions, *term.fields))) for term in shown)
+        rules.append(f"the pod's node affinity ({' or '.join(terms)}{more})")
     return ", ".join(rules)
 
 

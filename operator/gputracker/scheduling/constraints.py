@@ -46,6 +46,5 @@ def with_rules(pod: Pod, selector: Iterable[tuple[str, str]], tolerations: Itera
     """Returns the pod with a node selector and tolerations added, as the API server or a queue would add them."""
     rules = pod.constraints
     selected = tuple(sorted({*rules.node_selector, *selector}))
-    return replace(
-        pod, constraints=replace(rules, node_selector=selected, tolerations=(*rules.tolerations, *tolerations))
-    )
+    rules = replace(rules, node_selector=selected, tolerations=(*rules.tolerations, *tolerations))
+    return replace(pod, constraints=rules)

@@ -55,11 +55,8 @@ class Devices:
 
     def _paths_of(self, claim_key: PodKey) -> list[str]:
         claim = self._ledger.tables.of(CLAIMS).get(claim_key)
-        return [
-            f"{device.driver}/{device.pool}/{device.device}"
-            for device in (claim.devices if claim else ())
-            if not device.admin_access
-        ]
+        devices = claim.devices if claim else ()
+        return [f"{device.driver}/{device.pool}/{device.device}" for device in devices if not device.admin_access]
 
     def _count(self, resource: str, device_class: DeviceClass, slices: list[ResourceSlice]) -> None:
         if device_class.driver not in (None, slices[0].driver):
@@ -68,11 +65,8 @@ class Devices:
         for owner, device, path in _listed(slices):
             node = self._ledger.nodes.get(owner.node or "")
             # Where a device plugin offers the resource, the scheduler takes it from there.
-            if (
-                not _is_of(device_class, owner, device)
-                or path in members.paths
-                or (node and node.allocatable.get(resource))
-            ):
+            has_plugin = node and node.allocatable.get(resource)
+            if has_plugin or path in members.paths or not _is_of(device_class, owner, device):
                 continue
             members.paths.add(path)
             members.doubts.update(dict.fromkeys(_doubts(owner, device, len(slices))))
@@ -82,9 +76,7 @@ class Devices:
                 members.shares[node.name].add(card.share)
             counts, each = self.on[node.name], _SHAREABLE_COUNT if device.shareable else 1
             works = _works(device, card)
-            is_free = (device.shareable and path in self._taken) or (
-                path not in self._taken and _has_room(device, left)
-            )
+            is_free = device.shareable if path in self._taken else _has_room(device, left)
             for counted, applies in ((counts.total, True), (counts.working, works), (counts.free, works and is_free)):
                 counted[resource] = counted.get(resource, 0) + (each if applies else 0)
 
@@ -99,9 +91,8 @@ class Devices:
         pods = self._ledger.pods.get(node, {}).values()
         users = Counter((pod.namespace, name) for pod in pods for name in pod.claims)
         for pod in pods:
-            paths = [
-                path for name in pod.claims if users[key := (pod.namespace, name)] == 1 for path in self._paths_of(key)
-            ]
+            claims = ((pod.namespace, name) for name in pod.claims)
+            paths = [path for key in claims if users[key] == 1 for path in self._paths_of(key)]
             if paths:
                 devices.held[pod.key] = {
                     name: len(self.classes[name].paths.intersection(paths)) for name in devices.total
@@ -131,11 +122,8 @@ def _listed(slices: list[ResourceSlice]) -> Iterator[tuple[ResourceSlice, Device
 
 def _usual_classes(pools: list[list[ResourceSlice]]) -> dict[str, DeviceClass]:
     classes = {slices[0].driver: DeviceClass(slices[0].driver) for slices in pools}
-    if any(
-        owner.driver == _NVIDIA and "type" in device.attributes
-        for slices in pools
-        for owner, device, _ in _listed(slices)
-    ):
+    devices = (device for slices in pools for owner, device, _ in _listed(slices) if owner.driver == _NVIDIA)
+    if any("type" in device.attributes for device in devices):
         classes |= {name: DeviceClass(_NVIDIA, ((_NVIDIA, "type", kind),)) for name, kind in _NVIDIA_TYPES.items()}
     return classes
 

@@ -55,11 +55,7 @@ class Fit:
 
 
 def fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None = None, doubts: Sequence[Doubt] = ()) -> Fit:
-    """Judges the jobs together.
-
-    Pods that want cards may use only the nodes `among`. `doubts` adds what the caller could not judge about those
-    nodes.
-    """
+    """Judges the jobs together. Pods that want cards may use only the nodes `among`. `doubts` are added as given."""
     healthy, faults = without_broken(ledger)
     result = _fit(healthy, jobs, among, doubts)
     offered = _fit(as_offered(ledger, faults), jobs, among, doubts) if faults else result
@@ -86,11 +82,9 @@ def _fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None, dou
     nodes = union(member.candidates.nodes for member in with_cards or placed.members)
     replicas = sum(pod_set.count for pod_set in pod_sets)
     refusals = [check.refusal.message for check in checks if check.refusal]
-    room = (
-        sets[0].replicas_that_fit
-        if len(sets) == 1
-        else sum(min(set_fit.replicas, set_fit.replicas_that_fit) for set_fit in sets)
-    )
+    room = sum(min(set_fit.replicas, set_fit.replicas_that_fit) for set_fit in sets)
+    if len(sets) == 1:
+        room = sets[0].replicas_that_fit
     premise = "" if ledger.holdings_known else "Only the pods that could be read are counted."
     unread = any(ledger.tables.gap(QUOTAS, job.namespace) for job in jobs) or any(check.doubts for check in by_queues)
     return Fit(

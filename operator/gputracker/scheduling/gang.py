@@ -81,11 +81,8 @@ def shortfall(filters: Filters, members: Sequence[Member]) -> tuple[str, int, in
     Free amounts count only in pieces as large as the pods ask for.
     """
     cluster = filters.cluster
-    names = (
-        name
-        for member in members
-        for name in (*member.candidates.request.card_resources, *member.candidates.request.amounts)
-    )
+    requests = (member.candidates.request for member in members)
+    names = (name for request in requests for name in (*request.card_resources, *request.amounts))
     for name in dict.fromkeys(names):
         if cluster.is_sized_by_scheme(name):
             continue
@@ -115,9 +112,8 @@ def _has_room_whatever_others_take(filters: Filters, member: Member, members: Se
     # Each rival pod lands on one node, where it takes at most as many slots as it is times larger.
     by_nodes = sum(losses[: sum(other.count for other in rivals)])
     by_size = sum(_slots_taken(other, member) * other.count for other in rivals)
-    return sum(min(count, member.count) for count in slots.values()) - by_nodes >= member.count or (
-        sum(slots.values()) - by_size >= member.count
-    )
+    usable = sum(min(count, member.count) for count in slots.values())
+    return max(usable - by_nodes, sum(slots.values()) - by_size) >= member.count
 
 
 def _depends_on(member: Member, other: Member) -> bool:

@@ -115,11 +115,8 @@ class Plan:
     def _slots_taken_by(self, other: PodRequest, request: PodRequest) -> int:
         if (other, request) not in self._slots_taken:
             ratios = [other.amounts.get(name, 0) / amount for name, amount in request.amounts.items()]
-            of_cards = (
-                _cards(other) / _cards(request)
-                if _cards(request) and (request.by_annotation or other.by_annotation)
-                else 0
-            )
+            in_parts = request.by_annotation or other.by_annotation
+            of_cards = _cards(other) / _cards(request) if in_parts and _cards(request) else 0
             self._slots_taken[other, request] = math.ceil(max(of_cards, *ratios))
         return self._slots_taken[other, request]
 

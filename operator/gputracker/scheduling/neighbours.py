@@ -1,7 +1,7 @@
 """The scheduler's filters that look at other pods: affinity, anti-affinity, topology spread and host ports."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Literal
@@ -104,9 +104,8 @@ class Neighbours:
 
     def allowed(self, tallies: Sequence[Tally]) -> dict[Rule, NodeSet]:
         # The first pod of a group with affinity to itself may go to any domain.
-        is_first = all(
-            tally.selects_itself and not tally.counts for tally in tallies if tally.rule.kind == "pod affinity"
-        )
+        affinities = (tally for tally in tallies if tally.rule.kind == "pod affinity")
+        is_first = all(tally.selects_itself and not tally.counts for tally in affinities)
         return {tally.rule: self._allowed(tally, is_first=is_first) for tally in tallies}
 
     def _allowed(self, tally: Tally, *, is_first: bool) -> NodeSet:
@@ -172,9 +171,8 @@ class Neighbours:
                 self._unsure.add(PodSelection(pods.selector, None))
             elif term.topology_key in node.labels:
                 for label in pods.labels or (None,):
-                    self._repelled[label][pods] |= self._index.domains(term.topology_key)[
-                        node.labels[term.topology_key]
-                    ]
+                    domain = self._index.domains(term.topology_key)[node.labels[term.topology_key]]
+                    self._repelled[label][pods] |= domain
 
     @cached_property
     def _by_label(self) -> Mapping[_Label | None, list[Pod]]:
@@ -186,9 +184,7 @@ class Neighbours:
         return by_label
 
     def _count(self, rule: Rule) -> Mapping[str, int]:
-        likely: Iterable[Pod] = (
-            pod for label in rule.pods[0].labels or (None,) for pod in self._by_label.get(label, ())
-        )
+        likely = (pod for label in rule.pods[0].labels or (None,) for pod in self._by_label.get(label, ()))
         positions = (self._index.position[pod.node or ""] for pod in likely if rule.counts(pod))
         nodes = (self._cluster.nodes[position].node for position in positions if rule.nodes >> position & 1)
         return Counter(node.labels[rule.key] for node in nodes if rule.key in node.labels)

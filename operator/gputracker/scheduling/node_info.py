@@ -31,10 +31,7 @@ class NodeDevices:
 
 
 def stays_on_node(pod: Pod) -> bool:
-    """Returns whether a drain leaves the pod: a DaemonSet's pod, a static pod, or a KAI reservation pod.
-
-    A reservation pod ends by itself when the pods that share its card have gone.
-    """
+    """Returns whether a drain leaves the pod: a DaemonSet's pod, a static pod, or a reservation for shared cards."""
     return pod.workload.kind in ("DaemonSet", "Node") or pod.traits.reservation
 
 
@@ -217,11 +214,8 @@ class NodeInfo:
         if not wanted:
             return []
         size = max(wanted)
-        roomy = [
-            index
-            for spare, index in sorted((spare, index) for index, spare in self.parts_left.items())
-            if spare >= size
-        ]
+        fullest_first = sorted((left, index) for index, left in self.parts_left.items())
+        roomy = [index for left, index in fullest_first if left >= size]
         missing = len(wanted) - len(roomy)
         if missing > 0 and (size > CARD or missing > self.unsplit_cards):
             return None

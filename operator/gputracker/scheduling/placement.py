@@ -34,9 +34,7 @@ def place(causes: Causes, pod_sets: Sequence[PodSet], among: Collection[str] | N
     outcome, doubts = together(filters, members), [doubt for member in members for doubt in member.candidates.doubts]
     if outcome in _PLACED:
         if outcome is Together.SOMETIMES:
-            doubts.append(
-                Doubt("the scheduler's choices: one placement fits all of the job's pods, but it may choose another")
-            )
+            doubts.append(Doubt("the scheduler's choices: it may miss the placement that fits all the pods"))
         return Placement(Check(None, [*doubts, *_doubts_about_yes(filters, pod_sets, members)]), filters, members)
     if outcome is Together.UNTRIED:
         doubts.append(Doubt("every way to place the job's pods: there are too many", may_admit=True))
@@ -69,9 +67,8 @@ def why_not_together(causes: Causes, filters: Filters, members: Sequence[Member]
         needed, free = (causes.cards.briefly(short[0], amount) for amount in short[1:])
         state = f"The job's {whole} pods ask for {needed} together, and their nodes have {free} free"
         return Cause("Gang", f"{state} in pieces as large as a pod needs. {_WAIT}", held)
-    return Cause(
-        "Gang", f"No placement was found for the job's {whole} pods together. Ask for less, or {MORE_NODES}.", held
-    )
+    state = f"No placement was found for the job's {whole} pods together"
+    return Cause("Gang", f"{state}. Ask for less, or {MORE_NODES}.", held)
 
 
 def _limit(causes: Causes, member: Member) -> Cause:
@@ -128,19 +125,10 @@ def _doubts_about_no(
     """Returns doubts for a job that does not fit, if an added toleration or preemption could let it start."""
     doubts, usable = [], union(member.candidates.selected & member.candidates.large for member in members)
     taints = {taint.key for info in cluster.members(usable) for taint in info.node.taints}
-    if keys := sorted(
-        {
-            name
-            for member in members
-            for name in member.pod.requests
-            if name in taints and usable & ~member.candidates.tolerated
-        }
-    ):
-        doubts.append(
-            admitting_doubt(
-                f"whether the API server adds a toleration for {', '.join(keys)}, as it does on most clouds"
-            )
-        )
+    repelled = (member.pod for member in members if usable & ~member.candidates.tolerated)
+    if keys := sorted({name for pod in repelled for name in pod.requests if name in taints}):
+        what = f"whether the API server adds a toleration for {', '.join(keys)}, as it does on most clouds"
+        doubts.append(admitting_doubt(what))
         pod_sets = [replace(pod_set, pod=_tolerating(pod_set.pod, keys)) for pod_set in pod_sets]
     is_victim = _victims(cluster, members)
     if any(is_victim(pod) for info in cluster.members(usable) for pod in info.pods):

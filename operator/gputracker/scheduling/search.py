@@ -89,11 +89,8 @@ class Trial:
             asked.update({name: amount * most for name, amount in member.candidates.request.amounts.items()})
         # Free room beyond what all members could take does not tell nodes apart.
         free = tuple(min(info.free.get(name, 0), amount) for name, amount in asked.items())
-        parts = (
-            (info.card, *sorted(info.parts_left.values()), info.unsplit_cards)
-            if any(member.candidates.request.parts_on(info) for member in here)
-            else ()
-        )
+        in_parts = any(member.candidates.request.parts_on(info) for member in here)
+        parts = (info.card, *sorted(info.parts_left.values()), info.unsplit_cards) if in_parts else ()
         return (
             free,
             parts,

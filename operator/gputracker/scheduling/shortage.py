@@ -39,9 +39,8 @@ def shortage(cluster: ClusterInfo, cards: Cards, candidates: Candidates) -> Shor
 
 def _non_card_shortage(cluster: ClusterInfo, candidates: Candidates, with_cards: NodeSet) -> Shortage:
     enough = candidates.enough
-    short = [
-        name for name in dict.fromkeys(("cpu", "memory", *enough)) if name in enough and with_cards & ~enough[name]
-    ]
+    names = dict.fromkeys(("cpu", "memory", *enough))
+    short = [name for name in names if name in enough and with_cards & ~enough[name]]
     # A node that lacks only one resource comes closest to taking the pod.
     only = ((name, common(with_cards, (enough[other] for other in short if other != name))) for name in short)
     name, nodes = next(((name, nodes) for name, nodes in only if nodes), (short[0], with_cards & ~enough[short[0]]))
@@ -58,15 +57,10 @@ def _non_card_shortage(cluster: ClusterInfo, candidates: Candidates, with_cards:
 
 def _healthy_card_shortage(info: NodeInfo, cards: Cards, candidates: Candidates, itself: NodeSet) -> Shortage:
     request, node, account = candidates.request, info.node, info.account
-    name = next(
-        (name for name in request.card_resources if info.if_empty.get(name, 0) < info.at_best.get(name, 0)), None
-    )
+    reduced = (name for name in request.card_resources if info.if_empty.get(name, 0) < info.at_best.get(name, 0))
+    name = next(reduced, None)
     asks = f"The pod asks for {cards.briefly(name, request.amounts[name], itself) if name else 'a part of a card'}"
-    has = (
-        f"Node {node.name} has {counted(len(account.cards), 'card')}"
-        if account and account.cards
-        else f"Node {node.name} has cards"
-    )
+    has = f"Node {node.name} has {counted(len(account.cards), 'card') if account and account.cards else 'cards'}"
     if account and account.broken:
         return Shortage("InsufficientGPU", f"{asks}. {has} that cannot be used. {account.broken}")
     if name and not node.capacity.get(name) and not (account and account.inventory.devices):
@@ -76,9 +70,8 @@ def _healthy_card_shortage(info: NodeInfo, cards: Cards, candidates: Candidates,
     if name and not info.if_empty.get(name) and node.capacity.get(name):
         state = "none of which is offered: they are unhealthy, or the device plugin has stopped. Fix that"
     else:
-        state = (
-            f"of which {lost or 'some'} {'is' if lost == 1 else 'are'} unhealthy or out of service. Repair that node"
-        )
+        verb = "is" if lost == 1 else "are"
+        state = f"of which {lost or 'some'} {verb} unhealthy or out of service. Repair that node"
     return Shortage("InsufficientGPU", f"{asks}. {has}, {state}, or {MORE_NODES}.")
 
 
@@ -93,16 +86,10 @@ def _free_card_shortage(cluster: ClusterInfo, cards: Cards, candidates: Candidat
     wanted = cards.in_words(name, asked, nodes)
     free, at_most = (cards.briefly(name, max(0, amount), nodes) for amount in (total, most))
     if not most < asked <= total:
-        state = (
-            f"and the nodes that it may use have {free} free" if total < asked else "which no suitable node has free"
-        )
-        return Shortage(
-            "InsufficientGPU",
-            f"The pod asks for {wanted}, {state}. Wait for another job to end, or {MORE_NODES}.",
-            True,
-        )
+        state = f"and the nodes it may use have {free} free" if total < asked else "which no suitable node has free"
+        message = f"The pod asks for {wanted}, {state}. Wait for another job to end, or {MORE_NODES}."
+        return Shortage("InsufficientGPU", message, held=True)
     place = "card" if name == PARTS else "node"
     spread = f"The nodes that the pod may use have {free} free, but at most {at_most} on one {place}"
-    return Shortage(
-        "Fragmented", f"The pod asks for {wanted}. {spread}. Move other pods closer together, or ask for less.", True
-    )
+    message = f"The pod asks for {wanted}. {spread}. Move other pods closer together, or ask for less."
+    return Shortage("Fragmented", message, held=True)

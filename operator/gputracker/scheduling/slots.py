@@ -54,15 +54,10 @@ def _range_under(filters: Filters, tally: Tally, slots: Slots) -> tuple[int, int
     unlabelled = room.pop(None, 0)
     if rule.spread:
         domains, counts = filters.neighbours.domains_among(rule.key, rule.nodes), tally.counts
-        lowest = (
-            min(counts.get(domain, 0) + room[domain] for domain in domains)
-            if len(domains) >= rule.spread.min_domains
-            else 0
-        )
-        total = sum(
-            min(most, max(0, lowest + rule.spread.max_skew - counts.get(domain or "", 0)))
-            for domain, most in room.items()
-        )
+        at_most = (counts.get(domain, 0) + room[domain] for domain in domains)
+        lowest = min(at_most) if len(domains) >= rule.spread.min_domains else 0
+        ceiling = lowest + rule.spread.max_skew
+        total = sum(min(most, max(0, ceiling - counts.get(domain or "", 0))) for domain, most in room.items())
         return total, total
     if rule.kind == "pod anti-affinity":
         return len(room) + unlabelled, len(room) + unlabelled

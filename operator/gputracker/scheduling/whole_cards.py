@@ -51,19 +51,15 @@ def fit_whole_cards(ledger: Ledger, count: int, replicas: int, namespace: str, a
         _fit_one_way(ledger, way, replicas, namespace, names, doubts)
         for way, names in (ways or {_Way(nvidia.GPU, count): []}).items()
     ]
-    best = min(
-        results,
-        key=lambda result: (
-            not result.fits,
-            _BEST_FIRST.index(result.verdict),
-            -result.replicas_that_fit,
-            not result.in_the_way,
-        ),
-    )
+    best = min(results, key=_rank)
     message = best.message if ways else _none_whole(others)
     nodes = sorted(name for result in results for name in result.nodes)
     warnings = [warning for result in results for warning in result.warnings]
     return replace(best, message=message, nodes=nodes, warnings=warnings)
+
+
+def _rank(result: Fit) -> tuple[bool, int, int, bool]:
+    return not result.fits, _BEST_FIRST.index(result.verdict), -result.replicas_that_fit, not result.in_the_way
 
 
 def _ways_on(cards: Cards, info: NodeInfo, count: int) -> Iterator[_Way]:
@@ -77,9 +73,8 @@ def _ways_on(cards: Cards, info: NodeInfo, count: int) -> Iterator[_Way]:
             yield _Way(resource, each * count)
     else:
         # Prefer a DeviceClass to the extended resource that stands for it, which not every scheduler supports.
-        for resource in sorted(
-            (name for name in info.at_best if "/" in name), key=lambda name: not name.startswith(CLASS_RESOURCE)
-        ):
+        resources = (name for name in info.at_best if "/" in name)
+        for resource in sorted(resources, key=lambda name: not name.startswith(CLASS_RESOURCE)):
             if cards.shares_on(info, resource) == {1}:
                 yield _Way(resource, count)
 
@@ -93,16 +88,14 @@ def _fit_one_way(
     pod = Pod(namespace, "new", workload, constraints=Constraints(tolerations=tolerations))
     if way.resource.startswith(CLASS_RESOURCE):
         asked = DeviceRequests(((way.resource.removeprefix(CLASS_RESOURCE), way.amount),))
-        ledger = replace(
-            ledger, tables=ledger.tables.with_new(Tables({CLAIM_TEMPLATES: {(namespace, _TEMPLATE): asked}}))
-        )
+        template = Tables({CLAIM_TEMPLATES: {(namespace, _TEMPLATE): asked}})
+        ledger = replace(ledger, tables=ledger.tables.with_new(template))
         pod = replace(pod, claim_templates=(_TEMPLATE,))
     elif way.resource:
         pod = replace(pod, requests={way.resource: way.amount}, limits={way.resource: way.amount})
     else:
-        pod = replace(
-            pod, annotations=annotations, amounts={key: Fraction(value) for key, value in annotations.items()}
-        )
+        amounts = {key: Fraction(value) for key, value in annotations.items()}
+        pod = replace(pod, annotations=annotations, amounts=amounts)
     return fit(ledger, [Job(namespace, workload, (PodSet(pod, replicas),))], among, doubts)
 
 
@@ -113,9 +106,8 @@ def _may_have(info: NodeInfo, count: int) -> bool:
         return False
     is_sliced = any(unit.expected and unit.share < 1 for unit in account.inventory.units) and not info.scheme
     is_sliced |= bool(account.inventory.devices) and all(device.share < 1 for device in account.inventory.devices)
-    return bool(account.failure) or (
-        not is_sliced and bool(info.card and info.card.part == 1) and account.available.gpus >= count
-    )
+    is_whole = not is_sliced and bool(info.card and info.card.part == 1)
+    return bool(account.failure) or (is_whole and account.available.gpus >= count)
 
 
 def _doubt(infos: list[NodeInfo]) -> Doubt:

@@ -67,9 +67,8 @@ class _Capped(QueueSystem):
             return hold
         if entry.reserved or not self.enqueues:
             return None
-        return Hold(
-            Refusal("Queued", f"Queue {queue} has not admitted the job. Check the queue's share and the free cards.")
-        )
+        message = f"Queue {queue} has not admitted the job. Check the queue's share and the free cards."
+        return Hold(Refusal("Queued", message))
 
     def place(self, entry: QueueEntry) -> tuple[Hashable, int] | None:
         priority = self.tables.get(PRIORITY_CLASSES, entry.priority_class)
@@ -84,31 +83,23 @@ class _Capped(QueueSystem):
 
     def _hold(self, queue: str, asked: Mapping[str, float]) -> Hold | None:
         if self.tables.get(self.queues, queue) is None:
-            return Hold(
-                Refusal("Queued", f"{self.name} has no queue {queue}. Name one that exists, in {self.marks[0]}.")
-            )
+            message = f"{self.name} has no queue {queue}. Name one that exists, in {self.marks[0]}."
+            return Hold(Refusal("Queued", message))
         for name, limits in self._upwards(queue):
             if limits.closed:
                 return Hold(Refusal("Queued", f"Queue {name} is {limits.closed}. Ask its admin, or use another queue."))
-            for resource in sorted(
-                asked.keys() & limits.cap.keys(), key=lambda resource: ("/" not in resource, resource)
-            ):
+            for resource in sorted(asked.keys() & limits.cap.keys(), key=lambda key: ("/" not in key, key)):
                 most = limits.cap[resource]
                 left = max(0, most - limits.allocated.get(resource, 0) - self._promised[name, resource])
                 if round(asked[resource] - left, 6) > 0:
                     words = [self.cards.briefly(resource, amount) for amount in (asked[resource], left, most)]
-                    never = f"allows at most {words[2]}, so waiting will not help. Ask for less"
-                    state = (
-                        never
-                        if asked[resource] > most
-                        else f"has {words[1]} left of {words[2]}. Wait for a job in that queue to end"
-                    )
-                    message = (
-                        f"The job asks for {words[0]}, and queue {name} {state}, or have the queue's limit raised."
-                    )
-                    return Hold(
-                        Refusal("Queued", message), groups=None if asked[resource] > most else self._groups[name]
-                    )
+                    if asked[resource] > most:
+                        state, groups = f"allows at most {words[2]}, so waiting will not help. Ask for less", None
+                    else:
+                        state = f"has {words[1]} left of {words[2]}. Wait for a job in that queue to end"
+                        groups = self._groups[name]
+                    message = f"The job asks for {words[0]}, and queue {name} {state}, or have the limit raised."
+                    return Hold(Refusal("Queued", message), groups=groups)
         return None
 
     @cached_property

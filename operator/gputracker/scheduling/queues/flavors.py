@@ -6,10 +6,7 @@ from gputracker.scheduling.constraints import untolerated, with_rules
 
 
 def suits(flavor: Flavor, pod: Pod) -> bool:
-    """Returns whether the pod may have the flavor.
-
-    Kueue checks its selector and affinity only on the flavor's labels.
-    """
+    """Returns whether the pod may have the flavor. Kueue checks selectors only against the flavor's labels."""
     constraints, labels = pod.constraints, dict(flavor.node_labels)
     if untolerated((*constraints.tolerations, *flavor.tolerations), flavor.taints):
         return False

@@ -55,9 +55,8 @@ class Kueue(QueueSystem):
 
     def queue_of(self, job: Job) -> str | None:
         """Returns the job's LocalQueue. A LocalQueue named `default` takes the jobs that name none."""
-        on_pods = (
-            pod_set.pod.labels.get(KUEUE_QUEUE) for pod_set in job.pod_sets if job.workload.kind in _OPTIONAL_KINDS
-        )
+        pods = (pod_set.pod for pod_set in job.pod_sets if job.workload.kind in _OPTIONAL_KINDS)
+        on_pods = (pod.labels.get(KUEUE_QUEUE) for pod in pods)
         named = job.marks.get(KUEUE_QUEUE) or next(filter(None, on_pods), None)
         return named or ("default" if self.tables.get(LOCAL_QUEUES, "default", job.namespace) else None)
 
@@ -78,16 +77,13 @@ class Kueue(QueueSystem):
 
     def hold(self, entry: QueueEntry, pod_sets: Sequence[PodSet]) -> Hold:
         if entry.paused:
-            return Hold(
-                Refusal("Suspended", f"The job's Workload {entry.own.name} is not active. Set its spec.active to true.")
-            )
+            message = f"The job's Workload {entry.own.name} is not active. Set its spec.active to true."
+            return Hold(Refusal("Suspended", message))
         if entry.reserved:
             return Hold(Refusal("Queued", "The job has its quota, and waits for an admission check."))
-        target = (
-            self._cluster_queue_of(entry.namespace, entry.queue)
-            if entry.queue
-            else Refusal("Queued", f"The job names no queue. Add the label {KUEUE_QUEUE}.")
-        )
+        if not entry.queue:
+            return Hold(Refusal("Queued", f"The job names no queue. Add the label {KUEUE_QUEUE}."))
+        target = self._cluster_queue_of(entry.namespace, entry.queue)
         if not isinstance(target, tuple):
             return Hold(target if isinstance(target, Refusal) else Refusal("Queued", f"Not judged: {target.what}."))
         name, cluster_queue = target
@@ -120,11 +116,8 @@ class Kueue(QueueSystem):
             missing = f"LocalQueue {queue} names ClusterQueue {name}, which does not exist. Have it created."
             return not_found(tables, CLUSTER_QUEUES, f"the quota of ClusterQueue {name}") or Refusal("Queued", missing)
         if local.stopped or cluster_queue.inactive:
-            why = (
-                f"LocalQueue {queue} is stopped"
-                if local.stopped
-                else f"ClusterQueue {name} is inactive ({cluster_queue.inactive})"
-            )
+            inactive = f"ClusterQueue {name} is inactive ({cluster_queue.inactive})"
+            why = f"LocalQueue {queue} is stopped" if local.stopped else inactive
             return Refusal("Queued", f"{why}. Ask its admin, or use another queue.")
         selector, labels = cluster_queue.namespace_selector, tables.get(NAMESPACES, namespace)
         if labels is None and any(rule.key != NAMESPACE_NAME for rule in selector or ()):
@@ -136,20 +129,15 @@ class Kueue(QueueSystem):
         return name, cluster_queue
 
     def _assign(self, name: str, cluster_queue: ClusterQueue, pod_sets: Sequence[PodSet]) -> _FlavorAssignment:
-        assigned, covered = (
-            _FlavorAssignment(),
-            {resource for group in cluster_queue.groups for resource in group.resources},
-        )
+        assigned = _FlavorAssignment()
+        covered = {resource for group in cluster_queue.groups for resource in group.resources}
         uncovered = set[str]()
         for pod_set in (pod_set for pod_set in pod_sets if pod_set.count):
             pod, asked = pod_set.pod, {resource: n * pod_set.count for resource, n in pod_set.pod.requests.items() if n}
             uncovered |= asked.keys() - covered
             for group in cluster_queue.groups:
-                amounts = {
-                    resource: n
-                    for resource, n in (asked | {"pods": pod_set.count}).items()
-                    if resource in group.resources
-                }
+                with_pods = asked | {"pods": pod_set.count}
+                amounts = {resource: n for resource, n in with_pods.items() if resource in group.resources}
                 if amounts and (flavor := self._choose(assigned, name, group, PodSet(pod, pod_set.count), amounts)):
                     assigned.usage.update({(flavor, resource): amount for resource, amount in amounts.items()})
                     pod = with_flavor(pod, self.tables.get(FLAVORS, flavor) or Flavor())
@@ -164,10 +152,7 @@ class Kueue(QueueSystem):
     def _choose(
         self, assigned: _FlavorAssignment, name: str, group: ResourceGroup, pods: PodSet, amounts: dict[str, int]
     ) -> str | None:
-        """Returns the first flavor that suits the pods and has quota.
-
-        If none does, records the refusal in `assigned`.
-        """
+        """Returns the first flavor that suits the pods and has quota, or records a refusal in `assigned`."""
         cohorts, cluster_queue = self._cohorts, self.tables.of(CLUSTER_QUEUES)["", name]
         suiting = [flavor for flavor in group.flavors if suits(self.tables.get(FLAVORS, flavor) or Flavor(), pods.pod)]
         needs = {
@@ -217,26 +202,21 @@ class Kueue(QueueSystem):
     def _doubts(self, job: Job, name: str, queue: ClusterQueue, assigned: _FlavorAssignment) -> Iterator[Doubt]:
         tables, flavors = self.tables, dict.fromkeys(flavor for flavor, _ in assigned.usage)
         if queue.cohort:
-            yield from (
-                Doubt(doubt.what, doubt.may_refuse, doubt.may_refuse) for doubt in unread(tables, COHORTS, "Cohorts")
-            )
+            for doubt in unread(tables, COHORTS, "Cohorts"):
+                yield Doubt(doubt.what, may_refuse=doubt.may_refuse, may_admit=doubt.may_refuse)
         if assigned.refusal:
             yield from _doubts_about_refusal(job, name, queue, is_in_use=assigned.wanted is not None)
         for flavor in flavors:
             if (record := tables.get(FLAVORS, flavor)) is None or record.has_topology:
-                yield Doubt(
-                    f"{'the topology' if record else 'the nodes'} of ResourceFlavor {flavor}", may_admit=not record
-                )
+                unknown = "the topology" if record else "the nodes"
+                yield Doubt(f"{unknown} of ResourceFlavor {flavor}", may_admit=not record)
         yield from (
             Doubt(f"admission check {check}") for check, on in queue.checks if not on or flavors.keys() & set(on)
         )
         if queue.strict_order and (waiting := max(queue.waiting, self._waiting[name])):
-            yield Doubt(
-                f"the job's turn among the {counted(waiting, 'job')} in ClusterQueue {name}, which keeps strict order"
-            )
-        if tables.get(NAMESPACES, job.namespace) is None and any(
-            rule.key != NAMESPACE_NAME for rule in queue.namespace_selector or ()
-        ):
+            yield Doubt(f"the job's turn among {counted(waiting, 'job')} in strictly ordered ClusterQueue {name}")
+        by_label = any(rule.key != NAMESPACE_NAME for rule in queue.namespace_selector or ())
+        if by_label and tables.get(NAMESPACES, job.namespace) is None:
             yield Doubt(f"the namespaceSelector of ClusterQueue {name}")
         if any(pod_set.pod.claims or pod_set.pod.claim_templates for pod_set in job.pod_sets):
             yield Doubt("Kueue's quota for DRA devices")
@@ -272,11 +252,8 @@ class Kueue(QueueSystem):
 
     def _times_of_freeing(self, name: str, key: FlavorResource) -> list[tuple[float, int]]:
         """Returns each holder's deadline, in order, with the quota that the queue would have left after it."""
-        ending = sorted(
-            (entry.deadline, entry.cluster_queue or "", entry.usage[key])
-            for entry in self._sharing(name, key)
-            if entry.deadline
-        )
+        entries = self._sharing(name, key)
+        ending = sorted((job.deadline, job.cluster_queue or "", job.usage[key]) for job in entries if job.deadline)
         times = []
         for deadline, queue, amount in ending:
             self._cohorts.take(queue, key, -amount)

@@ -51,10 +51,7 @@ class Holders:
 
     @cached_property
     def _by_node(self) -> list[list[_Held]]:
-        return [
-            [_held(holding) for holding in info.account.holdings] if info.account else []
-            for info in self._cluster.nodes
-        ]
+        return [list(map(_held, info.account.holdings)) if info.account else [] for info in self._cluster.nodes]
 
     @cached_property
     def _by_group(self) -> dict[PodKey, list[_Held]]:
@@ -67,11 +64,8 @@ class Holders:
     def _ending(self) -> list[tuple[float, int, Pod]]:
         """Returns the holders with a deadline (the pod's, its Job's or its Kueue Workload's), the earliest first."""
         # A pod does not show which of a CronJob's Workloads it belongs to.
-        entries = (
-            entry
-            for entry in self._tables.of(WORKLOADS).values()
-            if entry.deadline and entry.workload.kind != "CronJob"
-        )
+        workloads = self._tables.of(WORKLOADS).values()
+        entries = (entry for entry in workloads if entry.deadline and entry.workload.kind != "CronJob")
         by_kueue, ending = {(entry.namespace, entry.workload): entry.deadline for entry in entries}, []
         for position, info in enumerate(self._cluster.nodes):
             for pod in (holding.pod for holding in info.account.holdings) if info.account else ():

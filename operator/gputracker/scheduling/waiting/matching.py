@@ -37,9 +37,8 @@ def waits(ledger: Ledger) -> list[Wait]:
         gang = pod.life.group or (pod.workload if pod.traits.in_gang else None)
         wait = by_gang.setdefault((pod.namespace, gang) if gang else (*key, None), Wait(group=pod.life.group))
         if not wait.pods and (pod.life.group or pod.constraints.gates):
-            for name in filter(
-                None, (pod.life.group, *((pod.workload, Workload("Pod", pod.name)) if pod.constraints.gates else ()))
-            ):
+            gated_as = (pod.workload, Workload("Pod", pod.name)) if pod.constraints.gates else ()
+            for name in filter(None, (pod.life.group, *gated_as)):
                 by_name.setdefault((pod.namespace, name), []).append(wait)
         wait.pods.append(pod)
         if vendors.wants_cards(pod, ledger.settings):
@@ -70,9 +69,8 @@ def _match_entries(ledger: Ledger, by_name: dict[tuple[str, str | Workload], lis
 
 def pods_of(entry: QueueEntry) -> list[Pod]:
     """Returns a pod for each of the entry's pod sets. A PodGroup has only totals, which become one pod."""
-    return [pod_set.pod for pod_set in entry.pod_sets] or [
-        Pod(entry.namespace, entry.own.name, entry.workload, requests=entry.totals)
-    ]
+    pods = [pod_set.pod for pod_set in entry.pod_sets]
+    return pods or [Pod(entry.namespace, entry.own.name, entry.workload, requests=entry.totals)]
 
 
 def wants_cards(ledger: Ledger, entry: QueueEntry) -> bool:

@@ -56,9 +56,8 @@ class Unplaced:
         candidates = self._filters.of(pod)
         cause = self._causes.of(candidates)
         if pod.life.nominated and not candidates.refusal:
-            return Cause(
-                "Other", f"The scheduler is evicting pods of lower priority from {pod.life.nominated} to make room."
-            )
+            node = pod.life.nominated
+            return Cause("Other", f"The scheduler is evicting pods of lower priority from {node} to make room.")
         if cause and cause.reason == "Other" and candidates.doubts:
             return Cause("Other", sentences(quoted("The scheduler", pod.scheduler_message), cause.message))
         if cause and not candidates.refusal:
