@@ -13,7 +13,7 @@ import uvicorn
 from fastapi import FastAPI, Response
 
 from gputracker import __version__
-from gputracker.api.errors import ErrorBody, answer_errors
+from gputracker.api.errors import answer_errors
 from gputracker.api.gate import Gate
 from gputracker.api.routes import (
     books,
@@ -50,7 +50,8 @@ def build_app(service: Service) -> FastAPI:
         version=__version__,
         docs_url=None,
         redoc_url=None,
-        responses={"4XX": {"model": ErrorBody}, "5XX": {"model": ErrorBody}},
+        # `add_reply_schemas` fills these in. Without them, FastAPI would document a 422 that is never sent.
+        responses={"4XX": {}, "5XX": {}},
     )
     app.state.service = service
     app.add_middleware(Gate, congested=service.congested, clock=service.clock)

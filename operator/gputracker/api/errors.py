@@ -3,10 +3,10 @@
 import logging
 from typing import Any
 
+import msgspec
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from gputracker.api.replies import json_reply
@@ -21,13 +21,13 @@ _CODES = {401: "PERMISSION_DENIED", 403: "PERMISSION_DENIED", 404: "RESOURCE_NOT
 log = logging.getLogger(__name__)
 
 
-class ErrorDetail(BaseModel):
+class ErrorDetail(msgspec.Struct):
     code: str
     message: str
     details: dict[str, Any]
 
 
-class ErrorBody(BaseModel):
+class ErrorBody(msgspec.Struct):
     error: ErrorDetail
 
 
@@ -38,9 +38,7 @@ class RestError(Exception):
         self.code = code or _CODES.get(status, "INVALID_RESOURCE_STATE" if status < 500 else "INTERNAL_ERROR")
 
     def response(self) -> Response:
-        response = json_reply(
-            {"error": {"code": self.code, "message": str(self), "details": self.details}}, self.status
-        )
+        response = json_reply(ErrorBody(ErrorDetail(self.code, str(self), self.details)), self.status)
         if self.status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
         if self.status == 429:

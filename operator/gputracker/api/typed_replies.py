@@ -3,38 +3,56 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
 import msgspec
 from fastapi import APIRouter, Response
 from fastapi.routing import APIRoute
 
+from gputracker.api.errors import ErrorBody
+from gputracker.api.replies import json_reply
 from gputracker.resources.base import Json
 
+SCHEMA_REFERENCE = "#/components/schemas/{name}"
+_Reply = TypeVar("_Reply", bound=msgspec.Struct)
 
-def typed_reply(handler: Callable[..., Awaitable[msgspec.Struct]]) -> Callable[..., Awaitable[Response]]:
-    """FastAPI's own encoding walks every value in Python, which takes longer than making a page of nodes."""
+
+class Encoded(Generic[_Reply]):
+    """A reply as JSON bytes. A route returns `Encoded[T]` to encode a large reply once for all who share it."""
+
+    def __init__(self, reply: _Reply) -> None:
+        self.body = msgspec.json.encode(reply)
+
+
+def typed_reply(handler: Callable[..., Awaitable[msgspec.Struct | Encoded[Any]]]) -> Callable[..., Awaitable[Response]]:
+    """Makes a route of a handler that returns a Struct. Put it below the router's decorator."""
 
     @functools.wraps(handler)
-    async def encoded(**arguments: Any) -> Response:
-        return Response(msgspec.json.encode(await handler(**arguments)), media_type="application/json")
+    async def respond(**arguments: Any) -> Response:
+        reply = await handler(**arguments)
+        return json_reply(reply.body if isinstance(reply, Encoded) else reply)
 
-    encoded.__signature__ = inspect.signature(handler).replace(return_annotation=Response)  # type: ignore[attr-defined]
-    return encoded
+    respond.__signature__ = inspect.signature(handler).replace(return_annotation=Response)  # type: ignore[attr-defined]
+    return respond
 
 
 def add_reply_schemas(document: Json, routers: Iterable[APIRouter]) -> None:
-    """Adds the schema of each `typed_reply` route to an OpenAPI document that FastAPI has made."""
-    reply_types = {
-        (route.path_format, method.lower()): inspect.unwrap(route.endpoint).__annotations__["return"]
-        for router in routers
-        for route in router.routes
-        if isinstance(route, APIRoute) and hasattr(route.endpoint, "__wrapped__")
-        for method in route.methods or ()
-    }
+    """Adds the schemas of errors and of each `typed_reply` route to an OpenAPI document that FastAPI has made."""
+    replies: list[tuple[Json, type]] = []
+    for route in (route for router in routers for route in router.routes if isinstance(route, APIRoute)):
+        for method in route.methods or ():
+            responses = document["paths"][route.path_format][method.lower()]["responses"]
+            replies += [(responses["4XX"], ErrorBody), (responses["5XX"], ErrorBody)]
+            if handler := getattr(route.endpoint, "__wrapped__", None):
+                returned = handler.__annotations__["return"]
+                replies.append(
+                    (responses["200"], get_args(returned)[0] if get_origin(returned) is Encoded else returned)
+                )
     references, components = msgspec.json.schema_components(
-        reply_types.values(), ref_template="#/components/schemas/{name}"
+        [kind for _, kind in replies], ref_template=SCHEMA_REFERENCE
     )
+    if clashes := components.keys() & document["components"]["schemas"].keys():
+        raise TypeError(f"a Struct and a pydantic model have the same name: {', '.join(sorted(clashes))}")
     document["components"]["schemas"] |= components
-    for (path, method), reference in zip(reply_types, references, strict=True):
-        document["paths"][path][method]["responses"]["200"]["content"] = {"application/json": {"schema": reference}}
+    for (response, _), reference in zip(replies, references, strict=True):
+        response["content"] = {"application/json": {"schema": reference}}

@@ -1,51 +1,71 @@
-"""What a page asks beside its data: which parts the caller may see, and whether the answers are still current."""
+"""/api/v1/fleet/access and /pulse: what the caller may see, and whether the operator's data is current."""
 
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Response
+import msgspec
+from fastapi import APIRouter
 
 from gputracker.api.errors import RestError
-from gputracker.api.replies import json_reply
-from gputracker.api.routes import schemas
 from gputracker.api.routes.parameters import NamespaceName, TidyOrNone
 from gputracker.api.service import Who
+from gputracker.api.typed_replies import typed_reply
 from gputracker.resources import kinds
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
 
-# Each takes a request to the API server.
-_MOST_TRIED = 300
+# Checking a namespace takes one request to the API server.
+_MOST_NAMESPACES_CHECKED = 300
 _PROBE_SECONDS = 3
 
 router = APIRouter(prefix="/api/v1/fleet", tags=["fleet"])
 
 
-@router.get("/access", response_model=schemas.Access)
-async def access(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None) -> Response:
-    """What the caller may list. Tried for `namespaces` are `namespace`, the token's own, and those with GPU pods."""
+class CallerAccess(msgspec.Struct):
+    nodes: bool
+    all_pods: bool
+    namespaces: list[str]
+
+
+class TelemetryPulse(msgspec.Struct):
+    telemetry: bool
+    telemetry_problem: str | None
+
+
+@router.get("/access")
+@typed_reply
+async def access(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None) -> CallerAccess:
+    """Returns whether you may list nodes and all pods, and the namespaces in which you may list pods.
+
+    The namespaces that are checked are `namespace`, your ServiceAccount's namespace, and those with GPU pods.
+    """
     ledger, sees_nodes = caller.ledger(), await caller.can("list", kinds.NODE)
     holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings)
     busy = sorted({pod.namespace for pods in (holders, ledger.pods.get(None, {}).values()) for pod in pods})
-    visible = await caller.pod_namespaces(lambda: filter(None, (namespace, caller.own_namespace, *busy[:_MOST_TRIED])))
+    candidates = (namespace, caller.own_namespace, *busy[:_MOST_NAMESPACES_CHECKED])
+    visible = await caller.pod_namespaces(lambda: filter(None, candidates))
     if visible is not None and not visible and not sees_nodes:
-        raise RestError(403, "Your token may list neither nodes, nor the pods of any namespace that was tried")
-    found = busy if visible is None else sorted(visible)
-    return json_reply({"nodes": sees_nodes, "all_pods": visible is None, "namespaces": found})
+        raise RestError(403, "Your token may not list nodes, nor pods in any of the namespaces that were checked")
+    return CallerAccess(sees_nodes, visible is None, busy if visible is None else sorted(visible))
 
 
-@router.get("/pulse", response_model=schemas.Pulse)
-async def pulse(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None) -> Response:
-    """503 unless the ledger is current. `telemetry_problem` says if Prometheus is silent or has no readings."""
+@router.get("/pulse")
+@typed_reply
+async def pulse(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None) -> TelemetryPulse:
+    """Returns 503 unless the operator's view of the cluster is current.
+
+    `telemetry` is true if Prometheus is configured. `telemetry_problem` says why it gives no readings.
+    """
     if not await caller.can("list", kinds.NODE):
         await caller.require("list", kinds.POD, namespace or "")
-    service, known = caller.service, caller.ledger().telemetry_problem
-    problem = known and known.message
+    service, last_problem = caller.service, caller.ledger().telemetry_problem
+    problem = last_problem.message if last_problem else None
     if prometheus := service.prometheus:
-        problem = await service.shared.recent("pulse", lambda: _silence(prometheus, service.clock.now())) or problem
-    return json_reply({"telemetry": prometheus is not None, "telemetry_problem": problem})
+        problem = await service.shared.recent("pulse", lambda: _probe(prometheus, service.clock.now())) or problem
+    return TelemetryPulse(prometheus is not None, problem)
 
 
-async def _silence(prometheus: Prometheus, now: float) -> str | None:
+async def _probe(prometheus: Prometheus, now: float) -> str | None:
+    """Returns why Prometheus cannot be queried, or None if it answers."""
     try:
         await asyncio.wait_for(prometheus.instant("vector(1)", now), _PROBE_SECONDS)
     except TimeoutError:
