@@ -11,12 +11,12 @@ def mismatches(value, shape, path=""):
     if isinstance(shape, dict):
         if not isinstance(value, dict):
             return [f"{path}: {value!r}"]
-        found = (mismatches(value.get(key, ...), part, f"{path}.{key}") for key, part in shape.items())
-        return [one for listed in found for one in listed]
+        by_key = (mismatches(value.get(key, ...), part, f"{path}.{key}") for key, part in shape.items())
+        return [mismatch for of_key in by_key for mismatch in of_key]
     if isinstance(shape, list):
-        return (
-            [one for item in value for one in mismatches(item, shape[0], f"{path}[]")] if value else [f"{path}: empty"]
-        )
+        if not value:
+            return [f"{path}: empty"]
+        return [mismatch for item in value for mismatch in mismatches(item, shape[0], f"{path}[]")]
     fits = isinstance(value, shape) if isinstance(shape, type | tuple) else value == shape
     return [] if fits else [f"{path}: {value!r}"]
 

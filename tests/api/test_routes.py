@@ -160,6 +160,30 @@ def test_other_namespaces_do_not_leak(served):
         assert (reply.status_code, re.findall("secret-project|train|team-", reply.text)) == (200, [])
 
 
+def values_at(value, path):
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in values_at(item, path)]
+    return values_at(value[path[0]], path[1:]) if path and value is not None else [value]
+
+
+@pytest.mark.parametrize(
+    ("path", "figure"),
+    [
+        (f"{RESOURCES}/nodes", "nodes.resources.gpu.allocated"),
+        (f"{RESOURCES}/nodes/a", "resources.cpu.available"),
+        ("/node/metrics", "data.nodes_metrics.latest_cpu_metrics.core_allocated"),
+        ("/node/historical-metrics?host_ip=a", "data.historical_metrics.metrics.cpu.core_allocated"),
+    ],
+)
+def test_a_figure_that_the_caller_may_not_see_is_null_and_listed_as_hidden(served, path, figure):
+    whole, limited = served["admin"].get(path).json(), served["node-reader"].get(path)
+    assert_as_documented(served["node-reader"], limited)
+    assert ("hidden" in whole, figure in limited.json()["hidden"]) == (False, True)
+    assert None not in values_at(whole, figure.split("."))
+    assert set(values_at(limited.json(), figure.split("."))) == {None}
+    assert all(values_at(whole, hidden.split(".")) for hidden in limited.json()["hidden"])
+
+
 @pytest.mark.parametrize(
     ("path", "field"),
     [

@@ -44,7 +44,7 @@ _PAGE_HEADERS = {
 
 
 def build_app(service: Service) -> FastAPI:
-    # FastAPI's own pages of documentation load scripts from a CDN.
+    # FastAPI's documentation pages are off, because they load scripts from a CDN.
     app = FastAPI(
         title="gputracker",
         version=__version__,
@@ -56,7 +56,7 @@ def build_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(Gate, congested=service.congested, clock=service.clock)
     answer_errors(app)
-    app.add_api_route("/healthz", _alive, include_in_schema=False)
+    app.add_api_route("/healthz", _healthz, include_in_schema=False)
     modules = (nodes, fleet, fleet_node, holdings, viewer, gpus, node_metrics, quotas, usage, recommendations, books)
     for module in modules:
         app.include_router(module.router)
@@ -70,21 +70,21 @@ def build_app(service: Service) -> FastAPI:
     app.openapi = openapi_document  # type: ignore[method-assign]
     for file in (resources.files("gputracker.api") / "page").iterdir():
         path = "/" if file.name == "index.html" else f"/{file.name}"
-        app.add_api_route(path, _served(file), include_in_schema=False)
+        app.add_api_route(path, _file_route(file), include_in_schema=False)
     return app
 
 
-async def _alive() -> Response:
+async def _healthz() -> Response:
     return Response("ok\n", media_type="text/plain")
 
 
-def _served(file: Traversable) -> Callable[[], Awaitable[Response]]:
+def _file_route(file: Traversable) -> Callable[[], Awaitable[Response]]:
     content = file.read_bytes()
 
-    async def served() -> Response:
+    async def serve_file() -> Response:
         return Response(content, media_type=_TYPES[Path(file.name).suffix], headers=_PAGE_HEADERS)
 
-    return served
+    return serve_file
 
 
 @contextlib.asynccontextmanager

@@ -1,4 +1,4 @@
-"""Leaves an Event for each change that the API makes, with the earlier value and the way back."""
+"""Posts an Event for each change that the API makes, with the earlier value and how to undo the change."""
 
 import logging
 
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 async def post_event(
     service: Service, kind: kinds.Kind, metadata: Json, reason: str, message: str, *, warning: bool = False
 ) -> None:
-    """Posts with the operator's account, since a caller who may make a change need not be allowed to post Events.
+    """Posts an Event with the operator's account, because the caller may lack the right to post Events.
 
     The change has been made by now, so a failure is only logged.
     """
@@ -26,13 +26,13 @@ async def post_event(
         log.warning("cannot post an Event", extra={"reason": reason, "event": message, "error": str(error)})
 
 
-async def post_node_event(service: Service, before: Node | None, reason: str, what: str) -> None:
-    """`before` is the node's record from before the change. None: the operator has not seen the node yet."""
+async def post_node_event(service: Service, before: Node | None, reason: str, message: str) -> None:
+    """Posts an Event on the node. `before` is its record before the change, or None if it is not in the cache yet."""
     if before is None:
         return
     name = before.name
     if before.cordoned:
         earlier = f"It was cordoned before; `kubectl cordon {name}` restores that."
     else:
-        earlier = f"It was schedulable before; `kubectl uncordon {name}` restores that."
-    await post_event(service, kinds.NODE, {"name": name, "uid": before.uid}, reason, f"{what} {earlier}")
+        earlier = f"It was not cordoned before; `kubectl uncordon {name}` restores that."
+    await post_event(service, kinds.NODE, {"name": name, "uid": before.uid}, reason, f"{message} {earlier}")

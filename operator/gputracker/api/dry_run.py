@@ -1,4 +1,4 @@
-"""Whether a request asks for a preview. A spelling that we overlooked would change the cluster, so many are taken."""
+"""Detects a dry run. Many spellings are accepted, because an overlooked one would change the cluster."""
 
 import re
 from collections.abc import Iterator
@@ -13,10 +13,10 @@ from gputracker.resources.base import Json
 
 NOTHING_CHANGED = "Nothing was changed"
 
-# Ours, Kubernetes' (`All`) and kubectl's. The bare name, with no value, asks for one too.
+# The values that ask for a dry run: booleans, Kubernetes' `All`, kubectl's values, and no value at all.
 _YES = {"", "1", "true", "t", "yes", "y", "on", "all", "server", "client"}
 _NO = {"0", "false", "f", "no", "n", "off", "none"}
-_DESCRIPTION = "Show the change and make none. Also `dryRun` or `dry-run`, in the query or in the body."
+_DESCRIPTION = "Preview the change without making it. `dryRun` and `dry-run` also work, in the query or the body."
 
 
 def is_dry_run_key(name: str) -> bool:
@@ -24,22 +24,22 @@ def is_dry_run_key(name: str) -> bool:
 
 
 def as_parameters(dry_run: bool) -> Json:
-    """The same wish, for the API server."""
+    """Returns the query parameters that pass a dry run on to the API server."""
     return {"dryRun": "All"} if dry_run else {}
 
 
-async def _asked(
+async def _read_dry_run(
     request: Request, _: Annotated[str | None, Query(alias="dry_run", description=_DESCRIPTION)] = None
 ) -> bool:
-    pairs = [*request.query_params.multi_items(), *_in_body(await request.body())]
-    wishes = [value for name, value in pairs if is_dry_run_key(name)]
-    words = {str(one).strip().lower() for wish in wishes for one in (wish if isinstance(wish, list) else [wish])}
+    pairs = [*request.query_params.multi_items(), *_body_fields(await request.body())]
+    lists = [value if isinstance(value, list) else [value] for name, value in pairs if is_dry_run_key(name)]
+    words = {str(value).strip().lower() for values in lists for value in values}
     if words - _YES - _NO:
         raise invalid("dry_run", "must be true or false")
     return bool(words & _YES)
 
 
-def _in_body(body: bytes) -> Iterator[tuple[str, object]]:
+def _body_fields(body: bytes) -> Iterator[tuple[str, object]]:
     text = body.decode("utf-8-sig", errors="replace")
     try:
         document = msgspec.json.decode(text)
@@ -47,7 +47,7 @@ def _in_body(body: bytes) -> Iterator[tuple[str, object]]:
         document = None
     if isinstance(document, dict):
         yield from document.items()
-        # An Eviction has the wish in its deleteOptions.
+        # An Eviction has `dryRun` in its deleteOptions.
         for name, options in document.items():
             if name.lower().endswith("options") and isinstance(options, dict):
                 yield from options.items()
@@ -58,4 +58,4 @@ def _in_body(body: bytes) -> Iterator[tuple[str, object]]:
         yield from form
 
 
-DryRun = Annotated[bool, Depends(_asked)]
+DryRun = Annotated[bool, Depends(_read_dry_run)]

@@ -1,4 +1,4 @@
-"""The one error body, for every route and every cause."""
+"""Turns every error of every route into the same JSON body."""
 
 import logging
 from typing import Any
@@ -60,8 +60,10 @@ def _from_kubernetes(error: ApiError) -> RestError:
     if error.status == 404 and name:
         return not_found(kind, name)
     if error.status == 401:
-        return RestError(401, "Kubernetes does not accept this token: it may have expired, or be of another cluster")
-    # The API server gives a quota's refusal no reason or cause of its own.
+        return RestError(
+            401, "Kubernetes does not accept this token: it may have expired, or belong to another cluster"
+        )
+    # A refusal by a quota has no reason or cause field, so only its message identifies it.
     if error.status == 403 and "exceeded quota" in str(error):
         return RestError(403, str(error), "QUOTA_EXCEEDED")
     if error.status in (400, 422):
@@ -86,14 +88,14 @@ def _as_rest_error(error: Exception) -> RestError:
     if isinstance(error, HTTPException):
         return RestError(error.status_code, str(error.detail))
     log.error("a request failed", exc_info=error)
-    return RestError(500, "The operator's log has the cause")
+    return RestError(500, "The request failed with an internal error; see the operator's log")
 
 
 def answer_errors(app: FastAPI) -> None:
-    async def answer(_: Request, error: Exception) -> Response:
+    async def respond(_: Request, error: Exception) -> Response:
         response = _as_rest_error(error).response()
         response.headers.update(getattr(error, "headers", None) or {})
         return response
 
     for kind in (RestError, ApiError, ArgumentError, PrometheusError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, answer)
+        app.add_exception_handler(kind, respond)

@@ -1,4 +1,4 @@
-"""What a request passes before a route sees it: its turn, a token, and the limit on its body."""
+"""Middleware that limits the request rate and the body size, and refuses a write that has no token."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from gputracker.clock import Clock
 MAX_BODY_BYTES = 2**20
 # Past this rate, over all callers, a request waits for its turn.
 _PER_SECOND, _BURST, _MOST_WAITING = 200, 200, 1000
-# Between two requests, while the operator's writes pile up.
+# The pause between two requests while the operator's writes are piling up.
 _CONGESTED_SECONDS = 0.05
 NO_TOKEN = "Send your Kubernetes token as `Authorization: Bearer TOKEN`; `kubectl create token` makes one"
 
@@ -22,10 +22,11 @@ class Gate:
         self._app, self._congested, self._clock = app, congested, clock
         self._turn, self._next_turn, self._waiting = asyncio.Lock(), 0.0, 0
 
-    async def _got_turn(self) -> bool:
-        """The API shares one event loop with the operator, whose events must not wait behind busy clients.
+    async def _wait_for_turn(self) -> bool:
+        """Waits until the request may go ahead, or returns False at once if too many are waiting.
 
-        So each round of the loop lets in one request at most: when the loop is busy, it is the clients that wait.
+        The API shares its event loop with the operator, whose events must not wait behind clients. Each iteration of
+        the loop therefore admits at most one request.
         """
         if self._waiting >= _MOST_WAITING:
             return False
@@ -40,15 +41,16 @@ class Gate:
         return True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if not await self._got_turn():
-            await RestError(429, f"More than {_PER_SECOND} requests a second").response()(scope, receive, send)
+        if not await self._wait_for_turn():
+            error = RestError(429, f"The API is getting more than {_PER_SECOND} requests a second; try again later")
+            await error.response()(scope, receive, send)
             return
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD"):
             await self._app(scope, receive, send)
             return
         headers, body = Headers(scope=scope), bytearray()
-        stated = headers.get("content-length", "0")
-        too_large = len(stated) > 9 or int(stated) > MAX_BODY_BYTES
+        declared_length = headers.get("content-length", "0")
+        too_large = len(declared_length) > 9 or int(declared_length) > MAX_BODY_BYTES
         more = "authorization" in headers
         while more and not too_large:
             message = await receive()
@@ -56,7 +58,7 @@ class Gate:
             more, too_large = message.get("more_body", False), len(body) > MAX_BODY_BYTES
         if "authorization" not in headers or too_large:
             error = (
-                RestError(413, "body: larger than 1 MiB", field="body")
+                RestError(413, "body: is larger than 1 MiB", field="body")
                 if "authorization" in headers
                 else RestError(401, NO_TOKEN)
             )
@@ -66,6 +68,6 @@ class Gate:
         async def replay() -> Message:
             return {"type": "http.request", "body": bytes(body)}
 
-        # curl sends a form's type unless told otherwise; there is no other kind of body here.
+        # Every body is read as JSON, because curl labels a body as a form by default.
         others = [header for header in scope["headers"] if header[0] != b"content-type"]
         await self._app({**scope, "headers": [*others, (b"content-type", b"application/json")]}, replay, send)

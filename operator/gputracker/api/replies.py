@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,39 +18,63 @@ _CHEAP_SECONDS, _LONGEST_SECONDS = 0.05, 60
 
 
 def json_reply(content: object, status: int = 200) -> Response:
-    """FastAPI's own encoding walks every value in Python, which takes longer than making a page of nodes."""
+    """Encodes with msgspec, unless given bytes. FastAPI's own encoding takes longer than building a page of nodes."""
     body = content if isinstance(content, bytes) else msgspec.json.encode(content)
     return Response(body, status, media_type="application/json")
 
 
 class SharedWork:
-    def __init__(self, clock: Clock) -> None:
+    """Runs one piece of work for all callers who ask for the same key at the same time."""
+
+    def __init__(self, clock: Clock, thread_time: Callable[[], float] = time.thread_time) -> None:
+        self._thread_time = thread_time
         self._running: dict[Hashable, asyncio.Future[Any]] = {}
-        # Each result with the seconds that it is kept for.
+        # Each result, with the number of seconds for which it is kept.
         self._results: TLRUCache[Hashable, tuple[Any, float]] = TLRUCache(
             _MOST_KEPT, lambda _, kept, now: now + kept[1], clock.monotonic
         )
+        # The CPU seconds of each step of the work that the current task does for `recent`.
+        self._costs: ContextVar[list[float]] = ContextVar("costs")
 
     async def recent(self, key: Hashable, make: Callable[[], Awaitable[_Value]]) -> _Value:
-        """A result is kept for ten times as long as it took.
+        """Returns the result of `make`, and reuses a costly one for ten times the CPU time that it took.
 
-        So a small fleet is always answered afresh, and no number of clients keeps the process busy.
+        A small fleet therefore always gets a new result, and many clients cannot keep the process busy. Only the CPU
+        time that `make` reports through `timed` and `add_cost` counts, because other work runs while it awaits.
         """
 
         async def make_and_keep() -> _Value:
-            began, result = time.process_time(), await make()
-            if (cpu_seconds := time.process_time() - began) >= _CHEAP_SECONDS:
-                self._results[key] = result, min(_LONGEST_SECONDS, 10 * cpu_seconds)
+            costs: list[float] = []
+            self._costs.set(costs)
+            result = await make()
+            if sum(costs) >= _CHEAP_SECONDS:
+                self._results[key] = result, min(_LONGEST_SECONDS, 10 * sum(costs))
             return result
 
         kept: tuple[_Value, float] | None = self._results.get(key)
         return kept[0] if kept else await self._join(key, make_and_keep)
 
     async def fresh(self, key: Hashable, make: Callable[[], Awaitable[_Value]]) -> _Value:
-        """Only work that begins after the call is shared, so the result has whatever the caller wrote before."""
+        """Returns the result of work that begins after this call, so it includes what the caller wrote before."""
         if key in self._running:
             await asyncio.wait([self._running[key]])
         return await self._join(key, make)
+
+    def timed(self, work: Callable[[], _Value]) -> Callable[[], _Value]:
+        """Wraps `work`, to be run in any thread, so that its CPU time counts for the result that is being made."""
+        costs = self._costs.get([])
+
+        def run() -> _Value:
+            began = self._thread_time()
+            result = work()
+            costs.append(self._thread_time() - began)
+            return result
+
+        return run
+
+    def add_cost(self, cpu_seconds: float) -> None:
+        """Counts an estimate for work that runs on the event loop, where it cannot be timed apart from other work."""
+        self._costs.get([]).append(cpu_seconds)
 
     async def _join(self, key: Hashable, make: Callable[[], Awaitable[_Value]]) -> _Value:
         if key not in self._running:

@@ -30,7 +30,7 @@ from gputracker.resources import kinds
 from gputracker.telemetry.prometheus import Prometheus
 
 NAMESPACE_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
-# How long a right that was taken away may still be honoured, and one that was given still refused.
+# How long the result of an access review is cached, if it allowed the action and if it denied it.
 _ALLOWED_SECONDS, _DENIED_SECONDS = 5.0, 0.5
 _MOST_VERDICTS = 10_000
 _TOKEN = re.compile(r"bearer +([\x21-\x7e]{1,16384}) *", re.IGNORECASE)
@@ -54,24 +54,27 @@ class Service:
         namespace: str,
         anonymous_read: bool,
     ) -> None:
-        """`congested` tells whether the operator's writes are piling up, so that requests should make way."""
+        """`congested` returns whether the operator's writes are piling up, in which case requests are slowed down."""
         self.cache, self.client, self.prometheus, self.clock = cache, client, prometheus, clock
         self.congested, self.namespace, self.anonymous_read = congested, namespace, anonymous_read
         self.shared = SharedWork(clock)
-        # By a token's digest and a right: until when the verdict stands, and the verdict.
+        # By a token's digest and a right: when the cached access review expires, and whether it allowed the action.
         self.verdicts: TTLCache[tuple[bytes, Right], tuple[float, bool]] = TTLCache(
             _MOST_VERDICTS, _ALLOWED_SECONDS + 1, clock.monotonic
         )
         self.drains: dict[str, asyncio.Task[None]] = {}
-        # By node: the drains that failed when their token could no longer write that to the Node.
+        # By node: the state of a failed drain whose token could no longer write to the Node.
         self.unrecorded_drains: dict[str, DrainState] = {}
-        # The past of a large fleet takes much memory, so one is read at a time.
+        # A large fleet's history takes much memory, so only one request reads it at a time.
         self.reading_past = asyncio.Lock()
         self._threads = ThreadPoolExecutor(2, "api")
 
     async def compute(self, work: Callable[[], _Value]) -> _Value:
-        """In threads of the API's own. Those of the event loop resolve the API server's name, for the Lease too."""
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        """Runs CPU-bound work in one of the API's threads, and counts its CPU time for `shared.recent`.
+
+        The event loop's default threads must stay free: they resolve the API server's name, also to renew the Lease.
+        """
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self.shared.timed(work))
 
 
 class Caller:
@@ -81,18 +84,18 @@ class Caller:
 
     def ledger(self) -> Ledger:
         if problem := self.service.cache.freshness.problem:
-            raise RestError(503, f"The ledger is not current: {problem}")
+            raise RestError(503, f"The operator's view of the cluster is out of date: {problem}")
         return self.service.cache.snapshot()
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.ledger(), self.service.clock.now(), self.service.cache.pools_by_node())
 
     async def viewer(self, namespaces: Callable[[], Iterable[str]]) -> Viewer:
-        """Unless the caller may list all pods, `namespaces` gives those for which the right is checked."""
+        """Returns what the caller may see. Unless that is all pods, each of `namespaces` is checked."""
         return Viewer(await self.can("list", kinds.NODE), await self.pod_namespaces(namespaces))
 
     async def require_pods(self, wanted: Filter) -> Viewer:
-        """Refuses a caller who may list the pods neither of all namespaces nor of the one that the filter names."""
+        """Requires the right to list pods in the filter's namespace, or in all namespaces if it names none."""
         namespace = wanted.value("namespace") or ""
         await self.require("list", kinds.POD, namespace)
         return await self.viewer(lambda: [namespace])
@@ -110,7 +113,7 @@ class Caller:
 
     @property
     def token_expires_at(self) -> float:
-        """As a JWT says of itself, unverified; infinite for any other token."""
+        """The token's unverified `exp` claim in Unix time, or infinity if it has none."""
         try:
             return float(self._claim("exp"))
         except (ValueError, TypeError, OverflowError):
@@ -118,9 +121,9 @@ class Caller:
 
     @property
     def own_namespace(self) -> str | None:
-        """That of a ServiceAccount's token, unverified."""
-        found = _ACCOUNT.match(str(self._claim("sub")))
-        return found and found[1]
+        """The namespace that a ServiceAccount's token claims, unverified. None for any other token."""
+        match = _ACCOUNT.match(str(self._claim("sub")))
+        return match and match[1]
 
     def _claim(self, name: str) -> Any:
         try:
@@ -144,7 +147,7 @@ class Caller:
         until, allowed = verdicts.get((self._digest, right), (0, False))
         if now < until:
             return allowed
-        if allowed and now < until + 1:  # While this one asks again, others need not.
+        if allowed and now < until + 1:  # Other requests use the old result while this one renews it.
             verdicts[self._digest, right] = now + 0.5, allowed
         attributes = dict(zip(("verb", "group", "resource", "subresource", "namespace", "name"), right, strict=True))
         review = await self.client.request_json(
@@ -158,18 +161,18 @@ class Caller:
         self, verb: str, kind: kinds.Kind, namespace: str = "", name: str = "", subresource: str = ""
     ) -> None:
         if not await self.can(verb, kind, namespace, name, subresource):
-            what = f"{kind.full_name}{f'/{subresource}' if subresource else ''}"
+            resource = f"{kind.full_name}{f'/{subresource}' if subresource else ''}"
             where = f" in namespace {namespace}" if namespace else " in all namespaces" if kind.namespaced else ""
-            raise RestError(403, f"Your token may not {verb} {what}{where}", verb=verb, resource_type=what)
+            raise RestError(403, f"Your token may not {verb} {resource}{where}", verb=verb, resource_type=resource)
 
     async def pod_namespaces(self, among: Callable[[], Iterable[str]]) -> frozenset[str] | None:
-        """Those of these namespaces whose pods the caller may list; None for all that there are."""
+        """Returns the namespaces of `among` in which the caller may list pods, or None if they may list all pods."""
         if await self.can("list", kinds.POD):
             return None
         return frozenset([namespace for namespace in set(among()) if await self.can("list", kinds.POD, namespace)])
 
     async def require_namespace(self, namespace: str) -> None:
-        """Whoever may not look at namespaces is not told which there are."""
+        """Raises 404 if the namespace does not exist, but only to a caller who may get namespaces."""
         try:
             if self._token is not None:
                 await self.client.request("GET", kinds.NAMESPACE.path(name=namespace))
@@ -180,7 +183,7 @@ class Caller:
                 raise
 
     async def until_seen(self, node: str, written: Callable[[Node], bool]) -> None:
-        """Gives the watch a second to bring a write in, so that the caller's next read shows it."""
+        """Waits up to a second for a write to reach the cache, so that the caller's next read shows it."""
         for _ in range(100):
             if (record := self.service.cache.node_records().get(node)) is None or written(record):
                 return
@@ -197,7 +200,7 @@ class _Authenticate(HTTPBearer):
         if token is None:
             raise RestError(401, NO_TOKEN)
         caller = Caller(service, token[1])
-        # Any review tells whether the token is good, and most routes need this one.
+        # Any access review fails for an invalid token, and most routes need the result of this review anyway.
         await caller.can("list", kinds.NODE)
         return caller
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, Generic, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
 
 import msgspec
 from fastapi import APIRouter, Response
@@ -15,6 +15,9 @@ from gputracker.resources.base import Json
 
 SCHEMA_REFERENCE = "#/components/schemas/{name}"
 _Reply = TypeVar("_Reply", bound=msgspec.Struct)
+
+_HIDDEN = "The fields that are null or incomplete because you may not see them. Absent if there are none."
+Hidden = Annotated[list[str], msgspec.Meta(description=_HIDDEN)] | msgspec.UnsetType
 
 
 class Encoded(Generic[_Reply]):

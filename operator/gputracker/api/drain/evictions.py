@@ -1,4 +1,4 @@
-"""Evicts pods with the caller's token, and tells beforehand what a drain would do with each."""
+"""Evicts pods with the caller's token, and previews what a drain would do with each pod."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -16,13 +16,13 @@ from gputracker.resources import kinds
 from gputracker.resources.base import Json
 from gputracker.scheduling.node_info import stays_on_node
 
-# Why the API server keeps a pod.
+# The reasons for which the API server refuses an eviction.
 BUDGET, SEVERAL_BUDGETS, REFUSED = Risk.BUDGET.value, Risk.SEVERAL_BUDGETS.value, "Refused"
 _IN_WORDS: dict[str, str] = {
-    REFUSED: "may not be evicted, says the API server or one of its webhooks",
+    REFUSED: "cannot be evicted: the API server or one of its webhooks refuses",
     "DaemonSet": "belongs to a DaemonSet",
     "Static": "is a static pod",
-    "Reservation": "reserves a card, and goes with the pods that share it",
+    "Reservation": "reserves a card, and ends when the pods that share the card have ended",
     **{str(risk): words for risk, words in RISK_IN_WORDS.items()},
 }
 _AT_ONCE = 10
@@ -34,10 +34,10 @@ class Resident:
 
     key: PodKey
     uid: str
-    # None once it has finished or is being deleted: nothing more is lost with it.
+    # The pod's record, or None if it has finished or is being deleted, so that evicting it loses no work.
     running: Pod | None
     deleting: bool
-    # Why a drain leaves it, if it does.
+    # Why a drain leaves the pod on the node, or None if the pod must go.
     stays: str | None
 
     @property
@@ -45,33 +45,37 @@ class Resident:
         return risk_of(self.running) if self.running else None
 
 
+class NamedPod(msgspec.Struct):
+    namespace: str
+    name: str
+
+
+class KeptPod(NamedPod):
+    """A pod that a drain does not evict, or cannot evict yet."""
+
+    reason: str
+    message: str
+
+
 @dataclass
 class Preview:
-    evict: list[Resident] = field(default_factory=list)
-    stay: list[tuple[Resident, str]] = field(default_factory=list)
-    held_back: list[tuple[Resident, str]] = field(default_factory=list)
-    # What the rule has against the drain; with any of these it does not start.
+    evict: list[NamedPod] = field(default_factory=list)
+    stay: list[KeptPod] = field(default_factory=list)
+    held_back: list[KeptPod] = field(default_factory=list)
+    # The pods that are not safe to restart, and the node if it is marked. If there are any, the drain does not start.
     obstacles: tuple[Obstacle, ...] = ()
 
     @property
-    def leaving(self) -> list[Resident]:
-        return [*self.evict, *(pod for pod, _ in self.held_back)]
-
-    def to_json(self) -> Json:
-        return {
-            "evict": [{"namespace": pod.key[0], "name": pod.key[1]} for pod in self.evict],
-            "stay": [explained(pod.key, reason) for pod, reason in self.stay],
-            "held_back": [explained(pod.key, reason) for pod, reason in self.held_back],
-        }
+    def leaving(self) -> list[NamedPod]:
+        return [*self.evict, *self.held_back]
 
 
-def explained(pod: PodKey, reason: str) -> Json:
-    message = f"Pod {'/'.join(pod)} {_IN_WORDS.get(reason, 'is held back')}."
-    return {"namespace": pod[0], "name": pod[1], "reason": reason, "message": message}
+def kept_pod(pod: PodKey, reason: str) -> KeptPod:
+    return KeptPod(*pod, reason, f"Pod {'/'.join(pod)} {_IN_WORDS.get(reason, 'is held back')}.")
 
 
 async def evict(client: Client, pod: PodKey, uid: str, options: Json) -> str | None:
-    """Why the pod was kept; None if it goes or has gone. A later pod of the same name is left alone."""
+    """Evicts the pod that has this UID. Returns why that was refused, or None if the pod is going or has gone."""
     options = options | {"preconditions": {"uid": uid}}
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod[1]}, "deleteOptions": options}
     try:
@@ -79,10 +83,10 @@ async def evict(client: Client, pod: PodKey, uid: str, options: Json) -> str | N
     except ApiError as error:
         if error.has_cause("DisruptionBudget"):
             return BUDGET
-        # The API server gives this answer no reason or cause.
+        # This error has no reason or cause field, so only its message identifies it.
         if error.status == 500 and "more than one PodDisruptionBudget" in str(error):
             return SEVERAL_BUDGETS
-        # A namespace that is being deleted takes its pods with it.
+        # The pods of a namespace that is being deleted are removed anyway.
         if error.status in (404, 409) or error.has_cause("NamespaceTerminating"):
             return None
         if error.status in (400, 403, 422):
@@ -91,15 +95,17 @@ async def evict(client: Client, pod: PodKey, uid: str, options: Json) -> str | N
     return None
 
 
-async def residents(client: Client, node: str, settings: Settings) -> list[Resident]:
-    return [_resident(body, settings) for body in await list_objects(client, kinds.POD.path(), f"spec.nodeName={node}")]
+async def list_residents(client: Client, node: str, settings: Settings) -> list[Resident]:
+    return [
+        _read_resident(body, settings) for body in await list_objects(client, kinds.POD.path(), f"spec.nodeName={node}")
+    ]
 
 
 async def preview(client: Client, node: str, pods: list[Resident], *, force: bool) -> Preview:
-    """Changes nothing. The API server judges each eviction alone, so a budget may yet make some wait their turn."""
-    found, turns = Preview(), asyncio.Semaphore(_AT_ONCE)
+    """Tries each eviction as a dry run. Each is judged alone, so a budget may still make the real ones take turns."""
+    plan, turns = Preview(), asyncio.Semaphore(_AT_ONCE)
 
-    async def kept_for(pod: Resident) -> str | None:
+    async def reason_to_keep(pod: Resident) -> str | None:
         if pod.stays or pod.deleting:
             return pod.stays
         if pod.risk and not force:
@@ -107,18 +113,18 @@ async def preview(client: Client, node: str, pods: list[Resident], *, force: boo
         async with turns:
             return await evict(client, pod.key, pod.uid, {"dryRun": ["All"]})
 
-    for pod, reason in zip(pods, await asyncio.gather(*map(kept_for, pods)), strict=True):
+    for pod, reason in zip(pods, await asyncio.gather(*map(reason_to_keep, pods)), strict=True):
         if reason is None:
-            found.evict.append(pod)
+            plan.evict.append(NamedPod(*pod.key))
         else:
-            (found.stay if pod.stays else found.held_back).append((pod, reason))
+            (plan.stay if pod.stays else plan.held_back).append(kept_pod(pod.key, reason))
     record = read_node(await client.request_json("GET", kinds.NODE.path(name=node)))
     if not force:
-        found.obstacles = obstacles((pod.running for pod in found.leaving if pod.running), record)
-    return found
+        plan.obstacles = obstacles((pod.running for pod in pods if pod.running and not pod.stays), record)
+    return plan
 
 
-def _resident(body: Json, settings: Settings) -> Resident:
+def _read_resident(body: Json, settings: Settings) -> Resident:
     key, pod = read_pod(msgspec.json.encode(body), settings)
     deleting, stays = "deletionTimestamp" in body["metadata"], None
     if "kubernetes.io/config.mirror" in body["metadata"].get("annotations", {}):

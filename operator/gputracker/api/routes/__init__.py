@@ -1,1 +1,1 @@
-"""The REST routes, and the shapes of their replies."""
+"""The REST routes, and the types of their replies."""

@@ -1,14 +1,15 @@
-"""Makes a recommendation's change with the caller's token, to the very objects that the advice was about."""
+"""Applies a recommendation with the caller's token. Objects are matched by UID, never by name alone."""
 
 import shlex
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from gputracker.advice.recommendation import Recommendation, Remedy
 from gputracker.api.change_events import post_event
 from gputracker.api.drain.draining import preview_drain, start_drain
-from gputracker.api.drain.evictions import evict, explained
+from gputracker.api.drain.evictions import KeptPod, NamedPod, evict, kept_pod
 from gputracker.api.dry_run import as_parameters
 from gputracker.api.errors import RestError
 from gputracker.api.service import Caller
@@ -21,58 +22,83 @@ from gputracker.resources import kinds
 from gputracker.resources.base import Json
 
 _APPLIED = "RecommendationApplied"
-# With the advice's topic, this is the workload's annotation that has the patch which undoes the change.
+# This prefix and the recommendation's topic name the workload's annotation that stores the undo patch.
 _UNDO_PREFIX = "gputracker.dev/undo-"
 _LONGEST_ANNOTATION_KEY = len("gputracker.dev/") + 63
 _REPLICA_SET = kinds.Kind("ReplicaSet", "apps", "replicasets", namespaced=True)
 
 
-async def follow(caller: Caller, one: Recommendation, change: Remedy, *, dry_run: bool) -> Json:
-    """What was changed, or would be."""
+class AppliedChange(msgspec.Struct):
+    """What applying a recommendation changed, or would change. The action decides which other fields are present."""
+
+    action: Literal["patch", "drain", "evict"]
+    # The command that undoes a patch or a drain.
+    undo: str | UnsetType = UNSET
+    # The API path of the workload, and the patch that is applied to it.
+    path: str | UnsetType = UNSET
+    patch: Json | UnsetType = UNSET
+    # The pods that a drain or an eviction removes, each as `namespace/name`.
+    pods: list[str] | UnsetType = UNSET
+    # The drained node, and its pods by what the drain does with them.
+    node: str | UnsetType = UNSET
+    evict: list[NamedPod] | UnsetType = UNSET
+    stay: list[KeptPod] | UnsetType = UNSET
+    held_back: list[KeptPod] | UnsetType = UNSET
+
+
+async def follow(caller: Caller, advice: Recommendation, change: Remedy, *, dry_run: bool) -> AppliedChange:
+    """Makes the change, or in a dry run only checks it, and returns what it consists of."""
     if change.patch:
-        return await _patch(caller, one, change, change.patch, dry_run=dry_run)
+        return await _patch(caller, advice, change, change.patch, dry_run=dry_run)
     if change.drain:
-        planned = await preview_drain(caller, one.target.name, force=False)
-        if planned.obstacles:
-            raise _stale(one, str(planned.obstacles[0]))
-        if planned.held_back:
-            resident, held_by = planned.held_back[0]
-            raise _stale(one, explained(resident.key, held_by)["message"])
-        if not dry_run:
-            await start_drain(caller, one.target.name, planned, None, force=False)
-        pods = ["/".join(pod.key) for pod in planned.leaving]
-        undo = f"kubectl uncordon {one.target.name}"
-        return {"action": "drain", "node": one.target.name, "pods": pods, "undo": undo} | planned.to_json()
-    # All are tried first, so that a refusal does not leave half of the change.
+        return await _drain(caller, advice, dry_run=dry_run)
+    # Every eviction is tried as a dry run first, so that a refusal does not leave the change half made.
     for pod in change.pods:
-        await _evict(caller, one, pod, {"dryRun": ["All"]})
+        await _evict(caller, advice, pod, {"dryRun": ["All"]})
     for pod in () if dry_run else change.pods:
-        await _evict(caller, one, pod, {})
+        await _evict(caller, advice, pod, {})
         message = f"The pod was evicted from node {pod.node} to relieve that node. Its controller makes a new one."
-        about = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
-        await post_event(caller.service, kinds.POD, about, _APPLIED, f"{message} ({one.id})")
-    return {"action": "evict", "pods": ["/".join(pod) for pod in change.evict]}
+        metadata = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid}
+        await post_event(caller.service, kinds.POD, metadata, _APPLIED, f"{message} ({advice.id})")
+    return AppliedChange("evict", pods=["/".join(pod) for pod in change.evict])
+
+
+async def _drain(caller: Caller, advice: Recommendation, *, dry_run: bool) -> AppliedChange:
+    node = advice.target.name
+    plan = await preview_drain(caller, node, force=False)
+    if plan.obstacles:
+        raise _stale(advice, str(plan.obstacles[0]))
+    if plan.held_back:
+        raise _stale(advice, plan.held_back[0].message)
+    if not dry_run:
+        await start_drain(caller, node, plan, None, force=False)
+    pods, undo = [f"{pod.namespace}/{pod.name}" for pod in plan.leaving], f"kubectl uncordon {node}"
+    return AppliedChange(
+        "drain", undo, pods=pods, node=node, evict=plan.evict, stay=plan.stay, held_back=plan.held_back
+    )
 
 
 async def _evict(caller: Caller, advice: Recommendation, pod: Pod, options: Json) -> None:
     if reason := await evict(caller.client, pod.key, pod.uid, options):
         status = 400 if await caller.can("create", kinds.POD, pod.namespace, subresource="eviction") else 403
-        raise RestError(status, explained(pod.key, reason)["message"], resource_id=advice.id)
+        raise RestError(status, kept_pod(pod.key, reason).message, resource_id=advice.id)
 
 
-async def _patch(caller: Caller, one: Recommendation, change: Remedy, patch: Json, *, dry_run: bool) -> Json:
-    target = one.target
+async def _patch(
+    caller: Caller, advice: Recommendation, change: Remedy, patch: Json, *, dry_run: bool
+) -> AppliedChange:
+    target = advice.target
     kind = kinds.Kind(target.kind, target.group, f"{target.kind.lower()}s")
     path = kind.path(target.namespace or "", target.name)
     workload = await caller.client.request_json("GET", path)
     if not await _controls(caller, workload, change.pods[0]):
-        raise _stale(one, f"its pods are not those of the {target.kind} that has this name now")
+        raise _stale(advice, f"the pods do not belong to the {target.kind} that now has this name")
     if not _still_as_advised(workload, patch, change):
-        raise _stale(one, "its workload has changed")
+        raise _stale(advice, "the workload has changed")
     if objection := _objection(workload, patch):
-        raise RestError(400, f"The recommendation takes a person. {objection}", resource_id=one.id)
+        raise RestError(400, f"The recommendation must be applied by hand. {objection}", resource_id=advice.id)
     undo_patch = msgspec.json.encode(_values_before(patch, workload)).decode()
-    annotation = f"{_UNDO_PREFIX}{one.topic.replace('/', '-')}"[:_LONGEST_ANNOTATION_KEY].rstrip("-")
+    annotation = f"{_UNDO_PREFIX}{advice.topic.replace('/', '-')}"[:_LONGEST_ANNOTATION_KEY].rstrip("-")
     # With a UID in the patch, the API server refuses it for another object of this name.
     metadata = {"uid": workload["metadata"]["uid"], "annotations": {annotation: undo_patch}}
     await caller.client.request("PATCH", path, as_parameters(dry_run), patch | {"metadata": metadata}, STRATEGIC_PATCH)
@@ -80,17 +106,17 @@ async def _patch(caller: Caller, one: Recommendation, change: Remedy, patch: Jso
         ["kubectl", "patch", kind.name.lower(), target.name, "-n", target.namespace or "", "-p", undo_patch]
     )
     if not dry_run:
-        message = f"Applied {one.id}: {msgspec.json.encode(patch).decode()}. To undo it, run: {undo}"
+        message = f"Applied {advice.id}: {msgspec.json.encode(patch).decode()}. To undo it, run: {undo}"
         await post_event(caller.service, kind, workload["metadata"], _APPLIED, message)
-    return {"action": "patch", "path": path, "patch": patch, "undo": undo}
+    return AppliedChange("patch", undo, path=path, patch=patch)
 
 
 def _objection(workload: Json, patch: Json) -> str | None:
-    """What the workload's own object says against the change. The operator does not watch every kind of workload."""
+    """Returns why this workload must not be patched, if so. The advice cannot know: not every kind is watched."""
     if is_opted_out(workload["metadata"].get("annotations", {})):
-        return f"It has the annotation {OPT_OUT}"
+        return f"The workload has the annotation {OPT_OUT}"
     if owner := _controller(workload):
-        return f"{owner['kind']}/{owner['name']} manages it, and would undo the change"
+        return f"{owner['kind']}/{owner['name']} manages the workload, and would undo the change"
     retention = workload["spec"].get("persistentVolumeClaimRetentionPolicy") or {}
     if "replicas" in patch["spec"] and retention.get("whenScaled") == "Delete":
         return "Stopping this StatefulSet would delete its volumes"
@@ -98,7 +124,7 @@ def _objection(workload: Json, patch: Json) -> str | None:
 
 
 def _values_before(patch: Any, current: Any) -> Any:
-    """The strategic merge patch that undoes this one. Its only lists are of containers, which are matched by name."""
+    """Returns the strategic merge patch that undoes `patch`. Lists are of containers, and are matched by name."""
     if isinstance(patch, dict):
         return {key: _values_before(value, (current or {}).get(key)) for key, value in patch.items()}
     if isinstance(patch, list):
@@ -108,20 +134,21 @@ def _values_before(patch: Any, current: Any) -> Any:
 
 
 async def _controls(caller: Caller, workload: Json, pod: Pod) -> bool:
-    named = await list_objects(caller.client, kinds.POD.path(pod.namespace), f"metadata.name={pod.name}")
-    owned = next((one for one in named if one["metadata"]["uid"] == pod.uid), None)
-    owner = _controller(owned) if owned else {}
-    if owned and owner.get("kind") == _REPLICA_SET.name:
+    """Returns whether this workload controls the pod, directly or through a ReplicaSet."""
+    namesakes = await list_objects(caller.client, kinds.POD.path(pod.namespace), f"metadata.name={pod.name}")
+    live_pod = next((body for body in namesakes if body["metadata"]["uid"] == pod.uid), None)
+    owner = _controller(live_pod) if live_pod else {}
+    if live_pod and owner.get("kind") == _REPLICA_SET.name:
         try:
-            between = await caller.client.request_json("GET", _REPLICA_SET.path(pod.namespace, owner["name"]))
+            replica_set = await caller.client.request_json("GET", _REPLICA_SET.path(pod.namespace, owner["name"]))
         except ApiError as error:
             if error.status == 403:
-                # Without the right to read ReplicaSets: a Deployment that is younger than the pod did not make it.
-                return bool(workload["metadata"]["creationTimestamp"] <= owned["metadata"]["creationTimestamp"])
+                # The caller may not read ReplicaSets, so compare ages: a Deployment newer than the pod did not make it.
+                return bool(workload["metadata"]["creationTimestamp"] <= live_pod["metadata"]["creationTimestamp"])
             if error.status != 404:
                 raise
             return False
-        owner = _controller(between) if between["metadata"]["uid"] == owner["uid"] else {}
+        owner = _controller(replica_set) if replica_set["metadata"]["uid"] == owner["uid"] else {}
     return bool(owner.get("uid") == workload["metadata"]["uid"])
 
 
@@ -130,17 +157,16 @@ def _controller(body: Json) -> Json:
 
 
 def _still_as_advised(workload: Json, patch: Json, change: Remedy) -> bool:
-    """The advice is about running pods, and their template may have been changed since they were made."""
+    """Returns whether the workload still needs the patch. Its template may have changed since its pods started."""
     if "template" not in patch["spec"]:
         return not patch["spec"].items() <= workload["spec"].items()
     wanted = patch["spec"]["template"]["spec"]["containers"][0]
-    container: Json = next(
-        (c for c in workload["spec"]["template"]["spec"]["containers"] if c["name"] == wanted["name"]), {}
-    )
+    containers = workload["spec"]["template"]["spec"]["containers"]
+    container: Json = next((container for container in containers if container["name"] == wanted["name"]), {})
     resources = container.get("resources", {})
     requests = amounts(resources.get("limits")) | amounts(resources.get("requests"))
     return all(requests.get(name) == amount for name, amount in change.expects.items())
 
 
-def _stale(one: Recommendation, why: str) -> RestError:
-    return RestError(400, f"The recommendation no longer holds: {why}", resource_id=one.id)
+def _stale(advice: Recommendation, why: str) -> RestError:
+    return RestError(400, f"The recommendation no longer applies: {why}", resource_id=advice.id)

@@ -2,18 +2,19 @@
 
 import asyncio
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Body, Response
+from msgspec import UNSET, UnsetType
 from pydantic import ValidationError
 
 from gputracker.api.dry_run import NOTHING_CHANGED, DryRun, as_parameters, is_dry_run_key
 from gputracker.api.errors import invalid, not_found
 from gputracker.api.replies import json_reply
-from gputracker.api.routes import schemas
 from gputracker.api.routes.parameters import Name, NamespaceName
 from gputracker.api.service import Caller, Who
+from gputracker.api.typed_replies import SCHEMA_REFERENCE, Encoded, typed_reply
 from gputracker.cluster.client import ApiError
 from gputracker.cluster.decode import custom
 from gputracker.cluster.listing import pages
@@ -31,69 +32,100 @@ router = APIRouter(prefix="/api/kubernetes/gpus", tags=["gpus"])
 GPUBody = Annotated[dict[str, Any], Body(description="A GPU object, as for kubectl apply.")]
 
 
-@router.get("", response_model=schemas.GPUList)
-async def list_gpus(caller: Who, namespace: NamespaceName = "default") -> Response:
-    """The GPU objects of a namespace, with the newest readings."""
+class GPUObject(GPU):
+    """A GPU object as the API server returns it."""
+
+    api_version: str
+    kind: str
+    metadata: Json
+
+
+# GPU objects pass through as JSON. Their schema comes from the model that also defines the CRD.
+_GPU_SCHEMA = msgspec.Meta(extra_json_schema={"$ref": SCHEMA_REFERENCE.format(name=GPUObject.__name__)})
+
+
+class GPUList(msgspec.Struct):
+    cluster: str
+    namespace: str
+    count: int
+    resources: list[Annotated[msgspec.Raw, _GPU_SCHEMA]]
+
+
+class GPUChanged(msgspec.Struct):
+    """Only a dry run has `status` and `resource`. `warning` says that the GPU was written without its status."""
+
+    success: bool
+    cluster: str
+    name: str
+    message: str
+    status: Literal["dry_run"] | UnsetType = UNSET
+    resource: Json | UnsetType = UNSET
+    warning: str | UnsetType = UNSET
+
+
+@router.get("")
+@typed_reply
+async def list_gpus(caller: Who, namespace: NamespaceName = "default") -> Encoded[GPUList]:
+    """Returns the GPU objects of a namespace. Those that the operator made have the latest readings."""
     await caller.require("list", kinds.GPU, namespace)
 
-    async def listed() -> bytes:
-        client, found = caller.service.client if caller.anonymous else caller.client, []
+    async def read_and_encode() -> Encoded[GPUList]:
+        client, gpus = caller.service.client if caller.anonymous else caller.client, []
         async for page in pages(client, kinds.GPU.path(namespace)):
-            found += [
-                msgspec.Raw(msgspec.json.encode(_current(caller, msgspec.json.decode(raw)))) for raw in page.items or ()
-            ]
+            for raw in page.items or ():
+                gpus.append(msgspec.Raw(msgspec.json.encode(_add_readings(caller, msgspec.json.decode(raw)))))
             await asyncio.sleep(0)
-        return msgspec.json.encode(
-            {"cluster": CLUSTER, "namespace": namespace, "count": len(found), "resources": found}
-        )
+        return Encoded(GPUList(CLUSTER, namespace, len(gpus), gpus))
 
     await caller.require_namespace(namespace)
-    return json_reply(await caller.service.shared.fresh(("gpus", namespace), listed))
+    return await caller.service.shared.fresh(("gpus", namespace), read_and_encode)
 
 
-@router.get("/{name}", response_model=schemas.GPUObject)
+@router.get("/{name}", response_model=GPUObject)
 async def get_gpu(caller: Who, name: Name, namespace: NamespaceName = "default") -> Response:
-    """One GPU object, with the newest readings."""
+    """Returns one GPU object. If the operator made it, it has the latest readings."""
     await caller.require("get", kinds.GPU, namespace, name)
     client = caller.service.client if caller.anonymous else caller.client
-    return json_reply(_current(caller, await client.request_json("GET", _path(namespace, name))))
+    return json_reply(_add_readings(caller, await client.request_json("GET", _path(namespace, name))))
 
 
-@router.post("", response_model=schemas.GPUChanged)
-async def create_gpu(caller: Who, body: GPUBody, dry_run: DryRun, namespace: NamespaceName | None = None) -> Response:
-    """Registers a GPU, with the status that the body carries."""
-    body, namespace = _checked(body, namespace, None)
+@router.post("")
+@typed_reply
+async def create_gpu(caller: Who, body: GPUBody, dry_run: DryRun, namespace: NamespaceName | None = None) -> GPUChanged:
+    """Creates a GPU object, and also writes its status if the body has one."""
+    body, namespace = _validate(body, namespace, None)
     created = await caller.client.request_json("POST", kinds.GPU.path(namespace), as_parameters(dry_run), body)
     if dry_run:
-        return _previewed("created", created)
-    return await _done(caller, "created", namespace, created["metadata"]["name"], body.get("status"))
+        return _dry_run_reply("created", created)
+    return await _finish(caller, "created", namespace, created["metadata"]["name"], body.get("status"))
 
 
-@router.put("/{name}", response_model=schemas.GPUChanged)
+@router.put("/{name}")
+@typed_reply
 async def update_gpu(
     caller: Who, name: Name, body: GPUBody, dry_run: DryRun, namespace: NamespaceName | None = None
-) -> Response:
-    """Replaces a GPU. With a resourceVersion that is no longer the object's, the answer is 409."""
-    body, namespace = _checked(body, namespace, name)
+) -> GPUChanged:
+    """Replaces a GPU object. Returns 409 if the body has an outdated resourceVersion."""
+    body, namespace = _validate(body, namespace, name)
     await caller.require("update", kinds.GPU, namespace, name)
     if not body["metadata"].get("resourceVersion"):
-        body["metadata"]["resourceVersion"] = (await caller.client.request_json("GET", _path(namespace, name)))[
-            "metadata"
-        ]["resourceVersion"]
+        current = await caller.client.request_json("GET", _path(namespace, name))
+        body["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"]
     updated = await caller.client.request_json("PUT", _path(namespace, name), as_parameters(dry_run), body)
     if dry_run:
-        return _previewed("updated", updated)
-    return await _done(caller, "updated", namespace, name, body.get("status"))
+        return _dry_run_reply("updated", updated)
+    return await _finish(caller, "updated", namespace, name, body.get("status"))
 
 
-@router.delete("/{name}", response_model=schemas.GPUChanged)
-async def delete_gpu(caller: Who, name: Name, dry_run: DryRun, namespace: NamespaceName = "default") -> Response:
-    """Deletes a GPU. One that the operator made is made again."""
+@router.delete("/{name}")
+@typed_reply
+async def delete_gpu(caller: Who, name: Name, dry_run: DryRun, namespace: NamespaceName = "default") -> GPUChanged:
+    """Deletes a GPU object. If the operator made it, the operator creates it again."""
     await caller.require("delete", kinds.GPU, namespace, name)
     await caller.client.request("DELETE", _path(namespace, name), as_parameters(dry_run))
     if dry_run:
-        return _previewed("deleted", {"metadata": {"name": name, "namespace": namespace}})
-    return await _done(caller, "deleted", namespace, name, None)
+        return _dry_run_reply("deleted", {"metadata": {"name": name, "namespace": namespace}})
+    return await _finish(caller, "deleted", namespace, name, None)
 
 
 def _path(namespace: str, name: str, subresource: str = "") -> str:
@@ -102,8 +134,8 @@ def _path(namespace: str, name: str, subresource: str = "") -> str:
     return kinds.GPU.path(namespace, name, subresource)
 
 
-def _checked(body: Json, namespace: str | None, name: str | None) -> tuple[Json, str]:
-    """The status is checked here too, so that a bad one does not leave half an object."""
+def _validate(body: Json, namespace: str | None, name: str | None) -> tuple[Json, str]:
+    """Returns the object to write and its namespace. A bad status is refused here, before anything is written."""
     body = {field: value for field, value in body.items() if not is_dry_run_key(field)}
     try:
         GPU.model_validate_json(msgspec.json.encode(body), strict=True)
@@ -120,41 +152,42 @@ def _checked(body: Json, namespace: str | None, name: str | None) -> tuple[Json,
     if not re.fullmatch(r"[0-9]{0,18}", meta.get("resourceVersion", "")) or (
         name is None and meta.get("resourceVersion")
     ):
-        raise invalid("metadata.resourceVersion", "must be the one that was read, and absent from a new object")
+        raise invalid("metadata.resourceVersion", "must be the version that you read, and absent from a new object")
     for field, wanted in (("namespace", namespace), ("name", name)):
         if wanted and meta.get(field) not in (None, "", wanted):
-            raise invalid(f"metadata.{field}", f"differs from the request's, {wanted}")
+            raise invalid(f"metadata.{field}", f"must be {wanted}, as in the URL")
     namespace = namespace or meta.get("namespace") or "default"
     if not _OBJECT_NAME.fullmatch(namespace):
-        raise invalid("metadata.namespace", "is no namespace's name")
+        raise invalid("metadata.namespace", "is not a valid namespace name")
     envelope = {"apiVersion": kinds.GPU.api_version, "kind": kinds.GPU.name}
     return envelope | body | {"metadata": meta | ({"name": name} if name else {})}, namespace
 
 
-def _previewed(verb: str, gpu: Json) -> Response:
+def _dry_run_reply(verb: str, gpu: Json) -> GPUChanged:
     gpu["metadata"].pop("managedFields", None)
-    reply = {"success": True, "cluster": CLUSTER, "name": gpu["metadata"]["name"], "status": "dry_run"}
-    return json_reply(reply | {"message": f"{NOTHING_CHANGED}. The GPU would be {verb}", "resource": gpu})
+    message = f"{NOTHING_CHANGED}. The GPU would be {verb}"
+    return GPUChanged(True, CLUSTER, gpu["metadata"]["name"], message, status="dry_run", resource=gpu)
 
 
-async def _done(caller: Caller, verb: str, namespace: str, name: str, status: Json | None) -> Response:
-    reply = {"success": True, "cluster": CLUSTER, "name": name, "message": f"GPU {verb} successfully"}
+async def _finish(caller: Caller, verb: str, namespace: str, name: str, status: Json | None) -> GPUChanged:
+    """Writes the status, if the request had one, and returns the reply."""
+    reply = GPUChanged(True, CLUSTER, name, f"GPU {verb} successfully")
     try:
         if status:
             await caller.client.request("PATCH", _path(namespace, name, "status"), body={"status": status})
-    except ApiError as error:  # kubectl, too, would have written the object without it.
-        reply["warning"] = f"The status was not written: {error}"
-    return json_reply(reply)
+    except ApiError as error:  # This is only a warning, because kubectl also writes an object without its status.
+        reply.warning = f"The status was not written: {error}"
+    return reply
 
 
-def _current(caller: Caller, gpu: Json) -> Json:
+def _add_readings(caller: Caller, gpu: Json) -> Json:
     gpu["metadata"].pop("managedFields", None)
-    cache, named = caller.service.cache, split_gpu_name(gpu["metadata"]["name"])
-    if named and not cache.freshness.problem and custom.made_by_operator(gpu):
-        ledger, node, index = caller.ledger(), (gpu.get("spec") or {}).get("nodeName", ""), named[1]
+    cache, name_parts = caller.service.cache, split_gpu_name(gpu["metadata"]["name"])
+    if name_parts and not cache.freshness.problem and custom.made_by_operator(gpu):
+        ledger, node, index = caller.ledger(), (gpu.get("spec") or {}).get("nodeName", ""), name_parts[1]
         account, reading = ledger.accounts.get(node), ledger.readings.get(node)
-        # Anyone can copy our marks, but a copy must not show how another namespace uses a card.
-        ours = gpu["metadata"]["namespace"] == caller.service.namespace
-        if ours and account and reading and index < len(account.cards):
+        # A tenant can copy the operator's labels to its own GPU object, which must not reveal how others use a card.
+        in_operator_namespace = gpu["metadata"]["namespace"] == caller.service.namespace
+        if in_operator_namespace and account and reading and index < len(account.cards):
             gpu["spec"] = gpu_spec(account, index, reading_of(index, account.cards[index], reading))
     return gpu

@@ -14,15 +14,17 @@ def _tidy(value: object) -> object:
 
 
 Tidy = BeforeValidator(_tidy)
-# For an optional parameter: `?status=` is the same as none.
+# This validator is for optional parameters: it treats an empty value, as in `?status=`, as absent.
 TidyOrNone = BeforeValidator(lambda value: _tidy(value) or None)
 NamespaceName = Annotated[str, StringConstraints(pattern=NAMESPACE_PATTERN), Tidy]
-Moment = Annotated[str | None, Query(max_length=64, description="ISO 8601; UTC unless it has an offset.")]
+Moment = Annotated[
+    str | None, Query(max_length=64, description="A time in ISO 8601, taken as UTC unless it has an offset.")
+]
 Name = Annotated[str, StringConstraints(max_length=253)]
 ShortText = Annotated[str | None, Query(max_length=320)]
 
 
-async def _filter(
+async def _read_filter(
     namespace: Annotated[NamespaceName | None, TidyOrNone] = None,
     job: ShortText = None,
     pod: ShortText = None,
@@ -32,10 +34,10 @@ async def _filter(
     model: ShortText = None,
     pool: ShortText = None,
     state: ShortText = None,
-    search: Annotated[str | None, Query(max_length=1000, description="Words, or terms such as pool:big.")] = None,
+    search: Annotated[str | None, Query(max_length=1000, description="Search words, or terms like pool:big.")] = None,
 ) -> Filter:
-    of_pods = {"namespace": namespace, "job": job, "pod": pod, "person": person, "queue": queue}
-    return Filter.of(search, **of_pods, node=node, model=model, pool=pool, state=state)
+    pod_filters = {"namespace": namespace, "job": job, "pod": pod, "person": person, "queue": queue}
+    return Filter.of(search, **pod_filters, node=node, model=model, pool=pool, state=state)
 
 
-Filters = Annotated[Filter, Depends(_filter)]
+Filters = Annotated[Filter, Depends(_read_filter)]

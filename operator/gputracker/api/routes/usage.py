@@ -1,22 +1,24 @@
 """/api/v1/resources/usage: what the cluster or a namespace has used, from Prometheus."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import asdict
 
 from gputracker.api.errors import invalid
-from gputracker.api.replies import json_reply
-from gputracker.api.routes import schemas
 from gputracker.api.routes.node_entries import GB, number
 from gputracker.api.routes.node_metrics import MAX_POINTS
 from gputracker.api.routes.parameters import Moment, NamespaceName, Tidy
-from gputracker.api.routes.quotas import GPUKeys, binding, read_quotas
+from gputracker.api.routes.quotas import GPUKeys, lowest_limit, read_quotas
 from gputracker.api.service import Caller, Who
+from gputracker.api.typed_replies import Hidden, typed_reply
 from gputracker.ledger.durations import duration_seconds
 from gputracker.ledger.periods import read_moment
 from gputracker.resources import kinds
-from gputracker.resources.base import Json, timestamp
+from gputracker.resources.base import timestamp
 from gputracker.telemetry.clusters import require_one_cluster
 from gputracker.telemetry.current import all_of
 from gputracker.telemetry.host_queries import cluster_usage_queries, namespace_usage_queries
@@ -25,14 +27,58 @@ from gputracker.telemetry.prometheus import Points
 
 _INTERVALS = {"hour": "5m", "day": "1h", "week": "6h", "month": "1d"}
 _MBPS = 125_000
-_UNITS: dict[str, tuple[int, Json]] = {
-    "cpu": (1, {}),
-    "memory": (GB, {"unit": "GB"}),
-    "storage": (GB, {"unit": "GB"}),
-    "gpu": (1, {}),
-}
+_TYPES_WITH_QUOTA = ("cpu", "memory", "storage", "gpu")
 
 router = APIRouter(prefix="/api/v1/resources/usage", tags=["usage"])
+
+
+class UsagePoint(Struct, gc=False):
+    timestamp: str
+    usage: float
+    usage_percent: float | None
+
+
+class TrafficPoint(Struct, gc=False):
+    timestamp: str
+    ingress: float
+    egress: float
+    total: float
+    usage_percent: float | None
+
+
+class _Bounded(Struct, kw_only=True):
+    # The cluster's usage has a capacity, and a namespace's has a quota.
+    capacity: float | UnsetType | None = UNSET
+    quota: float | UnsetType | None = UNSET
+    unit: str | UnsetType = UNSET
+
+
+class UsageSeries(_Bounded):
+    data_points: list[UsagePoint]
+
+
+class TrafficSeries(_Bounded):
+    data_points: list[TrafficPoint]
+
+
+class UsageByResource(Struct):
+    """A moment for which Prometheus has no reading has no data point."""
+
+    cpu: UsageSeries
+    memory: UsageSeries
+    storage: UsageSeries
+    gpu: UsageSeries
+    network: TrafficSeries
+
+
+class UsageReply(Struct):
+    period: str
+    start_time: str
+    end_time: str
+    interval: str
+    resources: UsageByResource
+    namespace: str | UnsetType = UNSET
+    hidden: Hidden = UNSET
 
 
 @dataclass
@@ -42,16 +88,8 @@ class UsagePeriod:
     end: int
     step: int
 
-    def to_json(self) -> Json:
-        return {
-            "period": self.name,
-            "start_time": timestamp(self.start),
-            "end_time": timestamp(self.end),
-            "interval": _INTERVALS[self.name],
-        }
 
-
-async def _period(
+async def _read_period(
     caller: Who,
     period: Annotated[Literal["hour", "day", "week", "month"], Tidy] = "hour",
     start_time: Moment = None,
@@ -72,75 +110,91 @@ async def _period(
     return UsagePeriod(period, start, end, step)
 
 
-@router.get("", response_model=schemas.Usage)
-async def cluster_usage(caller: Who, period: Annotated[UsagePeriod, Depends(_period)]) -> Response:
-    """CPU, memory, storage and network in use, and cards held."""
+@router.get("")
+@typed_reply
+async def cluster_usage(caller: Who, period: Annotated[UsagePeriod, Depends(_read_period)]) -> UsageReply:
+    """Returns the cluster's use of CPU, memory, storage and network, and its allocated cards, over a period."""
     await caller.require("list", kinds.NODE)
     await caller.require("list", kinds.POD)
     ledger, queries = caller.ledger(), cluster_usage_queries(f"{period.step}s")
-    points = await _read(caller, period, {name: for_all(query) for name, query in queries.items()})
-    nodes = ledger.nodes.values()
-    measured = {name: points[f"{name}_capacity"] for name in ("storage", "network")}
-    storage, network = (found[max(found)] if found else None for found in measured.values())
+    points = await _read_points(caller, period, {name: for_all(query) for name, query in queries.items()})
+
+    def latest(name: str, unit: int) -> float | None:
+        return number(points[name][max(points[name])], unit) if points[name] else None
+
     capacities = {
-        "cpu": number(sum(node.capacity.get("cpu", 0) for node in nodes), 1000),
-        "memory": number(sum(node.capacity.get("memory", 0) for node in nodes), GB),
-        "storage": storage and number(storage, GB),
-        "network": network and number(network, _MBPS),
+        "cpu": number(sum(node.capacity.get("cpu", 0) for node in ledger.nodes.values()), 1000),
+        "memory": number(sum(node.capacity.get("memory", 0) for node in ledger.nodes.values()), GB),
+        "storage": latest("storage_capacity", GB),
+        "network": latest("network_capacity", _MBPS),
         "gpu": sum(len(account.managed) for account in ledger.accounts.values()),
     }
-    return json_reply(period.to_json() | {"resources": _resources(points, "capacity", capacities)})
+    return _build_reply(period, points, capacities)
 
 
-@router.get("/{namespace}", response_model=schemas.Usage)
+@router.get("/{namespace}")
+@typed_reply
 async def namespace_usage(
-    caller: Who, namespace: NamespaceName, period: Annotated[UsagePeriod, Depends(_period)]
-) -> Response:
-    """The same for one namespace, against its quotas."""
+    caller: Who, namespace: NamespaceName, period: Annotated[UsagePeriod, Depends(_read_period)]
+) -> UsageReply:
+    """Returns one namespace's use of each resource over a period, compared with its quotas."""
     await caller.require("list", kinds.POD, namespace)
     await caller.require_namespace(namespace)
-    queries = namespace_usage_queries(f"{period.step}s")
-    points = await _read(caller, period, {name: for_namespace(query, namespace) for name, query in queries.items()})
-    readable = not caller.anonymous and await caller.can("list", kinds.QUOTA, namespace)
-    quotas = await read_quotas(caller, namespace) if readable else []
+    queries = {
+        name: for_namespace(query, namespace) for name, query in namespace_usage_queries(f"{period.step}s").items()
+    }
+    points = await _read_points(caller, period, queries)
+    sees_quotas = not caller.anonymous and await caller.can("list", kinds.QUOTA, namespace)
+    quotas = await read_quotas(caller, namespace) if sees_quotas else []
     keys = GPUKeys(caller.ledger())
-    limits = {kind: (binding(quotas, kind, keys) or {}).get("limit") for kind in _UNITS}
-    return json_reply({"namespace": namespace} | period.to_json() | {"resources": _resources(points, "quota", limits)})
+    limits = {kind: entry.limit for kind in _TYPES_WITH_QUOTA if (entry := lowest_limit(quotas, kind, keys))}
+    reply = _build_reply(period, points, limits, namespace)
+    if not sees_quotas:
+        fields = ("quota", "data_points.usage_percent")
+        reply.hidden = [f"resources.{kind}.{field}" for kind in _TYPES_WITH_QUOTA for field in fields]
+    return reply
 
 
-async def _read(caller: Caller, period: UsagePeriod, queries: dict[str, str]) -> dict[str, Points]:
+async def _read_points(caller: Caller, period: UsagePeriod, queries: dict[str, str]) -> dict[str, Points]:
     prometheus = caller.prometheus
     await require_one_cluster(prometheus, period.end, period.end - period.start)
-    found = await all_of(prometheus.over(query, period.start, period.end, period.step) for query in queries.values())
-    return {name: rows[0][1] if rows else {} for name, rows in zip(queries, found, strict=True)}
+    results = await all_of(prometheus.over(query, period.start, period.end, period.step) for query in queries.values())
+    return {name: rows[0][1] if rows else {} for name, rows in zip(queries, results, strict=True)}
 
 
-def _resources(points: dict[str, Points], bound: str, limits: Json) -> Json:
-    """A moment without a reading has no point."""
+def _build_reply(
+    period: UsagePeriod,
+    points: dict[str, Points],
+    limits: Mapping[str, float | None],
+    namespace: str | UnsetType = UNSET,
+) -> UsageReply:
+    """Builds the reply. `limits` are the quotas of `namespace`, or the cluster's capacities if that is unset."""
 
     def percent(kind: str, amount: float) -> float | None:
-        return round(100 * amount / limits[kind], 2) if limits.get(kind) else None
+        return round(100 * amount / limit, 2) if (limit := limits.get(kind)) else None
 
-    found = {}
-    for kind, (size, unit) in _UNITS.items():
-        listed = [
-            {"timestamp": timestamp(at), "usage": number(value, size), "usage_percent": percent(kind, value / size)}
+    def usage(kind: str, size: int = 1, unit: str | UnsetType = UNSET) -> UsageSeries:
+        data_points = [
+            UsagePoint(timestamp(at), number(value, size), percent(kind, value / size))
             for at, value in points[kind].items()
         ]
-        found[kind] = {bound: limits[kind], **unit, "data_points": listed}
-    traffic = [
-        (at, inward / _MBPS, points["egress"][at] / _MBPS)
-        for at, inward in points["ingress"].items()
-        if at in points["egress"]
-    ]
-    listed = [
-        {
-            "timestamp": timestamp(at),
-            "ingress": number(a),
-            "egress": number(b),
-            "total": number(a + b),
-            "usage_percent": percent("network", a + b),
-        }
-        for at, a, b in traffic
-    ]
-    return found | {"network": {bound: limits.get("network"), "unit": "Mbps", "data_points": listed}}
+        return UsageSeries(data_points, unit=unit)
+
+    traffic = []
+    for at in (at for at in points["ingress"] if at in points["egress"]):
+        ingress, egress = points["ingress"][at] / _MBPS, points["egress"][at] / _MBPS
+        total = ingress + egress
+        traffic.append(
+            TrafficPoint(timestamp(at), number(ingress), number(egress), number(total), percent("network", total))
+        )
+    network = TrafficSeries(traffic, unit="Mbps")
+    resources = UsageByResource(
+        usage("cpu"), usage("memory", GB, "GB"), usage("storage", GB, "GB"), usage("gpu"), network
+    )
+    for kind, series in asdict(resources).items():
+        if namespace is UNSET:
+            series.capacity = limits.get(kind)
+        else:
+            series.quota = limits.get(kind)
+    start, end = timestamp(period.start), timestamp(period.end)
+    return UsageReply(period.name, start, end, _INTERVALS[period.name], resources, namespace)
