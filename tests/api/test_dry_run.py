@@ -24,17 +24,19 @@ IN_BODY = (
 
 def versions(cluster):
     kinds = ("Node", "Pod", "GPU", "ResourceQuota")
-    return {one["metadata"]["uid"]: one["metadata"]["resourceVersion"] for kind in kinds for one in cluster.all(kind)}
+    all_metadata = (body["metadata"] for kind in kinds for body in cluster.all(kind))
+    return {metadata["uid"]: metadata["resourceVersion"] for metadata in all_metadata}
 
 
 @pytest.fixture
 def changes(cluster, serve):
-    """The API, and for each route that changes something a request that would."""
+    """Returns a client of the API, and one valid request for each route that changes something."""
     web = pod("web").on("a").gpus(1).of("Deployment", "web")
     cluster.add(gpu_node("a", 1), gpu_node("b", 1), gpu_node("c", 1).cordoned(), web, custom("GPU", "desk"))
     api = serve()
     eventually(lambda: status(cluster, "GPU", "desk")["phase"], "Pending")
-    (advice,) = api.get(f"{RESOURCES}/recommendations").json()["recommendations"]
+    recommendations = api.get(f"{RESOURCES}/recommendations").json()["recommendations"]
+    (advice,) = (recommendation for recommendation in recommendations if recommendation["applicable"])
     node = f"{RESOURCES}/nodes/{{node_id}}"
     requests = {
         ("post", f"{node}/cordon"): ("a", {}),
@@ -48,7 +50,8 @@ def changes(cluster, serve):
     }
     paths = api.get("/openapi.json").json()["paths"]
     assert set(requests) == {(method, path) for path in paths for method in paths[path] if method != "get"}
-    assert all("dry_run" in [one["name"] for one in paths[path][method]["parameters"]] for method, path in requests)
+    for method, path in requests:
+        assert "dry_run" in [parameter["name"] for parameter in paths[path][method]["parameters"]]
     return api, [
         (method, path.format(node_id=name, recommendation_id=name, namespace=name, name=name), body)
         for (method, path), (name, body) in requests.items()
@@ -59,7 +62,7 @@ def test_no_spelling_changes_anything_and_false_does(cluster, changes):
     (api, requests), before = changes, versions(cluster)
     for method, path, body in requests:
         replies = [api.request(method, f"{path}?{query}", json=body or None) for query in IN_QUERY]
-        replies += [api.request(method, path, json=body | wish) for wish in IN_BODY]
+        replies += [api.request(method, path, json=body | fields) for fields in IN_BODY]
         if not body:
             replies.append(api.request(method, path, data={"dry_run": "true"}))
             replies.append(api.request(method, path, content=b'\xef\xbb\xbf{"dry_run": true}\r\n'))
@@ -72,7 +75,7 @@ def test_no_spelling_changes_anything_and_false_does(cluster, changes):
         assert versions(cluster) != before or path.endswith("/cordon"), path
 
 
-def test_a_wish_that_is_not_clear_is_refused(cluster, changes):
+def test_an_unclear_request_for_a_dry_run_is_refused(cluster, changes):
     (api, requests), before = changes, versions(cluster)
     for method, path, body in requests:
         replies = [
