@@ -1,12 +1,12 @@
-"""The one error body, for every route and every cause."""
+"""Turns every error of every route into the same JSON body."""
 
 import logging
 from typing import Any
 
+import msgspec
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from gputracker.api.replies import json_reply
@@ -21,13 +21,13 @@ _CODES = {401: "PERMISSION_DENIED", 403: "PERMISSION_DENIED", 404: "RESOURCE_NOT
 log = logging.getLogger(__name__)
 
 
-class ErrorDetail(BaseModel):
+class ErrorDetail(msgspec.Struct):
     code: str
     message: str
     details: dict[str, Any]
 
 
-class ErrorBody(BaseModel):
+class ErrorBody(msgspec.Struct):
     error: ErrorDetail
 
 
@@ -38,9 +38,7 @@ class RestError(Exception):
         self.code = code or _CODES.get(status, "INVALID_RESOURCE_STATE" if status < 500 else "INTERNAL_ERROR")
 
     def response(self) -> Response:
-        response = json_reply(
-            {"error": {"code": self.code, "message": str(self), "details": self.details}}, self.status
-        )
+        response = json_reply(ErrorBody(ErrorDetail(self.code, str(self), self.details)), self.status)
         if self.status == 401:
             response.headers["WWW-Authenticate"] = "Bearer"
         if self.status == 429:
@@ -62,8 +60,10 @@ def _from_kubernetes(error: ApiError) -> RestError:
     if error.status == 404 and name:
         return not_found(kind, name)
     if error.status == 401:
-        return RestError(401, "Kubernetes does not accept this token: it may have expired, or be of another cluster")
-    # The API server gives a quota's refusal no reason or cause of its own.
+        return RestError(
+            401, "Kubernetes does not accept this token: it may have expired, or belong to another cluster"
+        )
+    # A refusal by a quota has no reason or cause field, so only its message identifies it.
     if error.status == 403 and "exceeded quota" in str(error):
         return RestError(403, str(error), "QUOTA_EXCEEDED")
     if error.status in (400, 422):
@@ -88,14 +88,14 @@ def _as_rest_error(error: Exception) -> RestError:
     if isinstance(error, HTTPException):
         return RestError(error.status_code, str(error.detail))
     log.error("a request failed", exc_info=error)
-    return RestError(500, "The operator's log has the cause")
+    return RestError(500, "The request failed with an internal error; see the operator's log")
 
 
 def answer_errors(app: FastAPI) -> None:
-    async def answer(_: Request, error: Exception) -> Response:
+    async def respond(_: Request, error: Exception) -> Response:
         response = _as_rest_error(error).response()
         response.headers.update(getattr(error, "headers", None) or {})
         return response
 
     for kind in (RestError, ApiError, ArgumentError, PrometheusError, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, answer)
+        app.add_exception_handler(kind, respond)
