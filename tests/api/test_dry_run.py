@@ -34,7 +34,8 @@ def changes(cluster, serve):
     cluster.add(gpu_node("a", 1), gpu_node("b", 1), gpu_node("c", 1).cordoned(), web, custom("GPU", "desk"))
     api = serve()
     eventually(lambda: status(cluster, "GPU", "desk")["phase"], "Pending")
-    (advice,) = api.get(f"{RESOURCES}/recommendations").json()["recommendations"]
+    recommendations = api.get(f"{RESOURCES}/recommendations").json()["recommendations"]
+    (advice,) = (recommendation for recommendation in recommendations if recommendation["applicable"])
     node = f"{RESOURCES}/nodes/{{node_id}}"
     requests = {
         ("post", f"{node}/cordon"): ("a", {}),

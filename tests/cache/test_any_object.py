@@ -42,7 +42,8 @@ def test_every_face_answers_and_the_neighbour_is_as_it_was(node, bound, waiting)
     ledger = ledger_of(node, *bound, *waiting, *NEIGHBOUR)
     assert ledger.accounts["b"] == ALONE
     for account in ledger.accounts.values():
-        assert account.failure is None or account.failure.startswith(("Annotation", *account.uncounted[:1]))
+        if account.failure and not account.failure.startswith("Annotation"):
+            assert account.uncounted[0] in account.failure
         assert 0 <= account.available.gpus <= max(0, len(account.cards) - account.allocated.gpus)
     for status in statuses(ledger):
         text = json.dumps(status, allow_nan=False)

@@ -128,7 +128,7 @@ def test_an_upgrade_that_reuses_the_released_charts_values_gives_the_pods_of_a_n
     helm("uninstall")
     # Helm takes the released default for the user's own choice, and keeps it.
     kept = "--set=resources.requests.cpu=100m,resources.requests.memory=320Mi,resources.limits.memory=768Mi"
-    kept += ",telemetry.prometheus.retention=31d"
+    kept += ",telemetry.prometheus.retention=31d,telemetry.prometheus.verifyKubelets=false"
     helm("install", values, kept)
     assert (len(upgraded), upgraded) == (3, pods())
 

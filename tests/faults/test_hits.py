@@ -100,7 +100,8 @@ def test_fit_does_not_warn_of_a_card_that_nobody_could_be_given(machine):
     assert (fit_of(machine.cache.snapshot(), pod("j").gpus(1)).fits, warnings(pod("j").gpus(1))) == (True, [])
     machine.delete("p")
     assert machine.read(holders={0: "q", 1: "q"}) and warnings(pod("j").gpus(1))
-    assert warnings(pod("j").asks("cpu", 1)) == []
+    (only_warning,) = warnings(pod("j").asks("cpu", 1))
+    assert "asks for no GPU" in only_warning
     assert machine.step(sound().failing(1)) and warnings(pod("j").gpus(1)) == []
     assert machine.step(sound()) and warnings(pod("j").gpus(1)), "the plugin has restarted, and offers it again"
 

@@ -33,7 +33,7 @@ _PODLESS = (
     *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "PodDisruptionBudget", "StorageClass"),
     *("ServiceMonitor", "PodMonitor", "HorizontalPodAutoscaler"),
 )
-_TABLE_KINDS = (*table_kinds.ALL, table_kinds.TableKind(CLAIMS, kinds.CLAIM, read_claim))
+_TABLE_KINDS = (*table_kinds.OF_MANIFESTS, table_kinds.TableKind(CLAIMS, kinds.CLAIM, read_claim))
 _KNOWN = {*(one.kind for one in JOB_KINDS), *(one.kind.name for one in _TABLE_KINDS), *_PODLESS}
 # These ask for devices on a job's behalf.
 _CLAIM_FIELDS = {"ResourceClaim": known_fields.CLAIM, "ResourceClaimTemplate": known_fields.CLAIM_TEMPLATE}
