@@ -45,8 +45,12 @@ def _fleet(api: httpx.Client) -> Figures:
 
 
 def _resources(api: httpx.Client) -> Figures:
-    gpus = {node["name"]: node["resources"]["gpu"] for node in api.get("/api/v1/resources/nodes?limit=100").json()["nodes"]}
-    return {name: (gpu["capacity"], gpu["allocated"], gpu["available"]) for name, gpu in gpus.items() if gpu["capacity"]}
+    gpus = {
+        node["name"]: node["resources"]["gpu"] for node in api.get("/api/v1/resources/nodes?limit=100").json()["nodes"]
+    }
+    return {
+        name: (gpu["capacity"], gpu["allocated"], gpu["available"]) for name, gpu in gpus.items() if gpu["capacity"]
+    }
 
 
 def _inventory(api: httpx.Client) -> Figures:

@@ -86,7 +86,9 @@ def pod_object(task):
 
 def random_filter(dice, machines, tasks):
     choices = CHOICES | {"node": [machine.node for machine in machines], "pod": [task.pod for task in tasks]}
-    return {field: dice.choice(choices[field]) for field in dice.sample(sorted(choices), dice.choice([0, 1, 1, 2, 2, 3]))}
+    return {
+        field: dice.choice(choices[field]) for field in dice.sample(sorted(choices), dice.choice([0, 1, 1, 2, 2, 3]))
+    }
 
 
 def passes(wanted, task, machines):
@@ -155,14 +157,20 @@ def test_every_face_equals_a_plain_count_under_random_filters(plane, cluster, se
         nodes, fleet = expected_nodes(wanted, machines, tasks), route("fleet")
         assert {row["name"]: (row["gpus"], row["allocated"], row["free"]) for row in fleet["nodes"]} == nodes, wanted
         keys = ("totalGPUs", "allocatedGPUs", "schedulableGPUs")
-        listed = {item["metadata"]["name"]: tuple(item["status"][key] for key in keys) for item in command("nodes")["items"]}
+        listed = {
+            item["metadata"]["name"]: tuple(item["status"][key] for key in keys) for item in command("nodes")["items"]
+        }
         assert listed == nodes, wanted
         sums = [sum(figures[position] for figures in nodes.values()) for position in range(3)]
         for totals in (fleet["totals"], command("status")):
             assert [totals[key] for key in keys] == sums, wanted
 
         by, key = dice.choice([("namespace", "namespace"), ("person", "user"), ("pod", "pod")])
-        held, holdings, who = expected_holdings(wanted, tasks, by), route("fleet/holdings", by=by), command("who", "--by", by)
+        held, holdings, who = (
+            expected_holdings(wanted, tasks, by),
+            route("fleet/holdings", by=by),
+            command("who", "--by", by),
+        )
         assert {row[key]: row["held_gpus"] for row in holdings["holdings"]} == held, wanted
         assert holdings["total"]["held_gpus"] == sum(held.values()), wanted
         percents = {name: (cards, round(100 * cards / all_cards)) for name, cards in held.items()}
@@ -176,7 +184,9 @@ def test_every_face_equals_a_plain_count_under_random_filters(plane, cluster, se
         advice = [route("resources/recommendations")["recommendations"], command("advise")["recommendations"]]
         assert [entry["id"] for entry in advice[0]] == [entry["id"] for entry in advice[1]], wanted
         assert {entry["target"]["name"] for entry in advice[0]} <= nodes.keys(), wanted
-        with_rows.update(name for name, rows in {"nodes": nodes, "held": held, "waits": waits}.items() if wanted and rows)
+        with_rows.update(
+            name for name, rows in {"nodes": nodes, "held": held, "waits": waits}.items() if wanted and rows
+        )
 
     assert min(with_rows[name] for name in ("nodes", "held", "waits")) >= ROUNDS // 3
 

@@ -48,7 +48,11 @@ def emptiable_node(plan: Plan, protections: Protections, info: NodeInfo, now: fl
     if (placed := plan.empty(name, pods)) is None:
         return None
     cards = counted(len(account.cards), "card")
-    state = f"Other nodes have room for its {counted(len(pods), 'pod')}" if pods else "It runs only DaemonSet and static pods"
+    state = (
+        f"Other nodes have room for its {counted(len(pods), 'pod')}"
+        if pods
+        else "It runs only DaemonSet and static pods"
+    )
     if objection := protections.why_not_evict(pods, info.node):
         reason = f"{state}, so the node and its {cards} could be removed. Do not drain it yet: {objection}."
     else:
@@ -122,7 +126,9 @@ def stranded_cards(plan: Plan, protections: Protections, now: float) -> Iterator
         moves = [f"{pod.namespace}/{pod.name} to {node}" for pod, node in placed or ()]
         lacking = amount_in_words(name, max(1, usual[name]) - info.free.get(name, 0))
         cure = (
-            f"Move these pods, which hold no card: {listed(moves)}." if placed else f"Lower its pods' requests by {lacking} in all."
+            f"Move these pods, which hold no card: {listed(moves)}."
+            if placed
+            else f"Lower its pods' requests by {lacking} in all."
         )
         yield Recommendation(
             "stranded",

@@ -3,10 +3,8 @@
 import hashlib
 import re
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any, Literal, TypedDict
 
-from gputracker.ledger.phrases import counted
 from gputracker.ledger.records import Node, Pod, PodKey
 
 _ID = re.compile(r"rec-(?:([a-z0-9-]{1,63})-)?([0-9a-f]{10})([0-9a-f]{4})")

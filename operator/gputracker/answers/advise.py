@@ -22,7 +22,7 @@ _CURRENCY_SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£", "CNY": "¥", "JPY": 
 
 @dataclass(frozen=True, slots=True)
 class AdviceQuestion:
-    wanted: Filter = Filter()
+    wanted: Filter
     resource: str | None = None
     type: str | None = None
 

@@ -30,7 +30,7 @@ class WholeCards(NamedTuple):
 class FitQuestion:
     job: Manifest | WholeCards
     # Its GPU pods may use only the nodes that match.
-    wanted: Filter = Filter()
+    wanted: Filter
 
 
 class FitAnswer(NamedTuple):

@@ -1,7 +1,5 @@
 """One node, card by card: each card's state, holders and readings, and the node's faults."""
 
-from dataclasses import dataclass
-
 import msgspec
 
 from gputracker.answers.answer import Answer, Viewer
@@ -73,7 +71,9 @@ def answer_node_cards(account: NodeAccount, viewer: Viewer, snapshot: Snapshot) 
         totals=add_up([(snapshot, account)]) if viewer.sees_all_pods else None,
         problems=problems_of(account),
         recent_outages=account.recent_outages,
-        cards=[_card(account, index, state, reading, viewer) for index, state in enumerate(card_states(account, reading))],
+        cards=[
+            _card(account, index, state, reading, viewer) for index, state in enumerate(card_states(account, reading))
+        ],
         faults=[fault_entry(name, fault, int(snapshot.now), viewer) for fault in account.memory.recorded],
         hidden=[] if viewer.sees_all_pods else ["totals", "cards.state", "cards.holders", "faults.pods"],
     )
@@ -83,7 +83,14 @@ def _card(account: NodeAccount, index: int, state: CardState, reading: NodeReadi
     card, fault = account.cards[index], on_card(account.memory.down_now, account.cards, index)
     measured = reading_of(index, card, reading) or CardReading(index)
     holders = [
-        CardHolder(pod.namespace, pod.name, str(pod.workload), pod.life.person, rounded(share), attribution(exact=holding.exact))
+        CardHolder(
+            pod.namespace,
+            pod.name,
+            str(pod.workload),
+            pod.life.person,
+            rounded(share),
+            attribution(exact=holding.exact),
+        )
         for holding, share in account.holders(index)
         if viewer.sees((pod := holding.pod).namespace)
     ]

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gputracker.ledger.account import NodeAccount
 from gputracker.answers.filters import Filter
 from gputracker.answers.selection import selection_notes
 from gputracker.answers.snapshot import Snapshot
+from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.node_facts import taints_to_tolerate
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.pools import rounded, totals

@@ -11,7 +11,7 @@ from gputracker.answers.answer import Answer
 from gputracker.answers.card_states import card_states
 from gputracker.answers.filters import Filter
 from gputracker.answers.node_notes import node_notes
-from gputracker.answers.selection import select_nodes, selection_notes
+from gputracker.answers.selection import select_nodes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.answers.status import ClusterNode, GPUTotals, add_up
 from gputracker.ledger.account import NodeAccount
@@ -22,7 +22,7 @@ from gputracker.ledger.usage import node_used
 
 @dataclass(frozen=True, slots=True)
 class NodesQuestion:
-    wanted: Filter = Filter()
+    wanted: Filter
     # Whether to judge if each node could be drained, and whether to keep only those that could.
     with_drains: bool = False
     only_drainable: bool = False
@@ -78,15 +78,15 @@ def answer_nodes(question: NodesQuestion, snapshot: Snapshot) -> Fleet:
         notes.append("Each node is judged as if it were the only one to be drained.")
     if question.only_drainable:
         accounts = [account for account in accounts if verdicts[account.node.name].verdict == "yes"]
-    by_pool: defaultdict[str | None, list[ClusterNode]] = defaultdict(list)
+    by_pool: defaultdict[str, list[ClusterNode]] = defaultdict(list)
     for account in accounts:
-        for pool in snapshot.pools.get(account.node.name) or [None]:
+        for pool in snapshot.pools.get(account.node.name) or [""]:
             by_pool[pool].append((snapshot, account))
     return Fleet(
         nodes=[fleet_node(snapshot, account, verdicts.get(account.node.name)) for account in accounts],
         totals=add_up([(snapshot, account) for account in accounts], ledger.holdings_known),
         pools={pool: add_up(by_pool[pool], ledger.holdings_known) for pool in sorted(snapshot.pool_names)},
-        untracked=add_up(by_pool[None], ledger.holdings_known),
+        untracked=add_up(by_pool[""], ledger.holdings_known),
         cardless=[] if question.wanted else sorted(name for name in ledger.cardless if name in snapshot.pools),
         notes=[*node_notes(snapshot, question.wanted, accounts), *notes],
     )
@@ -114,7 +114,10 @@ def fleet_node(snapshot: Snapshot, account: NodeAccount, drain: DrainVerdict | N
         out_of_service=if_counted(sums.out_of_service),
         unhealthy=sums.unhealthy,
         used=used and round(used, 2),
-        problem=account.failure or account.broken or (node.out_of_service and f"The node is {node.out_of_service}.") or None,
+        problem=account.failure
+        or account.broken
+        or (node.out_of_service and f"The node is {node.out_of_service}.")
+        or None,
         cards="".join(card_states(account, reading)),
         pools=list(snapshot.pools.get(node.name, ())),
         driver=snapshot.driver_of(account),

@@ -20,7 +20,7 @@ _MOST_HOLDERS = 10
 
 @dataclass(frozen=True, slots=True)
 class PendingQuestion:
-    wanted: Filter = Filter()
+    wanted: Filter
     # Whether to give each reason without its full cause, which names nodes.
     brief: bool = False
 
@@ -139,7 +139,10 @@ def _entry(row: Waiting, place: Subject) -> WaitingEntry:
         since=timestamp(row.since) if row.since else None,
         queue=row.queue,
         ahead=row.ahead,
-        holders=[WaitingFor(holder.namespace, str(holder.workload), round(holder.gpus, 3)) for holder in row.holders[:_MOST_HOLDERS]],
+        holders=[
+            WaitingFor(holder.namespace, str(holder.workload), round(holder.gpus, 3))
+            for holder in row.holders[:_MOST_HOLDERS]
+        ],
         free_at=timestamp(row.free_at) if row.free_at else None,
         user=row.person,
         models=sorted({card.model for card in place.cards if card.model}),

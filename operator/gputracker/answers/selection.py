@@ -35,11 +35,15 @@ def select_holdings(snapshot: Snapshot, wanted: Filter) -> Iterator[HoldingUse]:
 def selection_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
     mixed = sorted(name for name, account in snapshot.ledger.accounts.items() if _has_other_models(account, wanted))
     models = ", ".join(wanted.values("model"))
-    return [f"These nodes are left out, because they have other cards beside {models}: {listed(mixed)}."] if mixed else []
+    return (
+        [f"These nodes are left out, because they have other cards beside {models}: {listed(mixed)}."] if mixed else []
+    )
 
 
 def node_subject(snapshot: Snapshot, account: NodeAccount) -> Subject:
-    of_cards = {state.name.replace("_", "") for state in card_states(account, snapshot.ledger.readings.get(account.node.name))}
+    of_cards = {
+        state.name.replace("_", "") for state in card_states(account, snapshot.ledger.readings.get(account.node.name))
+    }
     return _place(snapshot, account)._replace(states=[*state_of(account).split(","), *of_cards])
 
 
@@ -77,7 +81,11 @@ def _place(snapshot: Snapshot, account: NodeAccount) -> Subject:
 
 def _with_pod(place: Subject, pod: Pod) -> Subject:
     return place._replace(
-        namespaces=[pod.namespace], jobs=[str(pod.workload)], pods=[pod.name], persons=[pod.life.person], queues=[pod.life.queue]
+        namespaces=[pod.namespace],
+        jobs=[str(pod.workload)],
+        pods=[pod.name],
+        persons=[pod.life.person],
+        queues=[pod.life.queue],
     )
 
 

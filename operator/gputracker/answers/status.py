@@ -10,7 +10,7 @@ import msgspec
 from gputracker.answers.answer import camel_case
 from gputracker.answers.filters import Filter
 from gputracker.answers.node_notes import node_notes
-from gputracker.answers.selection import select_nodes, selection_notes
+from gputracker.answers.selection import select_nodes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.node_facts import ZONE, cuda_of, taints_to_tolerate
@@ -24,8 +24,8 @@ ClusterNode = tuple[Snapshot, NodeAccount]
 
 @dataclass(frozen=True, slots=True)
 class StatusQuestion:
-    by: StatusGrouping = "model"
-    wanted: Filter = Filter()
+    by: StatusGrouping
+    wanted: Filter
 
 
 class GPUTotals(msgspec.Struct, kw_only=True, omit_defaults=True, rename=camel_case):
@@ -44,10 +44,10 @@ class GPUTotals(msgspec.Struct, kw_only=True, omit_defaults=True, rename=camel_c
     out_of_service_gpus: float | None = None
     # The free cards on nodes with a taint that an ordinary GPU pod does not tolerate.
     need_toleration_gpus: float | None = None
-    total_vram: str | None = None
-    available_vram: str | None = None
-    total_tflops: str | None = None
-    available_tflops: str | None = None
+    total_vram: int | str | None = None
+    available_vram: int | str | None = None
+    total_tflops: int | str | None = None
+    available_tflops: int | str | None = None
     gpus_without_vram: int | None = None
     gpus_without_tflops: int | None = None
     # The number of cards of each model, and the number of nodes with each version.
@@ -79,7 +79,9 @@ def answer_status(question: StatusQuestion, clusters: Mapping[str, Snapshot], *,
     for member in members:
         for group in _groups_of(*member, question.by):
             groups[group or UNKNOWN_MODEL].append(member)
-    by_size = sorted(((name, add_up(group)) for name, group in groups.items()), key=lambda row: (-row[1].total_gpus, row[0]))
+    by_size = sorted(
+        ((name, add_up(group)) for name, group in groups.items()), key=lambda row: (-row[1].total_gpus, row[0])
+    )
     holdings_known = all(snapshot.ledger.holdings_known for snapshot in clusters.values())
     status = Status(**msgspec.structs.asdict(add_up(members, holdings_known)), holdings_known=holdings_known)
     setattr(status, f"by_{question.by}", dict(by_size))

@@ -111,7 +111,9 @@ def answer_who(question: WhoQuestion, viewer: Viewer, snapshot: Snapshot) -> Hol
         groups[question.key_of(use.holding.pod)].append(use)
     fleet_cards = sum(len(account.managed) for account in ledger.accounts.values()) if viewer.sees_nodes else 0
     rows = [
-        msgspec.structs.replace(_add_up(groups[key], snapshot, fleet_cards), **dict(zip(question.keys, key, strict=True)))
+        msgspec.structs.replace(
+            _add_up(groups[key], snapshot, fleet_cards), **dict(zip(question.keys, key, strict=True))
+        )
         for key in sorted(groups, key=lambda key: [name or "" for name in key])
     ]
     total = _add_up(uses, snapshot, fleet_cards)
@@ -167,7 +169,9 @@ def _add_up(uses: Sequence[HoldingUse], snapshot: Snapshot, fleet_cards: int) ->
         users=sorted({pod.life.person for pod in pods if pod.life.person}),
         nodes=sorted({use.account.node.name for use in uses}),
         models=sorted({use.account.model for use in uses if use.account.model}),
-        faults=sorted({HolderFault(fault.cause.code, not hit.guess) for use in uses for fault, hit in open_faults(use)}),
+        faults=sorted(
+            {HolderFault(fault.cause.code, not hit.guess) for use in uses for fault, hit in open_faults(use)}
+        ),
     )
 
 

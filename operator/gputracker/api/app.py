@@ -15,19 +15,7 @@ from fastapi import FastAPI, Response
 from gputracker import __version__
 from gputracker.api.errors import answer_errors
 from gputracker.api.gate import Gate
-from gputracker.api.routes import (
-    books,
-    fleet,
-    fleet_node,
-    gpus,
-    holdings,
-    node_metrics,
-    nodes,
-    quotas,
-    recommendations,
-    usage,
-    viewer,
-)
+from gputracker.api.routes import books, fleet, gpus, node_metrics, nodes, quotas, recommendations, usage, viewer
 from gputracker.api.service import Service
 from gputracker.api.typed_replies import add_reply_schemas
 from gputracker.ledger.errors import UserError
@@ -57,7 +45,7 @@ def build_app(service: Service) -> FastAPI:
     app.add_middleware(Gate, congested=service.congested, clock=service.clock)
     answer_errors(app)
     app.add_api_route("/healthz", _healthz, include_in_schema=False)
-    modules = (nodes, fleet, fleet_node, holdings, viewer, gpus, node_metrics, quotas, usage, recommendations, books)
+    modules = (nodes, fleet, viewer, gpus, node_metrics, quotas, usage, recommendations, books)
     for module in modules:
         app.include_router(module.router)
 

@@ -20,6 +20,7 @@ from gputracker.answers.snapshot import Snapshot
 from gputracker.api.drain.state import DrainState
 from gputracker.api.errors import RestError, not_found
 from gputracker.api.gate import NO_TOKEN
+from gputracker.api.recent_activity import RecentActivity
 from gputracker.api.replies import SharedWork
 from gputracker.cache.cache import Cache
 from gputracker.clock import Clock
@@ -57,7 +58,7 @@ class Service:
         """`congested` returns whether the operator's writes are piling up, in which case requests are slowed down."""
         self.cache, self.client, self.prometheus, self.clock = cache, client, prometheus, clock
         self.congested, self.namespace, self.anonymous_read = congested, namespace, anonymous_read
-        self.shared = SharedWork(clock)
+        self.shared, self.activity = SharedWork(clock), RecentActivity(prometheus)
         # By a token's digest and a right: when the cached access review expires, and whether it allowed the action.
         self.verdicts: TTLCache[tuple[bytes, Right], tuple[float, bool]] = TTLCache(
             _MOST_VERDICTS, _ALLOWED_SECONDS + 1, clock.monotonic
@@ -88,7 +89,8 @@ class Caller:
         return self.service.cache.snapshot()
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.ledger(), self.service.clock.now(), self.service.cache.pools_by_node())
+        cache = self.service.cache
+        return Snapshot(self.ledger(), self.service.clock.now(), cache.pools_by_node(), cache.pool_names())
 
     async def viewer(self, namespaces: Callable[[], Iterable[str]]) -> Viewer:
         """Returns what the caller may see. Unless that is all pods, each of `namespaces` is checked."""

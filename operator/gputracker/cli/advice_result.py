@@ -12,7 +12,9 @@ from gputracker.telemetry.recent_use import read_recent_use
 
 _TABLE = ("TYPE", "TARGET", "SAVES", "REGAINS", "WORTH", "WHAT")
 _CSV = ("TYPE", "TARGET", "SAVES", "WHAT", "REGAINS", "WORTH")
-_LEGEND = "SAVES is the money saved by removing a node. WORTH is the price of the regained capacity, which you still pay."
+_LEGEND = (
+    "SAVES is the money saved by removing a node. WORTH is the price of the regained capacity, which you still pay."
+)
 
 
 def advice_result(source: Source, question: AdviceQuestion, view: View) -> Result:
@@ -20,14 +22,16 @@ def advice_result(source: Source, question: AdviceQuestion, view: View) -> Resul
     missing: str | None = "Advice on idle or oversized jobs needs readings: add --prometheus-url."
     if source.access.url:
         use = ask(source.access, lambda prometheus: read_recent_use(prometheus, snapshot.ledger, snapshot.now))
-        missing = None if use.cpu else "Prometheus has no readings of containers, so CPU and memory requests are not judged."
+        missing = (
+            None if use.cpu else "Prometheus has no readings of containers, so CPU and memory requests are not judged."
+        )
     advice = answer_advise(question, Viewer(), snapshot, advise(snapshot.ledger, use, snapshot.now), missing)
     columns = _TABLE if view.is_table else _CSV
     rows = [list(map(_cells(entry).get, columns)) for entry in advice.recommendations]
     notes = [*source.notes, *filter(None, [missing]), *advice.notes]
     if rows and view.is_table:
         notes.append(_LEGEND)
-    empty = "No advice matches." if question != AdviceQuestion() else "Nothing to improve."
+    empty = "No advice matches." if question.wanted or question.type or question.resource else "Nothing to improve."
     return Result(lambda: advice, columns, rows, empty, notes, items_at="recommendations")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from gputracker.answers.fit import UnknownModelError
 from gputracker.cache.cache import Cache
 from gputracker.cache.loading import Loaded, Progress, load_live, load_objects
 from gputracker.cli.config_file import read_settings
@@ -16,7 +17,6 @@ from gputracker.cli.dump_groups import Dumps, by_cluster
 from gputracker.cli.options import Where
 from gputracker.cli.progress import progress_bar
 from gputracker.cli.result import Result
-from gputracker.answers.fit import UnknownModelError
 from gputracker.cli.sources import Source, source_of
 from gputracker.clock import Clock
 from gputracker.cluster.client import ApiError, Client
@@ -90,7 +90,9 @@ class Clusters:
         notes = self.merged({cluster: result.notes for cluster, result in results.items()})
         empties = self.merged({name: [result.when_empty] for name, result in results.items() if result.when_empty})
         return self.completed(
-            replace(first, data=data, columns=["CLUSTER", *columns], rows=rows, when_empty=" ".join(empties), notes=notes)
+            replace(
+                first, data=data, columns=["CLUSTER", *columns], rows=rows, when_empty=" ".join(empties), notes=notes
+            )
         )
 
     def merged(self, notes: Mapping[str, Sequence[str]]) -> list[str]:
@@ -143,7 +145,9 @@ def load(
         )
     for name, (loaded, namespace) in loads.items():
         narrowed = _of_cluster(access, where.cluster_label, name) if access and clusters.several else access
-        clusters.sources[name] = source_of(loaded, namespace, narrowed or PrometheusAccess(), with_readings=with_readings)
+        clusters.sources[name] = source_of(
+            loaded, namespace, narrowed or PrometheusAccess(), with_readings=with_readings
+        )
     return clusters
 
 

@@ -15,7 +15,9 @@ from gputracker.scheduling.fit import Fit
 _BEST_FIRST = ("yes", "unknown", "no")
 
 
-def fit_result(clusters: Clusters, question_for: Callable[[Source], FitQuestion], view: View, *, strict: bool) -> Result:
+def fit_result(
+    clusters: Clusters, question_for: Callable[[Source], FitQuestion], view: View, *, strict: bool
+) -> Result:
     answers = clusters.each(lambda source: answer_fit(question_for(source), source.with_some_holdings().snapshot()))
     fits = {name: answer.fit for name, answer in answers.items()}
     fits = dict(sorted(fits.items(), key=lambda pair: (not pair[1].fits, _BEST_FIRST.index(pair[1].verdict))))
@@ -24,7 +26,10 @@ def fit_result(clusters: Clusters, question_for: Callable[[Source], FitQuestion]
     may_fit_elsewhere = bool(clusters.missed) and not best.fits
     verdict = "unknown" if may_fit_elsewhere else best.verdict
     notes = clusters.merged(
-        {name: [*sources[name].notes, *answer.notes, *sources[name].unknown_faults()] for name, answer in answers.items()}
+        {
+            name: [*sources[name].notes, *answer.notes, *sources[name].unknown_faults()]
+            for name, answer in answers.items()
+        }
     )
     if clusters.several:
         data = {
@@ -33,12 +38,17 @@ def fit_result(clusters: Clusters, question_for: Callable[[Source], FitQuestion]
             "clustersThatFit": [name for name, fit in fits.items() if fit.fits],
             "clusters": [{"cluster": name} | camel_keys(fit) for name, fit in fits.items()],
         }
-        cells = [{"cluster": name, "nodes": listed(fit.nodes), "why": _in_full(fit)} | _verdict(fit, view) for name, fit in fits.items()]
+        cells = [
+            {"cluster": name, "nodes": listed(fit.nodes), "why": _in_full(fit)} | _verdict(fit, view)
+            for name, fit in fits.items()
+        ]
         columns = ["cluster", *_verdict(best, view), "nodes", "why"]
         rows: list[list[Cell]] = [[row[name] for name in columns] for row in cells]
         result = Result(lambda: data, [name.upper() for name in columns], rows, notes=notes, items_at="clusters")
     else:
-        result = Result(lambda: camel_keys(best), ("QUESTION", "ANSWER"), _facts(best, view), notes=notes, items_at=None)
+        result = Result(
+            lambda: camel_keys(best), ("QUESTION", "ANSWER"), _facts(best, view), notes=notes, items_at=None
+        )
     is_incomplete = may_fit_elsewhere or (strict and verdict == "unknown")
     return replace(clusters.completed(result), status=INCOMPLETE if is_incomplete else 0 if best.fits else 1)
 

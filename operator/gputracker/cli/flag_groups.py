@@ -16,21 +16,31 @@ _Result = TypeVar("_Result")
 _Command = Callable[..., _Result]
 # In each group, a flag is listed under the name of the field that it sets.
 _OF_PROMETHEUS = {
-    "url": Annotated[str | None, flag("prometheus-url", "The Prometheus that has GPU load and history.", metavar="URL")],
+    "url": Annotated[
+        str | None, flag("prometheus-url", "The Prometheus that has GPU load and history.", metavar="URL")
+    ],
     "selector": Annotated[
         str | None, flag("prometheus-selector", 'Read only series with these labels, such as cluster="prod".')
     ],
     "header_lines": Annotated[
-        list[str] | None, flag("prometheus-header", "Send this header to Prometheus. May be repeated.", metavar="NAME=VALUE")
+        list[str] | None,
+        flag("prometheus-header", "Send this header to Prometheus. May be repeated.", metavar="NAME=VALUE"),
     ],
     "token_file": Annotated[Path | None, flag("prometheus-token-file", "A file with Prometheus' bearer token.")],
-    "basic_auth_file": Annotated[Path | None, flag("prometheus-basic-auth-file", "A file with USER:PASSWORD for Prometheus.")],
+    "basic_auth_file": Annotated[
+        Path | None, flag("prometheus-basic-auth-file", "A file with USER:PASSWORD for Prometheus.")
+    ],
     "ca_file": Annotated[Path | None, flag("prometheus-ca-file", "A file with the CA of Prometheus' certificate.")],
 }
 _OF_CLUSTERS = {
     "dumps": Annotated[
         list[str] | None,
-        flag("file", "Read saved `kubectl get` output in place of a cluster; - is stdin. May be repeated.", "-f", metavar="[CLUSTER=]DUMP"),
+        flag(
+            "file",
+            "Read saved `kubectl get` output in place of a cluster; - is stdin. May be repeated.",
+            "-f",
+            metavar="[CLUSTER=]DUMP",
+        ),
     ],
     "kubeconfig": Kubeconfig,
     # Its variable is read by `clusters.py`, as typer would split a name that has a space.
@@ -51,7 +61,9 @@ _OF_VIEW = {
     ],
     "no_headers": Annotated[bool, flag("no-headers", "Print only the rows, unwrapped. Notes go to stderr.")],
     "watch": Annotated[bool, flag("watch", "Print again whenever the answer changes.", "-w")],
-    "all_namespaces": Annotated[bool, flag("all-namespaces", "Show all namespaces, even with --namespace. This is the default.", "-A")],
+    "all_namespaces": Annotated[
+        bool, flag("all-namespaces", "Show all namespaces, even with --namespace. This is the default.", "-A")
+    ],
 }
 _OF_FILTER = {
     "namespace": Annotated[str | None, flag("namespace", "Only this namespace.", "-n")],

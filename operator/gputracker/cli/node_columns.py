@@ -6,7 +6,11 @@ from gputracker.cli.options import View
 
 def closed_columns(whole: GPUTotals, view: View) -> list[str]:
     """Returns the columns for unallocated cards that are not free. A table has only those that have any cards."""
-    cards = {"CORDONED": whole.cordoned_gpus, "NOT READY": whole.not_ready_gpus, "OUT OF SERVICE": whole.out_of_service_gpus}
+    cards = {
+        "CORDONED": whole.cordoned_gpus,
+        "NOT READY": whole.not_ready_gpus,
+        "OUT OF SERVICE": whole.out_of_service_gpus,
+    }
     return [column for column, count in cards.items() if count or not view.is_table]
 
 

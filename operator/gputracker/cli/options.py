@@ -65,7 +65,9 @@ class Where:
     config: Path | None = None
 
 
-Kubeconfig = Annotated[str | None, flag("kubeconfig", "The kubeconfig file. Default: $KUBECONFIG, else ~/.kube/config.", metavar="PATH")]
+Kubeconfig = Annotated[
+    str | None, flag("kubeconfig", "The kubeconfig file. Default: $KUBECONFIG, else ~/.kube/config.", metavar="PATH")
+]
 Context = Annotated[str | None, flag("context", "The kubeconfig's context to use.")]
 Config = Annotated[Path | None, flag("config", "A YAML file with prices, extra GPU models and other settings.")]
 NamespaceFlag = Annotated[str | None, flag("namespace", "Only this namespace.", "-n")]

@@ -35,7 +35,16 @@ def pending_result(source: Source, wanted: Filter, view: View) -> Result:
 
 def _job_row(job: WaitingEntry, now: float) -> list[Cell]:
     waited = age(now - seconds(job.since)) if job.since and seconds(job.since) <= now else None
-    return [job.namespace, job.workload, job.gpus and rounded(job.gpus), waited, job.queue, job.ahead, job.reason, job.message]
+    return [
+        job.namespace,
+        job.workload,
+        job.gpus and rounded(job.gpus),
+        waited,
+        job.queue,
+        job.ahead,
+        job.reason,
+        job.message,
+    ]
 
 
 def _explain_empty_list(source: Source, snapshot: Snapshot, wanted: Filter) -> str:

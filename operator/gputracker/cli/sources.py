@@ -11,15 +11,11 @@ from typing import BinaryIO, TypeVar
 
 from gputracker.answers.snapshot import Snapshot
 from gputracker.cache.loading import Loaded
-from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.ledger import Ledger
-from gputracker.ledger.node_facts import driver_of
 from gputracker.ledger.phrases import timestamp
-from gputracker.ledger.prices import is_model
 from gputracker.ledger.recent_use import Activity
 from gputracker.ledger.records import PodKey
-from gputracker.ledger.selectors import SelectorError, matches, parse_selector
 from gputracker.resources import kinds
 from gputracker.resources.conditions import some
 from gputracker.telemetry.access import PrometheusAccess

@@ -32,7 +32,10 @@ def status_result(clusters: Clusters, question: StatusQuestion, view: View) -> R
     if rows and not view.is_table:
         rows.append(total)
     notes = clusters.merged(
-        {name: [*source.notes, *by_cluster[name].notes, *source.unknown_faults()] for name, source in clusters.sources.items()}
+        {
+            name: [*source.notes, *by_cluster[name].notes, *source.unknown_faults()]
+            for name, source in clusters.sources.items()
+        }
     )
     empty = "No node with cards matches." if question.wanted else "No node with cards was found."
     return clusters.completed(

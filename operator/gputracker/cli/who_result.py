@@ -32,7 +32,9 @@ def who_result(source: Source, question: WhoQuestion, view: View) -> Result:
     empty = "No matching pod holds a card." if question.wanted.without("namespace") else "No pod holds a card."
 
     def data() -> object:
-        return [{"gpus" if key == "heldGPUs" else key: row[key] for key in row} for row in camel_keys(holdings.holdings)]
+        return [
+            {"gpus" if key == "heldGPUs" else key: row[key] for key in row} for row in camel_keys(holdings.holdings)
+        ]
 
     return Result(data, columns, [list(map(row.get, columns)) for row in cells], empty if is_known else "", notes)
 

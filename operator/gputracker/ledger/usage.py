@@ -86,7 +86,9 @@ def is_idle(load: float) -> bool:
 def card_loads(account: NodeAccount, reading: NodeReading | None) -> dict[int, float]:
     """Returns the load, from 0 to 1, of each card that has a reading."""
     card_readings = (reading_of(index, card, reading) for index, card in enumerate(account.cards if reading else ()))
-    return {index: card.utilization for index, card in enumerate(card_readings) if card and card.utilization is not None}
+    return {
+        index: card.utilization for index, card in enumerate(card_readings) if card and card.utilization is not None
+    }
 
 
 def used_of(held: float, load: float) -> float:

@@ -9,7 +9,7 @@ import { column, figure, prose, table } from "./table.js";
 const isNode = (entry) => entry.target.type === "node";
 
 function what(reason, entry) {
-  const caveat = !entry.applicable && ` A person must apply it. ${entry.why_not_applicable}.`;
+  const caveat = !entry.applicable && ` It must be applied by hand. ${entry.why_not_applicable}.`;
   return [reason, element("small", {}, `Confidence: ${entry.confidence}.`, caveat, ` ${entry.id}`)];
 }
 

@@ -1,6 +1,6 @@
 """/api/v1/fleet: the questions about the present, for the web page and for any other client."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -45,7 +45,7 @@ async def fleet(caller: Who, wanted: Filters) -> Encoded[Fleet]:
 @router.get("/nodes/{node_id}")
 @typed_reply
 async def node_cards(caller: Who, node_id: Name) -> NodeCardsWithDrain:
-    """Returns each card with its state, holders and readings, and the node's faults. It names only pods you may list."""
+    """Returns each card's state, holders and readings, and the node's faults. Only pods you may list are named."""
     await caller.require("list", kinds.NODE)
     snapshot = caller.snapshot()
     if (account := snapshot.ledger.accounts.get(node_id)) is None:

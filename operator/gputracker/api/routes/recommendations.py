@@ -9,15 +9,13 @@ from fastapi import APIRouter
 from gputracker.advice.advise import advise, advise_on_emptying, node_to_empty
 from gputracker.advice.recommendation import AdviceType, Recommendation, read_id
 from gputracker.answers.advise import Advice, AdviceQuestion, answer_advise
-from gputracker.api.typed_replies import typed_reply
 from gputracker.api.dry_run import NOTHING_CHANGED, DryRun
 from gputracker.api.errors import RestError, not_found
-from gputracker.api.replies import json_reply
-from gputracker.api.routes import schemas
 from gputracker.api.routes.following import AppliedChange, follow
 from gputracker.api.routes.parameters import Filters, Name, TidyOrNone
 from gputracker.api.routes.quotas import ResourceType
 from gputracker.api.service import Service, Who
+from gputracker.api.typed_replies import typed_reply
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.recent_use import RecentUse
 from gputracker.resources import kinds
@@ -73,8 +71,8 @@ async def apply_recommendation(caller: Who, recommendation_id: Name, dry_run: Dr
         current, missing = await _advise(caller.service, ledger)
     advice = next((advice for advice in current if advice.id == recommendation_id), None)
     if advice is None or advice.change is None or advice.objection:
-        outdated = f"no longer holds. {missing}" if missing else "no longer holds"
-        why = f"must be applied by a person. {advice.why_not_applicable}" if advice else outdated
+        outdated = f"no longer applies. {missing}" if missing else "no longer applies"
+        why = f"must be applied by hand. {advice.why_not_applicable}" if advice else outdated
         raise RestError(400, f"The recommendation {why}", resource_id=recommendation_id, resource_type="recommendation")
     change = await follow(caller, advice, advice.change, dry_run=dry_run)
     if dry_run:

@@ -9,13 +9,13 @@ from gputracker.ledger.jobs import PodSet, QueueEntry
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import quoted, sentences
 from gputracker.ledger.records import Pod, Workload
-from gputracker.scheduling.node_sets import NodeSet, union
 from gputracker.ledger.tables import top_owner
 from gputracker.scheduling.candidates import Candidates, Filters
 from gputracker.scheduling.causes import Cause, Causes
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.doubts import Doubt, Refusal
 from gputracker.scheduling.gang import members_of
+from gputracker.scheduling.node_sets import NodeSet, union
 from gputracker.scheduling.queues.registry import SYSTEMS
 from gputracker.scheduling.queues.system import Hold, QueueSystem
 from gputracker.scheduling.search import Member
@@ -61,7 +61,9 @@ class _Explainer:
 
     def of_pod(self, pod: Pod, why: Refusal | Cause) -> Waiting:
         row = self.of_job(pod.namespace, pod.workload, [PodSet(pod, 1)], why)
-        return replace(row, name=pod.name, kind="Pod", workload=pod.workload, since=pod.life.created, queue=pod.life.queue)
+        return replace(
+            row, name=pod.name, kind="Pod", workload=pod.workload, since=pod.life.created, queue=pod.life.queue
+        )
 
     def of_job(self, namespace: str, owner: Workload, pod_sets: Sequence[PodSet], why: Refusal | Cause) -> Waiting:
         settings, workload = self._ledger.settings, top_owner(self._ledger.tables, namespace, owner)
@@ -106,7 +108,9 @@ class _Explainer:
         pod_sets = entry.pod_sets or [PodSet(pod, 1) for pod in wait.pods]
         # Kueue's flavors may add tolerations, so only a size or a name that no node has is certain.
         lasting = filter(None, (self._causes.lasting(self._filters.of(pod_set.pod)) for pod_set in pod_sets))
-        beyond = next((refusal.message for refusal in lasting if refusal.reason in ("TooLarge", "UnknownResource")), None)
+        beyond = next(
+            (refusal.message for refusal in lasting if refusal.reason in ("TooLarge", "UnknownResource")), None
+        )
         verdict = quoted(system.name, entry.verdict) or f"{system.name} has given no reason."
         message = sentences(verdict, hold.refusal.message, beyond and f"No node could run it either: {beyond}")
         why = Refusal(hold.refusal.reason, message)

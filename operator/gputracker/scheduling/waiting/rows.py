@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from gputracker.ledger.phrases import counted, listed, sentences, timestamp
 from gputracker.ledger.records import Workload
