@@ -36,9 +36,9 @@ spec:
     - name: Allocated
       type: number
       jsonPath: .status.allocatedGPUs
-    - name: Available
+    - name: Free
       type: number
-      jsonPath: .status.availableGPUs
+      jsonPath: .status.schedulableGPUs
     - name: Unhealthy
       type: integer
       jsonPath: .status.unhealthyGPUs
@@ -48,6 +48,10 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Unallocated
+      type: number
+      jsonPath: .status.availableGPUs
+      priority: 1
     - name: VRAM
       type: string
       jsonPath: .status.totalVRAM
@@ -138,7 +142,13 @@ spec:
               availableGPUs:
                 minimum: 0
                 type: number
-                description: What the free units of managed cards stand for; 0 while the node is out of service.
+                description: 'Unallocated cards: managed, healthy, and held by no pod. 0 while the node is out of
+                  service.'
+              schedulableGPUs:
+                minimum: 0
+                type: number
+                description: 'Free cards, which a job could use now: availableGPUs, or 0 if the node is cordoned
+                  or not Ready. Absent if the node''s allocations are unknown.'
               unhealthyGPUs:
                 format: int32
                 type: integer

@@ -35,10 +35,7 @@ spec:
     - name: Allocated
       type: number
       jsonPath: .status.allocatedGPUs
-    - name: Available
-      type: number
-      jsonPath: .status.availableGPUs
-    - name: Schedulable
+    - name: Free
       type: number
       jsonPath: .status.schedulableGPUs
     - name: Unhealthy
@@ -53,6 +50,10 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Unallocated
+      type: number
+      jsonPath: .status.availableGPUs
+      priority: 1
     - name: VRAM
       type: string
       jsonPath: .status.totalVRAM

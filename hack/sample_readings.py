@@ -42,7 +42,7 @@ class SampleReadings:
     def _cards(self, now: float) -> Iterator[Sample]:
         for position, gpu in enumerate(self._gpus):
             spec, status = gpu["spec"], gpu["status"]
-            if spec["status"] == "unavailable":
+            if status["phase"] != "Running":
                 continue
             holders = status.get("holders", [])
             load, full, _ = habit(holders[0]["podName"]) if holders else (0, 0, 0)

@@ -81,6 +81,7 @@ def test_every_link_leads_somewhere():
 
 def test_the_demo_prints_its_tables_and_ends():
     shown = subprocess.check_output(["make", "demo", "ONCE=1"], cwd=REPOSITORY, text=True)
+    assert re.search(r"^NAME +NODES +GPUS +ALLOCATED +FREE +UNHEALTHY ", shown, re.MULTILINE)
     assert re.search(r"^suse-gpu-tracker +9 +39 ", shown, re.MULTILINE)
     assert re.search(r"^t4-sliced +Running +T4 +1 +0.333 +0.667 ", shown, re.MULTILINE)
     assert "#token=" in shown

@@ -11,4 +11,12 @@ def test_series_are_bounded_and_their_sums_stay_whole():
     for name, most in (("namespace_gpus", MOST_NAMESPACE_MODELS), ("workload_held_gpus", MOST_WORKLOADS)):
         samples = families[f"gputracker_{name}"]
         assert (len(samples), sum(one.value for one in samples)) == (most + 1, len(pods))
-    assert sum(len(samples) for name, samples in families.items() if "_node_" in name) == 10 * 100
+    assert sum(len(samples) for name, samples in families.items() if "_node_" in name) == 11 * 100
+
+
+def test_only_the_cards_that_a_job_could_use_now_are_free():
+    ledger = ledger_of(gpu_node("a", 4), gpu_node("b", 4).cordoned(), gpu_node("c", 4).not_ready())
+    (family,) = (family for family in ledger_families(ledger) if family.name == "gputracker_node_gpus")
+    cards = {(sample.labels["state"], sample.labels["node"]): sample.value for sample in family.samples}
+    assert [cards["free", node] for node in "abc"] == [4, 0, 0]
+    assert [cards["available", node] for node in "abc"] == [4, 4, 4]

@@ -23,6 +23,10 @@ def test_a_holding_shows_from_binding_to_end(cluster, start, settled):
     assert free["metadata"]["labels"] == {"app.kubernetes.io/managed-by": "gputracker", "gputracker.dev/node": "a"}
     cluster.patch("Pod", "p/status", {"status": {"phase": "Succeeded"}}, "team-a")
     eventually(lambda: cluster.get("GPU", "a-gpu-0")["spec"]["status"], "available")
+    for cordoned, state, reason in ((True, "unavailable", "NodeCordoned"), (False, "available", "GPUAvailable")):
+        cluster.patch("Node", "a", {"spec": {"unschedulable": cordoned}})
+        eventually(lambda: condition(status(cluster, "GPU", "a-gpu-1"), "Ready"), ("True", reason))
+        assert cluster.get("GPU", "a-gpu-1")["spec"]["status"] == state
     cluster.patch("Node", "a/status", {"status": {"allocatable": {GPU: "1"}}})
     eventually(lambda: "GPUsUnhealthy" in reasons(cluster, "a"), True)
     settled()

@@ -59,6 +59,7 @@ def test_a_right_that_is_granted_later(plane, cluster, start, settled, cli):
     assert "you may not list pods" in done.err
     assert (json.loads(done.out)["totalGPUs"], "availableGPUs" in done.out) == (4, False)
     assert "availableGPUs" not in cli("nodes", "-o", "json", KUBECONFIG=kubeconfig).out
+    assert "schedulableGPUs" not in cli("nodes", "-o", "json", KUBECONFIG=kubeconfig).out
     assert cli("fit", "--gpus", 1, KUBECONFIG=kubeconfig).returncode == 2
 
     cluster.patch("ClusterRole", "late", {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]})

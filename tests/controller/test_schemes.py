@@ -41,16 +41,18 @@ def test_the_tracker_names_what_is_not_counted_while_it_is_there(cluster, start)
     assert "b (google.com/tpu)" in message(status(cluster, "GPUTracker", TRACKER), "Complete")
 
 
-def test_a_role_that_does_not_grant_taint_rules_still_works(plane, cluster, start):
+def test_nothing_is_counted_until_the_role_grants_taint_rules(plane, cluster, start):
     groups = ("", "apiextensions.k8s.io", "suse.tests.dev", "tensor-fusion.ai", "example.com")
     rules = [
         *((group, "*", "*") for group in groups),
         ("resource.k8s.io", "resourceslices resourceclaims", "list watch"),
     ]
-    cluster.add(*access("older", rules), node("a").labels({"node-type": "gpu-node"}), CARDS)
-    operator = start(kubeconfig=plane.write_kubeconfig("older", {"token": cluster.token_of("older")}))
+    cluster.add(*access("narrow", rules), node("a").labels({"node-type": "gpu-node"}), CARDS)
+    operator = start(kubeconfig=plane.write_kubeconfig("narrow", {"token": cluster.token_of("narrow")}), wait=False)
+    eventually(lambda: "devicetaintrules" in operator.output() and "forbidden" in operator.output(), True)
+    assert (operator.is_ready(), cluster.all("GPUNode")) == (False, [])
+    cluster.patch("ClusterRole", "narrow", {"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]})
     eventually(lambda: figures(cluster), ("Running", 0, 2))
-    assert "counting without a kind" in operator.output()
 
 
 def test_taint_rules_and_extended_resources_agree_with_the_real_scheduler(tmp_path, cli):

@@ -79,5 +79,6 @@ def test_kubectl_explains_a_field_and_knows_the_short_name(plane, cluster, tmp_p
         return subprocess.check_output(command, text=True)
 
     cluster.create(custom("GPUTracker", "a"))
-    assert kubectl("get", "gputkr").split()[:5] == ["NAME", "NODES", "GPUS", "ALLOCATED", "AVAILABLE"]
+    assert kubectl("get", "gputkr").split()[:6] == ["NAME", "NODES", "GPUS", "ALLOCATED", "FREE", "UNHEALTHY"]
+    assert "UNALLOCATED" in kubectl("get", "gputkr", "--output=wide")
     assert "sum of the shares" in kubectl("explain", "gpunode.status.allocatedGPUs")

@@ -29,6 +29,14 @@ def test_phase(objects, phase):
     assert status_of(*objects)["phase"] == phase
 
 
+@pytest.mark.parametrize(
+    ("node", "free"), [(gpu_node("a"), 3), (gpu_node("a").cordoned(), 0), (gpu_node("a").not_ready(), 0)]
+)
+def test_unallocated_cards_are_free_only_on_a_node_that_takes_pods(node, free):
+    status = status_of(node, holder())
+    assert (status["availableGPUs"], status["schedulableGPUs"]) == (3, free)
+
+
 def test_totals_count_managed_cards():
     status = status_of(gpu_node("a", 4), custom("GPUNode", "a", gpuCardIndices=[1, 3]), holder())
     keys = ("totalGPUs", "managedGPUs", "availableGPUs", "totalVRAM", "availableVRAM", "totalTFlops")

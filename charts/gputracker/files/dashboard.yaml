@@ -13,27 +13,30 @@ panels:
     gridPos: {x: 0, y: 0, w: 16, h: 4}
     datasource: &source {type: prometheus, uid: "${source}"}
     targets:
-      - {refId: A, legendFormat: "{{state}}", instant: true, expr: "sum by (state) (gputracker_node_gpus)"}
+      - refId: A
+        legendFormat: "{{state}}"
+        instant: true
+        expr: sum by (state) (gputracker_node_gpus{state=~"total|allocated|free|unhealthy"})
   - title: Cost per hour
     type: stat
     gridPos: {x: 16, y: 0, w: 8, h: 4}
     datasource: *source
     targets:
-      - {refId: A, legendFormat: held, instant: true, expr: sum(gputracker_workload_cost_per_hour)}
+      - {refId: A, legendFormat: allocated, instant: true, expr: sum(gputracker_workload_cost_per_hour)}
       - {refId: B, legendFormat: idle, instant: true, expr: sum(gputracker_workload_idle_cost_per_hour)}
   - title: Free cards by model
     type: timeseries
     gridPos: {x: 0, y: 4, w: 8, h: 8}
     datasource: *source
     targets:
-      - {refId: A, legendFormat: "{{model}}", expr: 'sum by (model) (gputracker_node_gpus{state="available"})'}
-  - title: Held cards by namespace
+      - {refId: A, legendFormat: "{{model}}", expr: 'sum by (model) (gputracker_node_gpus{state="free"})'}
+  - title: Allocated cards by namespace
     type: timeseries
     gridPos: {x: 8, y: 4, w: 8, h: 8}
     datasource: *source
     targets:
       - {refId: A, legendFormat: "{{namespace}}", expr: "topk(20, sum by (namespace) (gputracker_namespace_gpus))"}
-  - title: Held but idle, by workload
+  - title: Allocated but idle cards, by job
     type: timeseries
     gridPos: {x: 16, y: 4, w: 8, h: 8}
     datasource: *source
@@ -52,7 +55,7 @@ panels:
         expr: >-
           topk(10, max by (node) (gputracker_card_temperature_celsius)
           or max by (Hostname, hostname) ((DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) < 1000))
-  - title: From event to write, p99
+  - title: Time from a change to the operator's write, p99
     type: timeseries
     gridPos: {x: 8, y: 12, w: 8, h: 8}
     datasource: *source
@@ -68,7 +71,7 @@ panels:
     targets:
       - {refId: A, legendFormat: waiting, expr: max(gputracker_queue_depth)}
       - {refId: B, legendFormat: "HTTP {{code}}", expr: "sum by (code) (increase(gputracker_write_errors_total[5m]))"}
-  - title: Broken now, by node and cause
+  - title: Current outages, by node and cause
     type: timeseries
     gridPos: {x: 0, y: 20, w: 12, h: 8}
     datasource: *source

@@ -100,11 +100,6 @@ class Watch:
             self._report(None)
             await asyncio.sleep(_ABSENT_SECONDS)
             return
-        if error.status == 403 and self._kind.may_be_refused:
-            log.warning("counting without a kind", extra={"kind": self._kind.name, "error": str(error)})
-            self._report(None)
-            await asyncio.sleep(_ABSENT_SECONDS)
-            return
         self._report(str(error))
         await self._back_off(error)
 

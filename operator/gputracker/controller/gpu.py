@@ -138,6 +138,7 @@ def _card_facts(account: NodeAccount) -> tuple[object, ...]:
         account.registered,
         account.failure,
         node.ready,
+        node.cordoned,
         node.out_of_service,
         node.uid,
     )

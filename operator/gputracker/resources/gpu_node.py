@@ -212,7 +212,10 @@ class GPUNodeStatus(Part):
     allocated_gpus: Number | None = Field(None, alias="allocatedGPUs")
     """The sum of the shares that pods hold."""
     available_gpus: Number | None = Field(None, alias="availableGPUs")
-    """What the free units of managed cards stand for; 0 while the node is out of service."""
+    """Unallocated cards: managed, healthy, and held by no pod. 0 while the node is out of service."""
+    schedulable_gpus: Number | None = Field(None, alias="schedulableGPUs")
+    """Free cards, which a job could use now: availableGPUs, or 0 if the node is cordoned or not Ready. Absent if
+    the node's allocations are unknown."""
     unhealthy_gpus: Int32 | None = Field(None, alias="unhealthyGPUs")
     """Cards that do not work."""
     sharing: str | None = None

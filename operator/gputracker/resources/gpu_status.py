@@ -57,9 +57,8 @@ def without_readings(spec: Json) -> Json:
 
 def gpu_spec(account: NodeAccount, index: int, reading: CardReading | None) -> Json:
     card, seen = account.cards[index], reading or CardReading(index)
-    held = bool(account.holders(index))
-    is_withheld = account.failure or account.node.out_of_service
-    works = account.node.ready and index not in account.unhealthy and (held or not is_withheld)
+    works = account.node.ready and index not in account.unhealthy
+    is_allocated, is_offered = bool(account.holders(index)), account.node.schedulable and not account.failure
     spec = GPUSpec(
         model=card.model,
         memory=CardMemory(total=_size(card.vram_bytes), available=_size(seen.vram_free_bytes)),
@@ -70,7 +69,7 @@ def gpu_spec(account: NodeAccount, index: int, reading: CardReading | None) -> J
         ),
         temperature=Temperature(current=_whole(seen.temperature_celsius), max=_whole(seen.temperature_limit_celsius)),
         utilization=Utilization(gpu=_percent(seen.utilization), memory=_percent(seen.vram_used_ratio)),
-        status="unavailable" if not works else "in-use" if held else "available",
+        status="in-use" if works and is_allocated else "available" if works and is_offered else "unavailable",
         node_name=account.node.name,
         driver_version=seen.driver_version or account.inventory.driver_version,
         cuda_version=seen.cuda_version or account.inventory.cuda_version,
@@ -139,6 +138,8 @@ def _readiness(account: NodeAccount, index: int, *, held: bool) -> tuple[str, Fi
         return "Running", Finding("Ready", True, "GPUInUse", "The card is held.")
     if why_out := account.node.out_of_service:
         return "Running", Finding("Ready", True, "NodeOutOfService", f"The card is not free: its node is {why_out}.")
+    if account.node.cordoned:
+        return "Running", Finding("Ready", True, "NodeCordoned", "The card is not free: its node is cordoned.")
     return "Running", Finding("Ready", True, "GPUAvailable", "The card is free.")
 
 

@@ -16,8 +16,6 @@ class Kind:
     older_versions: tuple[str, ...] = ()
     # The API server may not have the kind, and then there is nothing to list.
     optional: bool = False
-    # Roles that were written for an older release do not grant it, and must go on working.
-    may_be_refused: bool = False
     # Which of its objects count.
     field_selector: str = ""
 
@@ -61,12 +59,7 @@ CLAIM = Kind(
 )
 # Of Kubernetes 1.37, 1.36 and 1.33.
 TAINT_RULE = Kind(
-    "DeviceTaintRule",
-    "resource.k8s.io",
-    "devicetaintrules",
-    older_versions=("v1beta2", "v1alpha3"),
-    optional=True,
-    may_be_refused=True,
+    "DeviceTaintRule", "resource.k8s.io", "devicetaintrules", older_versions=("v1beta2", "v1alpha3"), optional=True
 )
 CRD = Kind("CustomResourceDefinition", "apiextensions.k8s.io", "customresourcedefinitions")
 LEASE = Kind("Lease", "coordination.k8s.io", "leases", namespaced=True)

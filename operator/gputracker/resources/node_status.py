@@ -145,6 +145,7 @@ def _inventory_status(account: NodeAccount, reading: NodeReading | None, setting
 def _add_holdings(status: GPUNodeStatus, account: NodeAccount, settings: Settings) -> None:
     status.allocated_gpus = rounded(account.allocated.gpus)
     status.available_gpus = rounded(account.available.gpus)
+    status.schedulable_gpus = status.available_gpus if account.node.schedulable else 0
     models = {model for holding in account.holdings for model in holding.pod.models}
     status.loaded_models = sorted(models)[:_MOST_MODELS] or None
     status.allocation_details, bytes_left = [], _MOST_DETAILS_BYTES

@@ -33,7 +33,7 @@ spec:
     - name: Memory
       type: string
       jsonPath: .spec.memory.total
-    - name: Held
+    - name: Allocated
       type: number
       jsonPath: .status.allocated
     - name: State

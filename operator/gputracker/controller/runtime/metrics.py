@@ -23,7 +23,7 @@ from gputracker.scheduling.waiting.pending import pending
 from gputracker.scheduling.waiting.rows import Waiting, by_job
 from gputracker.telemetry.fact_series import MOST_FAULTS, fact_lines
 
-# With eleven series a node, these bound the whole: see docs/operations.md.
+# With the twelve series of each node, these limits bound the size of a scrape: see docs/operations.md.
 MOST_NAMESPACE_MODELS = 2000
 MOST_WAITING_GROUPS = 1000
 _UNITS = (("gpus", "Cards"), ("vram_bytes", "Card memory"), ("tflops", "Dense FP16 TFLOPS"))
@@ -144,6 +144,7 @@ def _by_state(account: NodeAccount) -> Iterator[tuple[Sequence[str], Sequence[fl
     yield (*named, "total"), _figures(account.total)
     if account.holdings_known:
         yield (*named, "allocated"), _figures(account.allocated)
+        yield (*named, "free"), (float(account.available.gpus) if account.node.schedulable else 0, None, None)
     yield (*named, "available"), _figures(account.available)
     yield (*named, "unhealthy"), (len(account.unhealthy), None, None)
 
