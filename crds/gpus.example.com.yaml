@@ -81,7 +81,7 @@ spec:
                   available:
                     pattern: ^ *([0-9]{1,15}(?:\.[0-9]{1,9})?) *([KkMmGgTt])[Ii]?[Bb]? *$
                     type: string
-                    description: What is not in use, from the newest reading.
+                    description: The memory that is not in use, from the newest reading.
                 type: object
                 description: The card's memory.
               computeCapability:
@@ -99,19 +99,19 @@ spec:
                   current:
                     minimum: 0
                     type: number
-                    description: What it draws, in watts.
+                    description: The power that the card draws now, in watts.
                 type: object
-                description: Power.
+                description: The card's power draw and limit.
               temperature:
                 properties:
                   current:
                     type: number
-                    description: In degrees Celsius.
+                    description: The card's temperature, in degrees Celsius.
                   max:
                     type: number
-                    description: Where the card slows itself down.
+                    description: The temperature at which the card throttles, in degrees Celsius.
                 type: object
-                description: Temperature.
+                description: The card's temperature and limit.
               utilization:
                 properties:
                   gpu:
@@ -123,16 +123,18 @@ spec:
                     maximum: 100
                     minimum: 0
                     type: number
-                    description: Percent of its memory that is in use.
+                    description: Percent of the card's memory that is in use.
                 type: object
-                description: Load.
+                description: How busy the card and its memory are.
               status:
                 enum:
                 - available
                 - in-use
                 - unavailable
                 type: string
-                description: in-use as soon as any part of the card is held.
+                description: 'available: the card is free. in-use: some or all of it is allocated. unavailable:
+                  it is unhealthy, its node is not Ready, or it is unallocated on a node that is cordoned, out of
+                  service or not counted.'
               nodeName:
                 type: string
                 description: The node that the card is in.
@@ -143,22 +145,24 @@ spec:
                 type: string
                 description: The newest CUDA that the driver supports.
             type: object
-            description: What the card is. The operator writes it only on the objects that it made.
+            description: The card's description and readings. The operator writes this only on the objects that
+              it made.
           status:
             properties:
               phase:
                 type: string
-                description: Running; Pending when it stands for no card; Failed; Unknown when the node is not Ready.
+                description: Running; Pending if the object matches no card; Failed if the card is unhealthy; Unknown
+                  if its node is not Ready.
               index:
                 type: integer
-                description: Which of the node's cards it stands for.
+                description: The index of the card on its node, from 0.
               uuid:
                 type: string
                 description: The card's UUID.
               allocated:
                 minimum: 0
                 type: number
-                description: The part of the card that is held.
+                description: The fraction of the card that is allocated to pods.
               holders:
                 items:
                   properties:
@@ -170,21 +174,21 @@ spec:
                       description: The pod's name.
                     workload:
                       type: string
-                      description: The pod's top owner.
+                      description: 'The pod''s job: its top owner, such as Deployment/chat.'
                     share:
                       minimum: 0
                       type: number
-                      description: The part of this card that it holds.
+                      description: The fraction of this card that is allocated to the pod.
                     attribution:
                       enum:
                       - Exact
                       - Inferred
                       type: string
-                      description: Exact when the way of sharing or the kubelet names the card.
+                      description: Exact if the sharing scheme or the kubelet names the card; otherwise Inferred.
                   type: object
                 type: array
-                description: The pods that hold it. Outside the operator's namespace, only those of the GPU's own
-                  namespace.
+                description: The pods that hold the card. A GPU outside the operator's namespace lists only its
+                  own namespace's pods.
               conditions:
                 items:
                   properties:
@@ -194,7 +198,7 @@ spec:
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -205,11 +209,11 @@ spec:
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
-                      description: The cause, in CamelCase, for programs.
+                      description: A CamelCase identifier of the cause, for programs.
                     message:
                       maxLength: 32768
                       type: string
-                      description: The cause, for people.
+                      description: A description of the cause, for people.
                     lastTransitionTime:
                       format: date-time
                       type: string
@@ -218,7 +222,7 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
-                      description: The object's generation that this was worked out for.
+                      description: The generation of the object that this condition was computed for.
                   required:
                   - type
                   - status
@@ -227,12 +231,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
-                description: Ready; Overheated where there are readings.
+                description: Ready, and Overheated if there are temperature readings.
               lastUpdated:
                 format: date-time
                 type: string
                 description: When this status last changed.
             type: object
-            description: Whether the card works, and who holds it.
+            description: Whether the card is healthy, and which pods hold it.
             x-kubernetes-map-type: atomic
         type: object

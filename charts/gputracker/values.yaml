@@ -5,70 +5,70 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# On every object and every pod of the release.
+# Labels for every object and every pod of the release.
 commonLabels: {}
-# Leaves user and group ids to the cluster. Helm detects OpenShift by itself; `helm template` needs to be told.
+# Leaves user and group ids to the cluster. Helm detects OpenShift by itself; set this for `helm template`.
 openshift: false
 
-# With 2, a warm standby takes over within 20 s, and a PodDisruptionBudget keeps one up.
+# With 2, a warm standby takes over within 20 s, and a PodDisruptionBudget keeps one replica running.
 replicaCount: 1
 
-# The nodes of the default tracker, as for `kubectl -l`.
+# Selects the nodes of the default tracker, written as for `kubectl -l`.
 gpuNodeSelector: node-type=gpu-node
-# One GPU object for each card.
+# Creates one GPU object for each card.
 gpuObjects: true
-# The old operator's habits: ", " between names, and no tracker while there are no nodes.
+# Acts as the old operator, suse-gpu-tracker, did: ", " between names, and no tracker while there are no nodes.
 legacyTracker: false
-# "karpenter" gets machines for GPUNodes with manageMode Provisioned.
+# "karpenter" requests machines for GPUNodes with manageMode Provisioned.
 provisioner: ""
 logLevel: info
-# What --config takes: catalog, resources, prices, currency, oversubscription, reportLabels, userLabels.
+# The content of the --config file: catalog, resources, prices, currency, oversubscription, reportLabels, userLabels.
 config: {}
-# Two ClusterRoles, bound to nobody, with which researchers can ask `pending`, `fit` and `who`.
+# Creates two ClusterRoles, bound to nobody, that let researchers run `pending`, `fit` and `who`.
 researcherRoles: false
 
-# Switch a CRD off where another owner has installed it.
+# Switch a CRD off if another product has installed it.
 crds:
   gpuTracker: true
   gpuNode: true
   gpu: true
 
 api:
-  # The REST API and the web page, on the pod's loopback: reach them with `kubectl port-forward`.
+  # Serves the REST API and the web page on the pod's loopback. Reach them with `kubectl port-forward`.
   enabled: false
   port: 8081
-  # The same as a Service. It needs tlsSecret, or insecure.
+  # Also exposes them through a Service. This needs tlsSecret or insecure.
   service:
     enabled: false
     type: ClusterIP
   # A Secret of type kubernetes.io/tls.
   tlsSecret: ""
-  # Take tokens in clear text, as behind a mesh that encrypts.
+  # Accepts tokens without TLS, for example behind a service mesh that encrypts.
   insecure: false
-  # Let anyone who reaches the port read, with no token.
+  # Lets anyone who reaches the port read without a token.
   anonymousRead: false
 
 telemetry:
-  # The agent on every GPU node and, unless prometheusUrl is set, a Prometheus of our own.
+  # Runs the agent on every GPU node and, unless prometheusUrl is set, a bundled Prometheus.
   # The namespace must allow the `privileged` Pod Security level.
   enabled: false
-  # A Prometheus that you already have. With dcgm-exporter in it, no agent is needed.
+  # The URL of your own Prometheus. If it scrapes dcgm-exporter, no agent is needed.
   prometheusUrl: ""
-  # Secrets for it, with the keys `token` and `ca.crt`.
+  # The names of Secrets for that Prometheus, with the keys `token` and `ca.crt`.
   tokenSecret: ""
   caSecret: ""
   # In place of a token: a Secret with the keys `username` and `password`.
   basicAuthSecret: ""
-  # For a store that several clusters share: the matchers of this one's series, such as cluster="prod".
+  # For a store that several clusters share: the matchers that select this cluster's series, such as cluster="prod".
   selector: ""
-  # Sent with every query, such as {X-Scope-OrgID: gpu-team} for Mimir.
+  # Headers to send with every query, such as {X-Scope-OrgID: gpu-team} for Mimir.
   headers: {}
-  # Writes a second for readings, over all objects.
+  # The most writes per second, over all objects, that update objects with readings.
   readingWrites: 2
   agent:
-    # "nvidia" where NVIDIA's runtime is not the default one. See docs/platforms.md.
+    # Set this to "nvidia" where NVIDIA's runtime is not the default one. See docs/platforms.md.
     runtimeClassName: ""
-    # Reading MIG devices takes the capability SYS_ADMIN.
+    # Reading MIG devices adds the capability SYS_ADMIN.
     migDevices: false
     kubeletDirectory: /var/lib/kubelet
     # Default: node-type=gpu-node.
@@ -80,7 +80,7 @@ telemetry:
       limits: {memory: 192Mi}
     affinity: {}
     priorityClassName: ""
-    # As for the operator, below. The agent runs as root.
+    # These work like the operator's values of the same names, below. The agent runs as root.
     podLabels: {}
     podAnnotations: {}
     podSecurityContext: {}
@@ -90,7 +90,7 @@ telemetry:
     extraVolumeMounts: []
   prometheus:
     image: quay.io/prometheus/prometheus:v3.5.0
-    # Last month's report needs two months, up to the last day of this one.
+    # Last month's report needs up to two months of history, when it is run at the end of this month.
     retention: 62d
     storage: 20Gi
     # Default: the cluster's.
@@ -100,7 +100,7 @@ telemetry:
     verifyKubelets: true
     resources:
       requests: {cpu: 100m, memory: 512Mi}
-    # As for the operator, below.
+    # These work like the operator's values of the same names, below.
     podLabels: {}
     podAnnotations: {}
     podSecurityContext: {}
@@ -133,8 +133,9 @@ affinity: {}
 priorityClassName: ""
 podLabels: {}
 podAnnotations: {}
-# Laid over the chart's own, and null takes a field away. The pod has runAsNonRoot, the seccomp profile RuntimeDefault,
-# and 65532 as runAsUser, runAsGroup and fsGroup. The container has a read-only root, no capability and no escalation.
+# These are merged over the chart's defaults, and null removes a field. By default the pod has runAsNonRoot, the seccomp
+# profile RuntimeDefault, and 65532 as runAsUser, runAsGroup and fsGroup. The container has a read-only root, no
+# capability and no privilege escalation.
 podSecurityContext: {}
 securityContext: {}
 extraEnv: []

@@ -41,7 +41,7 @@ def test_an_event_that_overtakes_the_reply_to_our_write_is_known_as_ours(store, 
     with store.requesting(KEY) as replies:
         store.update(version("one", 1))
         store.update(version("one", 2))
-        replies.found(version("one", 1), True)
+        replies.store(version("one", 1), True)
     assert changes == [(1, True), (2, False)]
 
 
@@ -59,7 +59,7 @@ def test_events_are_not_lost_when_a_write_fails(store, changes):
 def test_a_late_event_does_not_bring_back_what_we_deleted_but_a_new_listing_does(store):
     store.update(version("one", 1))
     with store.requesting(KEY) as replies:
-        replies.gone("one")
+        replies.remove("one")
     store.update(version("one", 2))
     assert KEY not in store
     store.begin_listing()

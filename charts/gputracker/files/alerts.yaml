@@ -6,7 +6,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} of the cards of {{ $labels.node }} do not work."
+          summary: "{{ $labels.node }} has {{ $value }} unhealthy cards."
       - alert: GPUNodeKeepsFailing
         expr: max by (node) (gputracker_node_recent_outages) >= 3
         for: 5m
@@ -14,7 +14,7 @@ groups:
         annotations:
           summary: "{{ $labels.node }} has had {{ $value }} outages in 30 days: see `gputracker faults {{ $labels.node }}`."
       - alert: GPUCardHot
-        # dcgm-exporter does not export a card's own limit by default. It has the second name from release 4.9 on.
+        # dcgm-exporter does not export a card's own limit by default. Release 4.9 renamed the series.
         expr: >-
           max by (node, index) (gputracker_card_temperature_celsius >= gputracker_card_temperature_limit_celsius)
           or max by (Hostname, hostname, gpu) ((DCGM_FI_DEV_GPU_TEMP or DCGM_FI_DEV_GPU_TEMP_CELSIUS) >= 90 < 1000)
@@ -32,10 +32,10 @@ groups:
         for: 2h
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.workload }} in {{ $labels.namespace }} holds {{ $value }} cards and does not use them."
+          summary: "{{ $labels.workload }} in {{ $labels.namespace }} has {{ $value }} allocated cards that are idle."
       - alert: GPUTrackerStale
         expr: absent(gputracker_leader * gputracker_state_fresh == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: No replica of gputracker leads with a current state, so its objects may be out of date.
+          summary: gputracker has no leader with a current view of the cluster, so its objects may be out of date.

@@ -17,7 +17,7 @@ name: {{ include "gputracker.name" $root }}{{ index . 2 }}
 labels: {{ include "gputracker.labels" (concat (list $root (index . 1) $own) (slice . 3)) }}
 {{- end }}
 
-{{- /* Takes the root, a component's name and sets of labels. Earlier ones win, and no value changes a selector's. */ -}}
+{{- /* Takes the root, a component's name and sets of labels. Earlier ones win, and none overrides a selector label. */ -}}
 {{- define "gputracker.labels" -}}
 {{- $labels := include "gputracker.selector" . | fromYaml -}}
 {{- range append (slice . 2) (index . 0).Values.commonLabels }}{{ $labels = merge $labels (. | default dict) }}{{ end -}}
@@ -35,7 +35,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
 {{- /*
-Takes our settings and the user's, which are laid over them; null takes a field away.
+Takes our settings and the user's, which are merged over them; null removes a field.
 Ours stand here and not in values.yaml, because `helm upgrade --reuse-values` does not bring a newer chart's defaults.
 */ -}}
 {{- define "gputracker.overlaid" -}}

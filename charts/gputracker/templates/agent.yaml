@@ -9,7 +9,7 @@
 {{- $_ = set $security "capabilities" (set ($security.capabilities | default dict) "add" $added) }}
 {{- end }}
 {{- range $agent.extraEnv }}{{ $_ := unset $env .name }}{{ end }}
-# It has no rights and no token. It is there to be named in a policy, such as OpenShift's.
+# This account has no rights and no token. It exists so that a policy, such as OpenShift's SCC, can name it.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

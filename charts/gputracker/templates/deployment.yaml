@@ -42,7 +42,7 @@ spec:
           {{- include "gputracker.image" . | nindent 10 }}
           args:
             - run
-            # Even with one replica: a rollout overlaps two pods.
+            # This is needed even with one replica, as a rollout overlaps two pods.
             - --leader-elect
             - --namespace={{ .Release.Namespace }}
             - {{ printf "--node-selector=%s" .Values.gpuNodeSelector | quote }}

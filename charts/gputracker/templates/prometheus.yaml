@@ -83,7 +83,7 @@ spec:
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
         {{- include "gputracker.items" $own.extraVolumes | nindent 8 }}
-  # These cannot be changed once they are made, so they take no labels from the values.
+  # Volume claim templates are immutable, so they take no labels from the values.
   volumeClaimTemplates:
     # The API server adds these two fields, and Argo CD takes their absence for a difference.
     - apiVersion: v1
@@ -105,7 +105,7 @@ spec:
   ports:
     - {name: web, port: 9090, targetPort: web}
 ---
-# It has every namespace's usage, and asks nobody who they are.
+# Prometheus has every namespace's usage and no authentication, so only this namespace may reach it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {{- $metadata }}

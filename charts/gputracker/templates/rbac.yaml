@@ -14,7 +14,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices, resourceclaims, devicetaintrules]
     verbs: [list, watch]
-  # What tells which jobs wait, and why. A kind that the cluster does not serve is left out.
+  # These kinds explain which jobs wait, and why. A kind that the cluster does not serve is left out.
   - apiGroups: [""]
     resources: [resourcequotas, limitranges, persistentvolumeclaims, persistentvolumes, namespaces]
     verbs: [list, watch]
@@ -28,7 +28,7 @@ rules:
     resources: [workloads, localqueues, clusterqueues, cohorts, resourceflavors]
     verbs: [list, watch]
   - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups, queues], verbs: [list, watch]}
-  # What tells whether a workload may be stopped, and a pod evicted.
+  # These kinds decide whether a job may be stopped, and a pod evicted.
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}

@@ -3,9 +3,9 @@ kind: Service
 metadata:
   {{- include "gputracker.namespaced" (list . "operator" "-metrics") | nindent 2 }}
 spec:
-  # It has one address family, the cluster's first: with both, each replica would be scraped twice.
+  # The Service has one address family, the cluster's first: with both, each replica would be scraped twice.
   clusterIP: None
-  # A replica that is not ready is the one whose metrics say why.
+  # A replica that is not ready must still be scraped, as its metrics say why.
   publishNotReadyAddresses: true
   selector:
     {{- include "gputracker.selector" (list . "operator") | nindent 4 }}

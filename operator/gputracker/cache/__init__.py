@@ -1,1 +1,1 @@
-"""What is known of the cluster: it takes events, and gives accounts, snapshots and changes."""
+"""The in-memory state of the cluster: it takes events, and gives accounts, snapshots and changes."""

@@ -1,4 +1,4 @@
-"""The one cache: it counts each node that an event has outdated, and every face reads the result from it."""
+"""The cache: it recounts each node that an event affects. All objects, metrics and answers are made from it."""
 
 import asyncio
 import contextlib
@@ -33,8 +33,8 @@ from gputracker.resources.base import Json
 from gputracker.resources.checkpoint import checkpoint_in
 from gputracker.resources.names import DEFAULT_SELECTOR
 
-# How many nodes are counted before others get their turn in the event loop.
-_TURN = 10
+# The number of nodes that are counted before other tasks may run.
+_NODES_PER_BATCH = 10
 
 log = logging.getLogger(__name__)
 
@@ -56,12 +56,12 @@ class Cache:
         self._telemetry_problem: TelemetryProblem | None = None
         self._gaps: dict[Table[Any], Gap] = {}
         self._states: dict[str, NodeState] = {}
-        # The name of each provisioned GPUNode's node.
+        # By provisioned GPUNode: the name of its node.
         self._machines: dict[str, str] = {}
-        # Each with the time of the first event since it was last counted; None for a reading.
+        # The nodes to recount, each with the time of its first uncounted event, or None if only readings changed.
         self._outdated: OrderedDict[str, float | None] = OrderedDict()
         self._expiries: dict[str, float] = {}
-        # What a snapshot shows, kept up node by node so that taking one costs next to nothing.
+        # The parts of a snapshot. They are updated node by node, so that taking a snapshot is cheap.
         self._nodes: dict[str, Node] = {}
         self._accounts: dict[str, NodeAccount] = {}
         self._cardless: set[str] = set()
@@ -69,17 +69,17 @@ class Cache:
         self._subscribers: list[Callable[[Change], None]] = []
         self._wake = asyncio.Event()
 
-    # What goes in.
+    # Input
 
     def store(self, kind: kinds.Kind) -> Store:
         return self._index.stores[kind]
 
     def objects(self, kind: kinds.Kind) -> ObjectStore:
-        """The store of a kind whose events come through Kopf."""
+        """Returns the store of a kind whose events come through Kopf."""
         return self._index.objects[kind]
 
     def link_machine(self, gpu_node: str, ids: Collection[str]) -> None:
-        """Makes a provisioned GPUNode that of the node which has one of these names or provider ids."""
+        """Links a provisioned GPUNode to the node that has one of these names or provider ids."""
         self._index.link_machine(gpu_node, ids)
 
     def set_reading(self, node: str, reading: NodeReading | None) -> None:
@@ -89,17 +89,17 @@ class Cache:
         if (old or NodeReading()).facts != (reading or NodeReading()).facts:
             self._outdated.setdefault(node, None)
             self._wake.set()
-        elif reading and self._hangs_on_readings(node, reading):
+        elif reading and self._needs_every_sample(node, reading):
             self._outdate(node)
 
-    def _hangs_on_readings(self, node: str, reading: NodeReading) -> bool:
-        """Whether a fault may begin or end by the time of a sample alone."""
+    def _needs_every_sample(self, node: str, reading: NodeReading) -> bool:
+        """Returns whether a new sample may begin or end a fault even if its values have not changed."""
         memory = state.account.memory if (state := self._states.get(node)) else FaultRecords()
-        waits = any(one.end is None for one in memory.faults) or any(one.until is None for one in memory.spent)
-        return waits or any(card.signs for card in reading.cards.values())
+        ends = [fault.end for fault in memory.faults] + [suppressed.until for suppressed in memory.spent]
+        return None in ends or any(card.signs for card in reading.cards.values())
 
     def set_gap(self, table: Table[Any], gap: Gap | None) -> None:
-        """Says why a table lacks objects, or with None that it no longer does."""
+        """Records why a table is incomplete. None means that it is complete again."""
         if gap != self._gaps.pop(table, None):
             self._snapshot = None
         if gap:
@@ -110,17 +110,17 @@ class Cache:
             self._telemetry_problem, self._snapshot = problem, None
             self._publish(*map(PoolChanged, self._pools.names()))
 
-    # What comes out. Whatever is outdated is counted first.
+    # Output. Outdated nodes are counted first.
 
     def subscribe(self, subscriber: Callable[[Change], None]) -> None:
-        """It is told of each change once the state is complete."""
+        """Calls `subscriber` with each change, from the time that the state is complete."""
         self._subscribers.append(subscriber)
 
     def subscribe_to_endings(self, endings: Endings) -> None:
         self._index.pods.subscribe(endings)
 
     def holding_of(self, pod: Pod) -> tuple[NodeAccount, Holding] | None:
-        """What a pod that has gone would hold of its node's cards."""
+        """Returns the node's account and the holding that a finished or deleted pod would have on it."""
         state = self.node(pod.node or "")
         if state is None or not state.account.holdings_known:
             return None
@@ -177,16 +177,16 @@ class Cache:
         return self._pools.names()
 
     def node_records(self) -> Mapping[str, Node]:
-        """Without counting anything, for the readings that the first count waits for."""
+        """Returns the nodes without counting them, as the first count waits for their readings."""
         return dict(self._index.nodes)
 
     def faulty(self) -> dict[str, set[str]]:
-        """By signal, the nodes on which it is part of a fault that lasts, as far as they have been counted."""
-        found: dict[str, set[str]] = {}
+        """Returns, for each signal, the counted nodes on which it is part of an open fault."""
+        nodes_by_signal: dict[str, set[str]] = {}
         for name, state in self._states.items():
-            for code in (code for one in state.account.memory.faults if one.end is None for code in one.signals):
-                found.setdefault(code, set()).add(name)
-        return found
+            for code in (code for fault in state.account.memory.faults if fault.end is None for code in fault.signals):
+                nodes_by_signal.setdefault(code, set()).add(name)
+        return nodes_by_signal
 
     def reading(self, node: str) -> NodeReading | None:
         return self._readings.get(node)
@@ -205,10 +205,10 @@ class Cache:
     def behind(self) -> int:
         return len(self._outdated)
 
-    # The counting.
+    # Counting
 
     async def run(self) -> None:
-        """Counts as events come, and when time alone changes an account."""
+        """Recounts nodes as their events arrive, and when an account expires."""
         while True:
             self._wake.clear()
             for name in [name for name, end in self._expiries.items() if end <= self._clock.now()]:
@@ -220,14 +220,14 @@ class Cache:
                     await self._wake.wait()
 
     async def catch_up(self) -> None:
-        while len(self._outdated) > _TURN:
-            for _ in range(_TURN):
+        while len(self._outdated) > _NODES_PER_BATCH:
+            for _ in range(_NODES_PER_BATCH):
                 self._count(*self._outdated.popitem(last=False))
             await asyncio.sleep(0)
         self._count_outdated()
 
     async def recount(self) -> None:
-        """Counts every node afresh. An account that comes out the same is no change."""
+        """Recounts every node. An account that comes out the same is not published as a change."""
         for name in list(self._index.nodes):
             self._outdate(name)
             self.node(name)
@@ -253,7 +253,7 @@ class Cache:
         if account and (account.has_accelerators or tracked or spec):
             self._states[name] = NodeState(account, gpu_node, tracked, covered=tracked or spec is not None)
         after = self._states.get(name)
-        self._show(name, node, before, after)
+        self._update_snapshot(name, node, before, after)
         self._publish(*pool_changes)
         if before != after or since is None:
             self._publish(NodeChanged(name, before, after, since))
@@ -263,7 +263,7 @@ class Cache:
         sources = self._index.sources(node, self._readings.get(node.name), self._checkpoint(gpu_node, last))
         try:
             return account_for(sources, self.settings, self._clock.now())
-        except Exception as error:  # A fault in the counting of one node must take nothing from it, or from others.
+        except Exception as error:  # A bug in counting one node must not lose its account or affect other nodes.
             failure = f"Counting has failed with {type(error).__name__}; the log has more."
             if last is None or last.failure != failure:
                 log.exception("cannot count a node", extra={"node": node.name})
@@ -271,13 +271,13 @@ class Cache:
             return uncounted(replace(kept, missing_since=None, expires=None), failure)
 
     def _checkpoint(self, gpu_node: str, last: NodeAccount | None) -> Checkpoint | None:
-        """The leader trusts itself, so that a hand edit is put back. Anyone else follows what was written."""
+        """The leader uses its own last account, so that it reverts manual edits. Others read the GPUNode's status."""
         if last and self._leading() and self.freshness.complete:
             return last.checkpoint
         written = self.objects(kinds.GPU_NODE).get(("", gpu_node)) or {}
         return checkpoint_in(written.get("status") or {}) or (last.checkpoint if last else None)
 
-    def _show(self, name: str, node: Node | None, before: NodeState | None, after: NodeState | None) -> None:
+    def _update_snapshot(self, name: str, node: Node | None, before: NodeState | None, after: NodeState | None) -> None:
         self._snapshot = None
         self._cardless.discard(name)
         for by_node in (self._nodes, self._accounts, self._expiries):

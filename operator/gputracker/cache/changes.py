@@ -1,4 +1,4 @@
-"""What the cache knows of a node, and the changes that it tells its subscribers of."""
+"""A node's state in the cache, and the changes that the cache publishes to its subscribers."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,14 @@ from gputracker.resources.kinds import Kind
 
 @dataclass(frozen=True, slots=True)
 class NodeState:
-    """A node that has cards, or of which a tracker or a user's GPUNode expects some."""
+    """A node that has cards, is selected by a tracker, or has a user's GPUNode."""
 
     account: NodeAccount
-    # The name of its GPUNode: its own, unless it is a provisioned machine.
+    # The name of the node's GPUNode. It differs from the node's name only for a provisioned machine.
     gpu_node: str
-    # It is in a tracker's pool.
+    # Whether a tracker selects the node.
     tracked: bool
-    # It is tracked or has a user's GPUNode, and so its cards have GPU objects.
+    # Whether the node is tracked or has a user's GPUNode. Only then do its cards get GPU objects.
     covered: bool
 
 
@@ -26,7 +26,7 @@ class NodeChanged:
     name: str
     before: NodeState | None
     after: NodeState | None
-    # When the first event came that it follows from. None: only readings have changed.
+    # The time of the first event that caused the change. None if only readings have changed.
     since: float | None
 
 
@@ -35,7 +35,7 @@ class ObjectChanged:
     kind: Kind
     key: Key
     body: Json | None
-    # It is a write of ours.
+    # Whether the change is the operator's own write.
     ours: bool
 
 

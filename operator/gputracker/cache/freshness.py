@@ -1,4 +1,4 @@
-"""The one verdict on whether the cache may be taken for the present state of the cluster."""
+"""Decides whether the cache is current. Readiness, writes, metrics and REST all follow this decision."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,7 +15,7 @@ class Freshness:
 
     @property
     def complete(self) -> bool:
-        """Every kind has been listed, and every node counted, at least once."""
+        """Whether every kind has been listed, and every node counted, at least once."""
         return self._complete
 
     @property
@@ -25,11 +25,11 @@ class Freshness:
         return None if self._complete else "the first listing is not complete"
 
     def subscribe(self, subscriber: Callable[[], None]) -> None:
-        """It is called whenever the verdict may have changed."""
+        """Calls `subscriber` whenever `problem` may have changed."""
         self._subscribers.append(subscriber)
 
     def report(self, source: str, problem: str | None) -> None:
-        """Why a source's part of the cache may be out of date; None once it is current."""
+        """Records why a source's part of the cache may be out of date. None means that it is current."""
         if problem is not None:
             self._problems[source] = problem
             self._settled.clear()

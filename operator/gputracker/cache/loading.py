@@ -22,7 +22,7 @@ from gputracker.resources import kinds
 from gputracker.resources.base import Json
 
 Progress = Callable[[int], None]
-# What the count is made of, each with its table if it has one.
+# The kinds that counting needs, each with its table if it has one.
 _KINDS: dict[kinds.Kind, Table[Any] | None] = {
     **dict.fromkeys((kinds.NODE, kinds.TAINT_RULE, kinds.GPU_NODE, kinds.GPU, kinds.TRACKER)),
     kinds.POD: PODS,
@@ -37,7 +37,7 @@ class Loaded:
     # The kinds that the dump lacks, or that may not be listed.
     missing: Collection[kinds.Kind]
     from_dump: bool
-    # The one namespace whose pods were read, by someone who may not list all.
+    # The only namespace whose pods were read, if the caller may not list all pods.
     only_namespace: str | None = None
     # Set when a dump is judged as of the time that it was made.
     dump_time: DumpTime | None = None
@@ -52,7 +52,7 @@ class Loaded:
     def ledger(self) -> Ledger:
         gpu_nodes = self.cache.objects(kinds.GPU_NODE)
         for key in gpu_nodes.keys():  # noqa: SIM118
-            # The operator asks the NodeClaims, and has written down what they say.
+            # The operator has recorded each provisioned GPUNode's node, from its NodeClaim.
             body = gpu_nodes.get(key) or {}
             node = (body.get("status") or {}).get("kubernetesNodeName")
             if node and node_spec(body).manage_mode == "Provisioned":
@@ -65,16 +65,16 @@ class Loaded:
         return replace(ledger, holdings_known=not unknown)
 
     def pools(self) -> dict[str, list[str]]:
-        """By node, the trackers that list it: the operator's own selector is not known here."""
+        """Returns each node's trackers, from `gpu_nodes`, as the operator's selector is unknown here."""
         trackers = self.cache.objects(kinds.TRACKER)
-        found: dict[str, list[str]] = {}
+        pools_of: dict[str, list[str]] = {}
         for key in sorted(trackers.keys()):
             for node in ((trackers.get(key) or {}).get("gpu_nodes") or "").split(","):
-                found.setdefault(node.strip(), []).append(key[1])
-        return found
+                pools_of.setdefault(node.strip(), []).append(key[1])
+        return pools_of
 
     def gpu_node(self, node: str) -> tuple[str, Json]:
-        """The name of a node's GPUNode, and the object if there is one."""
+        """Returns the name of a node's GPUNode, and the object if there is one."""
         state = self.cache.node(node)
         name = state.gpu_node if state else node
         return name, self.cache.objects(kinds.GPU_NODE).get(("", name)) or {}
@@ -83,20 +83,19 @@ class Loaded:
 async def load_live(
     client: Client, cache: Cache, progress: Progress, tables: Sequence[TableKind] = (), namespace: str = ""
 ) -> Loaded:
-    """Of a kind that may not be listed in all namespaces, it reads those of `namespace`."""
+    """Lists the cluster into the cache. A kind that may not be listed cluster-wide is read from `namespace`."""
     missing: set[kinds.Kind] = set()
-
-    listed = partial(_listed, client, cache, progress)
+    try_list = partial(_try_list, client, cache, progress)
 
     async def read(kind: kinds.Kind, table: Table[Any] | None) -> None:
-        if (error := await listed(kind)) is None:
+        if (error := await try_list(kind)) is None:
             return
         if error.status == 403 and table and kind.optional and not await _serves_group(client, kind):
             gap = Gap("absent")
         elif error.status == 403 and kind != kinds.NODE:
             missing.add(kind)
-            own = kind.namespaced and namespace and await listed(kind, namespace) is None
-            gap = Gap("forbidden", but_for=namespace if own else None)
+            has_namespace = kind.namespaced and namespace and await try_list(kind, namespace) is None
+            gap = Gap("forbidden", but_for=namespace if has_namespace else None)
         elif error.status == 404 and kind not in (kinds.NODE, kinds.POD):
             gap = Gap("absent")
         elif kind not in _KINDS:
@@ -114,7 +113,7 @@ async def load_live(
     return Loaded(cache, missing, from_dump=False, only_namespace=gap.but_for if gap else None)
 
 
-async def _listed(
+async def _try_list(
     client: Client, cache: Cache, progress: Progress, kind: kinds.Kind, scope: str = ""
 ) -> ApiError | None:
     try:
@@ -128,7 +127,7 @@ async def _listed(
 
 
 async def _serves_group(client: Client, kind: kinds.Kind) -> bool:
-    """A request is refused before its path is looked up, but everyone may ask which API groups there are."""
+    """Asks discovery for the API group, as a 403 comes whether or not the kind exists."""
     try:
         await client.request_json("GET", f"/apis/{kind.group}" if kind.group else "/api")
     except ApiError as error:
@@ -147,17 +146,17 @@ def load_objects(
 ) -> Loaded:
     seen: set[kinds.Kind] = set()
     counted = {kind.name: kind for kind in _KINDS}
-    names = {*counted, *(one.kind.name for one in ALL)}
+    names = {*counted, *(table.kind.name for table in ALL)}
     for name, objects in files:
-        for stated in objects:
-            meant, raw = known_kind(stated.kind, names), stated.raw
+        for document in objects:
+            kind_name, raw = known_kind(document.kind, names), document.raw
             try:
-                kind = counted.get(meant) or (found.kind if (found := table_kind(meant, raw, tables)) else None)
+                kind = counted.get(kind_name) or (row.kind if (row := table_kind(kind_name, raw, tables)) else None)
                 key = cache.store(kind).put(raw) if kind and raw else None
             except UNREADABLE as error:
-                raise stated.mistake(name, error) from None
+                raise document.mistake(name, error) from None
             if kind in (kinds.NODE, kinds.POD) and key and not key[1]:
-                raise UserError(f"{name}, line {stated.line()}: the {meant} has no name; is the file truncated?")
+                raise UserError(f"{name}, line {document.line()}: the {kind_name} has no name; is the file truncated?")
             if kind:
                 seen.add(kind)
             progress(1)
@@ -171,4 +170,4 @@ def load_objects(
 
 
 def _wanted(tables: Sequence[TableKind]) -> dict[kinds.Kind, Table[Any] | None]:
-    return _KINDS | {one.kind: one.table for one in tables}
+    return _KINDS | {wanted.kind: wanted.table for wanted in tables}

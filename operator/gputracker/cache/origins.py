@@ -1,4 +1,4 @@
-"""When a pod's job was submitted, and to which queue. A job may wait for long before it has a pod."""
+"""Finds when a pod's job was submitted, and to which queue. A job may wait long before it has a pod."""
 
 from collections.abc import Callable
 from typing import Any
@@ -31,9 +31,9 @@ class Origins:
             self._job((pod.namespace, owner.name)) if owner and (owner.group, owner.kind) == ("batch", "Job") else None
         )
         named = (self._entries.get((table, (pod.namespace, life.group or ""))) for table in ENTRIES)
-        # The runs of a CronJob have one owner, and so have the pods of a Deployment, which queue one by one.
+        # A CronJob's runs and a Deployment's pods each queue separately, so their shared owner names no entry.
         owners = () if pod.workload.kind in ("CronJob", "Deployment") else (pod.workload,)
-        owned = (self._by_owner.get((pod.namespace, one)) for one in (*owners, Workload("Pod", pod.name)))
+        owned = (self._by_owner.get((pod.namespace, workload)) for workload in (*owners, Workload("Pod", pod.name)))
         entry = next(filter(None, (*named, *owned)), None)
         times = life.created, job.created if job else None, entry.since if entry else None
         queue = (entry and entry.queue) or life.queue or (job and job.queue)

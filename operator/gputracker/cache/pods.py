@@ -15,15 +15,15 @@ from gputracker.ledger.records import Pod, Workload
 from gputracker.ledger.settings import Settings
 from gputracker.ledger.tables import OWNERS
 
-# A namespace, and an object in it that another may have generated.
+# A namespace and an object in it that may have an owner, such as a RayCluster that a RayJob made.
 _Generated = tuple[str, Workload]
 
 
 class Endings(Protocol):
-    """Is told of pods that finish or are deleted, as the store forgets them."""
+    """Receives the pods that finish or are deleted, as the store drops them."""
 
     def wanted_since(self) -> float | None:
-        """While pods are being listed: how long ago one may have finished."""
+        """During a listing, returns the earliest finish time of interest. Otherwise returns None."""
 
     def ended(self, pod: Pod, ending: Ending) -> None: ...
 
@@ -39,12 +39,12 @@ class PodStore(RecordStore[Pod]):
         self._settings = settings
         self._endings: Endings | None = None
         self.rejected: Records[Pod] = Records(changed)
-        # The last pods that have failed by themselves: the fault that killed them may not have been seen yet.
+        # The most recently crashed pods. The fault that killed them may be detected only later.
         self.crashed: FIFOCache[Key, Pod] = FIFOCache(1000)
         self._owners: dict[_Generated, Workload] = {}
         self._members: dict[_Generated, dict[Key, None]] = {}
         self._member_of: dict[Key, _Generated] = {}
-        # The record that the last event has taken the place of.
+        # The record that the last event replaced.
         self._replaced: Pod | None = None
 
     def subscribe(self, endings: Endings) -> None:
@@ -57,16 +57,16 @@ class PodStore(RecordStore[Pod]):
         self._replaced = None
         key = super().put(raw)
         if self._endings and key not in self.by_key():
-            # A finished pod goes on changing. Only a listing brings one that has not been seen unfinished.
+            # A pod must end only once, though more events follow. Only a listing brings pods not seen running.
             since = 0 if self._replaced else self._endings.wanted_since()
-            if since is not None and (found := read_finished(raw, self._settings, since)):
-                if self._replaced and found[1].outcome == "Failed":
+            if since is not None and (finished := read_finished(raw, self._settings, since)):
+                if self._replaced and finished[1].outcome == "Failed":
                     self.crashed[key] = self._replaced
-                self._endings.ended(*found)
+                self._endings.ended(*finished)
         return key
 
     def delete(self, key: Key, uid: str | None = None) -> None:
-        """Without a UID it is a listing that lacks the pod, and nobody knows when it went."""
+        """`uid` is None when a listing lacks the pod. The time of its deletion is then unknown."""
         pod = self.by_key().get(key)
         super().delete(key, uid)
         if self._endings and uid and pod and pod.node:

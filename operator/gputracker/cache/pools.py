@@ -18,20 +18,20 @@ class PoolSnapshot:
     members: list[str]
     totals: Totals
     selector_error: str | None
-    # Its members that could not be counted; and the nodes with cards that are in no pool at all. Each is a node's
-    # name, and in brackets what is not counted on it.
+    # The pool's nodes that could not be counted, and the nodes with cards that are in no pool. Each is a node's name,
+    # with its uncounted resources in brackets.
     uncounted: list[str]
     untracked: list[str]
 
 
 @dataclass
 class _Pool:
-    # None: it is broken, and `error` says how.
+    # None if the selector is invalid; `error` then says why.
     selector: Selector | None = None
     error: str | None = None
     members: dict[str, NodeAccount] = field(default_factory=dict)
     totals: Totals = field(default_factory=Totals)
-    # The names in `gpu_nodes` when the tracker was first seen, until each has been looked at.
+    # The names that `gpu_nodes` had when the tracker was first seen. Each is dropped once its node is counted.
     inherited: set[str] = field(default_factory=set)
 
     def selects(self, account: NodeAccount) -> bool:
@@ -47,7 +47,7 @@ class _Pool:
         )
 
 
-def _named(account: NodeAccount) -> str:
+def _describe_node(account: NodeAccount) -> str:
     return f"{account.node.name} ({', '.join(account.uncounted[:3])})" if account.uncounted else account.node.name
 
 
@@ -70,27 +70,27 @@ class Pools:
     def snapshot(self, name: str) -> PoolSnapshot | None:
         if (pool := self._pools.get(name)) is None:
             return None
-        uncounted = sorted(_named(account) for account in pool.members.values() if account.failure)
+        uncounted = sorted(_describe_node(account) for account in pool.members.values() if account.failure)
         return PoolSnapshot(
             list(pool.members), copy.deepcopy(pool.totals), pool.error, uncounted, sorted(self._untracked.values())
         )
 
     def define(self, name: str, body: Json | None) -> bool:
-        """Takes in a tracker, or its deletion. Returns whether any node's pools may have changed."""
+        """Records a tracker, or its deletion. Returns whether any node's pools may have changed."""
         if body is None and name != DEFAULT_TRACKER:
             return self._pools.pop(name, None) is not None
         is_new, pool = name not in self._pools, self._pools.setdefault(name, _Pool())
         before = pool.selector
         try:
             pool.selector, pool.error = tracker_selector(body or {}, self._default_selector), None
-        except SelectorError as broken:
-            pool.selector, pool.error = None, str(broken)
+        except SelectorError as error:
+            pool.selector, pool.error = None, str(error)
         if body and not pool.members:
             pool.inherited = {node.strip() for node in (body.get("gpu_nodes") or "").split(",")}
         return is_new or pool.selector != before
 
     def update(self, name: str, account: NodeAccount | None) -> tuple[bool, list[PoolChanged]]:
-        """Takes in a node's account (None: the node is gone). Returns whether it is tracked, and what has changed."""
+        """Records a node's account (None if the node is gone). Returns whether it is tracked, and what changed."""
         tracked, changes = False, []
         for pool_name, pool in self._pools.items():
             new = account if account is not None and pool.selects(account) else None
@@ -106,7 +106,7 @@ class Pools:
                 changes.append(PoolChanged(pool_name, only_totals=old is not None and new is not None))
         before = self._untracked.pop(name, None)
         if account is not None and account.has_accelerators and not tracked:
-            self._untracked[name] = _named(account)
+            self._untracked[name] = _describe_node(account)
         if before != self._untracked.get(name):
             changes += map(PoolChanged, self._pools)
         return tracked, changes

@@ -20,7 +20,7 @@ class Records(Generic[_Record]):
         self._changed = changed
         self._by_key: dict[Key, _Record] = {}
         self._by_node: dict[str | None, dict[Key, _Record]] = {}
-        # The nodes whose map no snapshot has. Any other is copied before it is changed.
+        # The nodes whose map is in no snapshot. Any other node's map is copied before it is changed.
         self._unshared: set[str | None] = set()
         self._copy: Mapping[Key, _Record] | None = None
 
@@ -69,7 +69,7 @@ class RecordStore(Records[_Record]):
         changed: Callable[[_Record | None, _Record | None], None],
         failed: Callable[[Key, str | None, Exception | None], None],
     ) -> None:
-        """`failed` is called with an object that cannot be read, its node and the error; with None once that ends."""
+        """`failed` gets an unreadable object's key, node and error, and later None when it is readable or gone."""
         super().__init__(changed)
         self._decode, self._failed = decode, failed
         self._unreadable: dict[Key, str | None] = {}
@@ -81,9 +81,9 @@ class RecordStore(Records[_Record]):
         try:
             key, record = self._decode(raw)
         except UNREADABLE as error:
-            found = identify(raw)
-            self._unreadable[found.key] = node = found.spec.node_name if found.spec else None
-            self._failed(found.key, node, error)
+            identity = identify(raw)
+            self._unreadable[identity.key] = node = identity.spec.node_name if identity.spec else None
+            self._failed(identity.key, node, error)
             raise
         self.set(key, record)
         return key

@@ -1,4 +1,4 @@
-"""Takes the cluster's events, keeps their records, and tells which nodes they have outdated."""
+"""Stores the records of the cluster's events, and reports which nodes must be recounted."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -28,7 +28,7 @@ from gputracker.resources.names import gpu_prefix
 
 
 class SourceIndex:
-    """The cache's own part: nothing else sees it."""
+    """The records that accounts are made from. Only the cache uses this class."""
 
     def __init__(
         self,
@@ -42,22 +42,22 @@ class SourceIndex:
         # A GPU object's name has only the start of a very long node name.
         self.shortened_names: dict[str, str] = {}
         self.pods = PodStore(settings, self._pod_changed, partial(self._failed, kinds.POD))
-        self._tables = {one: TableStore(one.read, partial(self._row_changed, one)) for one in table_kinds.ALL}
-        self.origins = Origins(self._tables[next(one for one in self._tables if one.table is JOBS)].get)
+        self._tables = {row: TableStore(row.read, partial(self._row_changed, row)) for row in table_kinds.ALL}
+        self.origins = Origins(self._tables[next(row for row in self._tables if row.table is JOBS)].get)
         self.registered: Records[RegisteredGPU] = Records(self._outdate_both)
         self._slices = RecordStore(read_slice, self._slice_changed, partial(self._failed, kinds.SLICE))
         self._claims = RecordStore(read_claim, self._claim_changed, partial(self._failed, kinds.CLAIM))
         self._rules = RecordStore(read_taint_rule, self._rule_changed, partial(self._failed, kinds.TAINT_RULE))
         # By driver and pool: the node of each of its slices.
         self._pool_slices: dict[tuple[str, str], dict[str, str | None]] = {}
-        # The specs of the GPUNodes that are a user's.
+        # The specs of the GPUNodes that a user created or edited.
         self._user_specs: dict[str, NodeSpec] = {}
-        # By GPUNode: what its annotation says has recovered.
+        # By GPUNode: the ids of the faults that its annotation marks as recovered.
         self._recovered: dict[str, tuple[str, ...]] = {}
         # The provisioned GPUNodes by their machine's node name and provider id, and the other way round.
         self._machines: dict[str, str] = {}
         self._machine_ids: dict[str, Collection[str]] = {}
-        # The objects that cannot be read, each with its node and a sentence.
+        # The objects that cannot be read, each with its node and an error message.
         self._unreadable: dict[tuple[kinds.Kind, Key], tuple[str | None, str]] = {}
         self.objects = {kind: ObjectStore(kind, partial(self._changed, kind)) for kind in kinds.THROUGH_KOPF}
         self.stores: Mapping[kinds.Kind, Store] = {
@@ -66,29 +66,29 @@ class SourceIndex:
             kinds.CLAIM: self._claims,
             kinds.TAINT_RULE: self._rules,
             **self.objects,
-            **{one.kind: store for one, store in self._tables.items()},
+            **{row.kind: store for row, store in self._tables.items()},
         }
 
     def tables(self, gaps: Mapping[Table[Any], Gap]) -> Tables:
         records: dict[Table[Any], Mapping[Key, Any]] = {
-            one.table: store.snapshot() for one, store in self._tables.items()
+            row.table: store.snapshot() for row, store in self._tables.items()
         }
         for table, kept in ((PODS, self.pods.rejected), (SLICES, self._slices), (CLAIMS, self._claims)):
             records[table] = kept.snapshot_by_key()
-        return Tables(records, {**{one.table: store.gap for one, store in self._tables.items() if store.gap}, **gaps})
+        return Tables(records, {**{row.table: store.gap for row, store in self._tables.items() if store.gap}, **gaps})
 
     def is_machine(self, node: Node) -> bool:
         return node.name in self._machines or node.provider_id in self._machines
 
     def gpu_node_of(self, node: Node) -> tuple[str, NodeSpec | None]:
-        """The name of the node's GPUNode, and its spec if that is a user's."""
+        """Returns the name of the node's GPUNode, and its spec if a user created or edited it."""
         machine = self._machines.get(node.name) or self._machines.get(node.provider_id or "")
         spec = self._user_specs.get(machine or node.name)
         return machine or node.name, spec if machine or (spec and spec.manage_mode != "Provisioned") else None
 
     def sources(self, node: Node, reading: NodeReading | None, checkpoint: Checkpoint | None) -> Sources:
         slices, (gpu_node, spec) = tuple(self._slices.on(node.name)), self.gpu_node_of(node)
-        pools = {None, *(found.pool for found in slices)} if slices else ()
+        pools = {None, *(resource_slice.pool for resource_slice in slices)} if slices else ()
         return Sources(
             node=node,
             pods=self.pods.on(node.name),
@@ -108,8 +108,8 @@ class SourceIndex:
 
     def link_machine(self, gpu_node: str, ids: Collection[str]) -> None:
         if (before := self._machine_ids.pop(gpu_node, ())) != ids:
-            for one in before:
-                self._machines.pop(one, None)
+            for machine_id in before:
+                self._machines.pop(machine_id, None)
             self._machines.update(dict.fromkeys(ids, gpu_node))
             self._outdate_machines([*before, *ids])
         if ids:
@@ -176,11 +176,11 @@ class SourceIndex:
         for pod in filter(None, pods):
             self._outdated(pod.node if vendors.wants_cards(pod, self._settings) else None)
 
-    def _row_changed(self, of: table_kinds.TableKind, key: Key, record: Any) -> None:
-        if of.table in ENTRIES:
-            self.origins.set_entry(of.table, key, record)
-        if of.table in OWNERS.values():
-            self.pods.set_owner(of.kind.group, of.kind.name, key, record)
+    def _row_changed(self, row: table_kinds.TableKind, key: Key, record: Any) -> None:
+        if row.table in ENTRIES:
+            self.origins.set_entry(row.table, key, record)
+        if row.table in OWNERS.values():
+            self.pods.set_owner(row.kind.group, row.kind.name, key, record)
         self._outdated(None)
 
     def _outdate_both(self, *records: ResourceSlice | RegisteredGPU | None) -> None:

@@ -1,4 +1,4 @@
-"""The newest version of each object of one kind, in whatever order its events and the replies to our writes come."""
+"""Keeps the newest version of each object of one kind, in whatever order events and write replies arrive."""
 
 import contextlib
 import zlib
@@ -24,7 +24,7 @@ class _Annotations(msgspec.Struct, omit_defaults=True):
     recovered: Any = msgspec.field(default=None, name=RECOVERED)
 
 
-class _Metadata(Wire, omit_defaults=True):
+class _StoredMetadata(Wire, omit_defaults=True):
     name: str = ""
     resource_version: str | int = ""
     uid: str = ""
@@ -47,7 +47,7 @@ class _Named(Wire):
 
 
 class _Body(msgspec.Struct, omit_defaults=True):
-    metadata: _Metadata
+    metadata: _StoredMetadata
     gpu_nodes: str | None = None
     spec: Any = None
     status: Any = None
@@ -61,12 +61,12 @@ class Stored(NamedTuple):
 
 class ObjectStore:
     def __init__(self, kind: kinds.Kind, changed: Callable[[Key, Json | None, bool], None]) -> None:
-        """`changed` is called with the object (None: it is gone), and whether the change is a write of ours."""
+        """`changed` gets the key, the object (None if it is gone), and whether the operator made the change."""
         self.kind, self._changed = kind, changed
         self._stored: dict[Key, Stored] = {}
-        # The UIDs of the objects deleted last, which an event that is still under way must not bring back.
+        # The UIDs of recently deleted objects, so that a late event does not bring one back.
         self._deleted: FIFOCache[str, None] = FIFOCache(_MOST_DELETED)
-        self._held_back: dict[Key, list[Callable[[], None]]] = {}
+        self._delayed: dict[Key, list[Callable[[], None]]] = {}
         # Objects of one kind are much alike, so the first is the dictionary that the others are packed with.
         self._sample = b""
 
@@ -80,7 +80,7 @@ class ObjectStore:
         return dict(self._stored)
 
     def has_seen(self, key: Key, uid: str, version: int) -> bool:
-        """Whether this version of the object has come, or what followed it."""
+        """Returns whether the store has received this version of the object, a later one, or its deletion."""
         stored = self._stored.get(key)
         return uid in self._deleted or (stored is not None and stored.version >= version)
 
@@ -90,20 +90,20 @@ class ObjectStore:
         return msgspec.json.decode(zlib.decompressobj(_WINDOW, self._sample).decompress(stored.packed), type=dict)
 
     def put(self, raw: Raw) -> Key:
-        """From a list, a watch of ours or a dump, where the last word counts."""
+        """Stores an object from a list, our own watch or a dump. These are in order, so no version is compared."""
         body = msgspec.json.decode(raw, type=dict)
-        # A dump may have anything there, and this says what is wrong with it.
+        # A dump may contain anything. This raises an error that names the malformed field.
         msgspec.convert(body, _Named)
         key = key_of(body)
-        self._in_turn(key, partial(self._set, key, body, ours=False))
+        self._apply_or_delay(key, partial(self._set, key, body, ours=False))
         return key
 
     def update(self, body: Json) -> None:
-        """From Kopf, which keeps only the events of one UID in order: a namesake's may come before or after."""
-        self._in_turn(key_of(body), partial(self._set_if_newer, body, ours=False))
+        """Stores an object from Kopf, whose events are out of order when an object is recreated under its name."""
+        self._apply_or_delay(key_of(body), partial(self._set_if_newer, body, ours=False))
 
     def delete(self, key: Key, uid: str | None = None) -> None:
-        self._in_turn(key, partial(self._remove, key, uid))
+        self._apply_or_delay(key, partial(self._remove, key, uid))
 
     def forget(self, key: Key, stored: Stored) -> None:
         """Drops what a listing has shown to be wrong, unless something newer has come meanwhile."""
@@ -116,17 +116,17 @@ class ObjectStore:
 
     @contextlib.contextmanager
     def requesting(self, key: Key) -> Iterator["Replies"]:
-        """The object's events wait for the reply. So one that only shows our own write is known for that."""
-        self._held_back[key] = []
+        """Delays the object's events until the reply is stored, so that the echo of our own write is recognized."""
+        self._delayed[key] = []
         try:
             yield Replies(self._set_if_newer, partial(self._remove, key))
         finally:
-            for event in self._held_back.pop(key):
+            for event in self._delayed.pop(key):
                 event()
 
-    def _in_turn(self, key: Key, event: Callable[[], None]) -> None:
-        if key in self._held_back:
-            self._held_back[key].append(event)
+    def _apply_or_delay(self, key: Key, event: Callable[[], None]) -> None:
+        if key in self._delayed:
+            self._delayed[key].append(event)
         else:
             event()
 
@@ -137,7 +137,7 @@ class ObjectStore:
 
     def _set(self, key: Key, body: Json, ours: bool) -> None:
         meta, packed = body["metadata"], b""
-        if self.kind != kinds.NODE:  # A Node is never written, and its record is all that is read.
+        if self.kind != kinds.NODE:  # The operator never writes a Node, so it keeps only the Node's record.
             slim = msgspec.convert(body, _Body)
             body = msgspec.to_builtins(slim)
             body = bounded_gpu(body) if self.kind == kinds.GPU else body
@@ -160,10 +160,10 @@ class ObjectStore:
 class Replies(NamedTuple):
     """How the reply to a request gets into the store."""
 
-    # With the object, and whether it is as we wrote it.
-    found: Callable[[Json, bool], None]
-    # With its UID, where that is known.
-    gone: Callable[[str | None], None]
+    # Takes the object, and whether the reply is to our own write.
+    store: Callable[[Json, bool], None]
+    # Takes the deleted object's UID, if that is known.
+    remove: Callable[[str | None], None]
 
 
 def key_of(body: Json) -> Key:

@@ -18,8 +18,8 @@ class TableStore:
 
     @property
     def gap(self) -> Gap | None:
-        """It names no object, since anyone who asks what waits is told."""
-        return Gap("failed", error="an object is not as its kind should be") if self._unreadable else None
+        """The gap names no object, as every caller who asks what waits can read it."""
+        return Gap("failed", error="an object of this kind is malformed") if self._unreadable else None
 
     def keys(self) -> Collection[Key]:
         return [*self._records, *self._unreadable]

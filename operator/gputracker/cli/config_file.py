@@ -17,7 +17,7 @@ from gputracker.ledger.sizes import card_memory_bytes
 from gputracker.ledger.usage import label_name
 from gputracker.resources.base import Part
 
-_PLAINER = {"extra_forbidden": "is no known setting", "missing": "is missing", "model_type": "should be a map"}
+_PLAIN_MESSAGES = {"extra_forbidden": "is no known setting", "missing": "is missing", "model_type": "should be a map"}
 _SMALLEST = Decimal("0.000001")
 
 
@@ -40,7 +40,7 @@ def _check_memory(text: str) -> str:
     return text
 
 
-_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=253)]
+_ShortText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=253)]
 _Figure = Annotated[Decimal, Field(ge=0, le=10**9), AfterValidator(_bound_digits)]
 _Ratio = Annotated[Decimal, Field(gt=0, le=1000), AfterValidator(_bound_digits)]
 _Portion = Annotated[Decimal, Field(ge=0, le=1), AfterValidator(_bound_digits)]
@@ -52,29 +52,29 @@ class _Strict(Part):
 
 
 class _Model(_Strict):
-    name: _Text
-    vendor: _Text | None = None
-    aliases: tuple[_Text, ...] = ()
-    memory: Annotated[_Text, AfterValidator(_check_memory)] | None = None
+    name: _ShortText
+    vendor: _ShortText | None = None
+    aliases: tuple[_ShortText, ...] = ()
+    memory: Annotated[_ShortText, AfterValidator(_check_memory)] | None = None
     tflops: _Figure | None = None
-    architecture: _Text | None = None
-    compute_capability: _Text | None = None
+    architecture: _ShortText | None = None
+    compute_capability: _ShortText | None = None
     power_watts: _Count | None = None
     mig_slices: Annotated[int, Field(gt=0, le=8), BeforeValidator(_refuse_boolean)] | None = None
 
 
-class _Resource(_Strict):
-    resource: Annotated[_Text, Field(pattern=r"^\s*\S+/\S+\s*$")]
-    vendor: _Text | None = None
-    model: _Text | None = None
-    model_label: _Text | None = None
+class _ResourceEntry(_Strict):
+    resource: Annotated[_ShortText, Field(pattern=r"^\s*\S+/\S+\s*$")]
+    vendor: _ShortText | None = None
+    model: _ShortText | None = None
+    model_label: _ShortText | None = None
     units_per_card: _Count = 1
 
 
 class _Driver(_Strict):
-    driver: Annotated[_Text, Field(pattern=r"^\s*[^\s/]+\s*$")]
-    vendor: _Text | None = None
-    model: _Text | None = None
+    driver: Annotated[_ShortText, Field(pattern=r"^\s*[^\s/]+\s*$")]
+    vendor: _ShortText | None = None
+    model: _ShortText | None = None
 
 
 class _Ratios(_Strict):
@@ -86,19 +86,19 @@ class _Ratios(_Strict):
 
 class _Config(_Strict):
     catalog: list[_Model] = Field([], max_length=10_000)
-    resources: list[_Resource] = Field([], max_length=1000)
+    resources: list[_ResourceEntry] = Field([], max_length=1000)
     drivers: list[_Driver] = Field([], max_length=1000)
-    ignore: list[_Text] = Field([], max_length=1000)
-    prices: dict[_Text, _Figure] = Field({}, max_length=1000)
-    currency: _Text = Settings().currency
+    ignore: list[_ShortText] = Field([], max_length=1000)
+    prices: dict[_ShortText, _Figure] = Field({}, max_length=1000)
+    currency: _ShortText = Settings().currency
     oversubscription: _Ratios = _Ratios()
-    report_labels: list[_Text] | None = Field(None, max_length=10)
-    user_labels: list[_Text] = Field([], max_length=20)
-    reservation_namespaces: tuple[_Text, ...] = Settings().reservation_namespaces
+    report_labels: list[_ShortText] | None = Field(None, max_length=10)
+    user_labels: list[_ShortText] = Field([], max_length=20)
+    reservation_namespaces: tuple[_ShortText, ...] = Settings().reservation_namespaces
 
 
-class _Entry(NamedTuple):
-    # Its key or position in its section.
+class _Item(NamedTuple):
+    # The entry's key or position in its section.
     step: str | int
     name: str
     identity: Hashable
@@ -114,8 +114,8 @@ def read_settings(path: Path | None) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         rule = first["msg"].removeprefix("Input ").removeprefix("Value error, ")
-        said = _PLAINER.get(first["type"], f"{rule}, but is {str(first['input'])[:60]}")
-        raise UserError(f"{text.place(first['loc'])} {said}") from None
+        problem = _PLAIN_MESSAGES.get(first["type"], f"{rule}, but is {str(first['input'])[:60]}")
+        raise UserError(f"{text.place(first['loc'])} {problem}") from None
     _refuse_conflicts(config, text)
     ratios = config.oversubscription
     labels = Settings().report_labels if config.report_labels is None else config.report_labels
@@ -135,19 +135,19 @@ def read_settings(path: Path | None) -> Settings:
 
 def _refuse_conflicts(config: _Config, text: ConfigText) -> None:
     """Two entries for one model, resource, driver or label must agree, since only one of them would count."""
-    prices = (_Entry(name, name, spelling(name), price) for name, price in config.prices.items())
+    prices = (_Item(name, name, spelling(name), price) for name, price in config.prices.items())
     models = (
-        _Entry(position, row.name, (spelling(row.name), card_memory_bytes(row.memory or "")), row)
+        _Item(position, row.name, (spelling(row.name), card_memory_bytes(row.memory or "")), row)
         for position, row in enumerate(config.catalog)
     )
-    resources = (_Entry(position, row.resource, row.resource, row) for position, row in enumerate(config.resources))
-    drivers = (_Entry(position, row.driver, row.driver.lower(), row) for position, row in enumerate(config.drivers))
+    resources = (_Item(position, row.resource, row.resource, row) for position, row in enumerate(config.resources))
+    drivers = (_Item(position, row.driver, row.driver.lower(), row) for position, row in enumerate(config.drivers))
     labels = (
-        _Entry(position, label, label_name(label), label) for position, label in enumerate(config.report_labels or ())
+        _Item(position, label, label_name(label), label) for position, label in enumerate(config.report_labels or ())
     )
     sections = {"prices": prices, "catalog": models, "resources": resources, "drivers": drivers, "reportLabels": labels}
     for section, entries in sections.items():
-        seen: dict[Hashable, _Entry] = {}
+        seen: dict[Hashable, _Item] = {}
         for entry in entries:
             first = seen.setdefault(entry.identity, entry)
             if first.content != entry.content:

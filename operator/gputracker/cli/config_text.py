@@ -44,10 +44,10 @@ class ConfigText:
         refuse_repeated_keys(data, self._name, normalize=_normalize, skip_top_of_yaml=True)
         for document in documents:
             try:
-                stated = _DECODER.decode(document.raw)
+                settings = _DECODER.decode(document.raw)
             except msgspec.DecodeError as error:
                 raise document.mistake(self._name, error) from None
-            for key, value in stated.items():
+            for key, value in settings.items():
                 self._add(key, value, document)
 
     def line(self, field: Sequence[str | int]) -> int:
@@ -59,7 +59,7 @@ class ConfigText:
         return block.document.line([block.key, *inner])
 
     def place(self, field: Sequence[str | int]) -> str:
-        """The file, line and field, with which an error begins."""
+        """Returns the file, line and field, for the start of an error message."""
         return f"{self._name}, line {self.line(field)}: {'.'.join(map(str, field))}"
 
     def _add(self, key: str, value: object, document: Document) -> None:

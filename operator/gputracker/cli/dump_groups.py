@@ -1,4 +1,4 @@
-"""Tells which dumps are of one cluster."""
+"""Groups dump files by the cluster that they come from."""
 
 import contextlib
 import re
@@ -21,7 +21,7 @@ class Dumps:
     nodes: set[str] = field(default_factory=set)
     # By kind, namespace and name: the UID of each node and pod.
     uids: dict[tuple[str, str, str], str] = field(default_factory=dict)
-    # The objects that a later file has replaced by a namesake.
+    # The objects that a later file has replaced with another object of the same name.
     replaced: list[str] = field(default_factory=list)
     has_pods: bool = False
 
@@ -33,49 +33,52 @@ class Dumps:
         self.has_pods |= other.has_pods
 
 
-def by_cluster(stated: Sequence[str], stack: contextlib.ExitStack) -> tuple[dict[str, Dumps], list[str]]:
-    """With notes. A file that has no CLUSTER= begins another cluster if its nodes are new and the last one is whole."""
+def by_cluster(arguments: Sequence[str], stack: contextlib.ExitStack) -> tuple[dict[str, Dumps], list[str]]:
+    """Returns each cluster's dumps, and notes for the user.
+
+    A file without CLUSTER= starts a new cluster if its nodes are new and the previous cluster has nodes and pods.
+    """
     named: dict[str, Dumps] = {}
     unnamed: list[Dumps] = []
-    for text in stated:
+    for text in arguments:
         match = None if Path(text).exists() else _NAMED.fullmatch(text)
         path = match[2] if match else text
-        one = _read(shown_name(path), objects_in(stack.enter_context(opened(path)), shown_name(path)), len(stated))
-        (named.setdefault(match[1], Dumps()) if match else _home_of(one, unnamed)).take(one)
-    # Nodes whose pods came in an earlier file.
+        dumps = _read(shown_name(path), objects_in(stack.enter_context(opened(path)), shown_name(path)), len(arguments))
+        (named.setdefault(match[1], Dumps()) if match else _find_cluster(dumps, unnamed)).take(dumps)
+    # The last group has nodes but no pods, so its pods came in an earlier file.
     if len(unnamed) > 1 and not unnamed[-1].has_pods:
         unnamed[-2].take(unnamed.pop())
-    stems = [Path(one.files[0][0]).stem for one in unnamed]
-    for stem, one in zip(stems, unnamed, strict=True):
-        named[stem if stems.count(stem) == 1 and stem not in named else one.files[0][0]] = one
+    stems = [Path(dumps.files[0][0]).stem for dumps in unnamed]
+    for stem, dumps in zip(stems, unnamed, strict=True):
+        named[stem if stems.count(stem) == 1 and stem not in named else dumps.files[0][0]] = dumps
     notes = [
-        f"Two files have different objects of one name, and the later counts: {listed(one.replaced)}. "
+        f"Two files have different objects of one name, and the later counts: {listed(dumps.replaced)}. "
         "If they are of two clusters, name them: -f east=FILE -f west=FILE."
-        for one in named.values()
-        if one.replaced
+        for dumps in named.values()
+        if dumps.replaced
     ]
     if len(unnamed) > 1:
         notes.append("Dumps that share no node are read as several clusters. To join them: -f one=FILE -f one=FILE.")
     return named, notes
 
 
-def _home_of(one: Dumps, clusters: list[Dumps]) -> Dumps:
-    if same := next((other for other in clusters if other.nodes & one.nodes), None):
+def _find_cluster(dumps: Dumps, clusters: list[Dumps]) -> Dumps:
+    if same := next((other for other in clusters if other.nodes & dumps.nodes), None):
         return same
-    if not clusters or (one.nodes and clusters[-1].nodes and clusters[-1].has_pods):
+    if not clusters or (dumps.nodes and clusters[-1].nodes and clusters[-1].has_pods):
         clusters.append(Dumps())
     return clusters[-1]
 
 
 def _read(name: str, objects: Iterable[Document], files: int) -> Dumps:
-    found = Dumps([(name, objects if files == 1 else list(objects))])
-    for one in found.files[0][1] if files > 1 else ():
-        if (kind := known_kind(one.kind, ("Node", "Pod"))) not in ("Node", "Pod"):
+    dumps = Dumps([(name, objects if files == 1 else list(objects))])
+    for document in dumps.files[0][1] if files > 1 else ():
+        if (kind := known_kind(document.kind, ("Node", "Pod"))) not in ("Node", "Pod"):
             continue
-        found.has_pods |= kind == "Pod"
+        dumps.has_pods |= kind == "Pod"
         # What cannot be read is reported when it is loaded.
         with contextlib.suppress(*UNREADABLE):
-            meta = identify(one.raw).metadata
-            found.uids[kind, meta.namespace, meta.name] = meta.uid
-            found.nodes.update([meta.uid or meta.name] if kind == "Node" else ())
-    return found
+            meta = identify(document.raw).metadata
+            dumps.uids[kind, meta.namespace, meta.name] = meta.uid
+            dumps.nodes.update([meta.uid or meta.name] if kind == "Node" else ())
+    return dumps

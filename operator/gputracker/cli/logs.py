@@ -18,15 +18,15 @@ def log_as_json(level: str) -> None:
             timestamp=True,
         )
     )
-    handler.addFilter(_tidy)
+    handler.addFilter(_redact)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("gputracker").setLevel(level.upper())
     logging.getLogger("kopf").setLevel(logging.INFO if level == "debug" else logging.ERROR)
 
 
-def _tidy(record: logging.LogRecord) -> bool:
-    """Kopf quotes a proxy's address with its password, and gives a traceback even for a refused request."""
+def _redact(record: logging.LogRecord) -> bool:
+    """Removes proxy passwords and the tracebacks of refused requests, both of which Kopf logs."""
     record.msg, record.args = re.sub(r"://[^/@\s]*@", "://", record.getMessage()), None
     error = record.exc_info[1] if record.exc_info else None
     if error is not None and hasattr(error, "status"):

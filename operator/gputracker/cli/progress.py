@@ -12,7 +12,7 @@ _PROGRESS_AFTER_SECONDS = 1
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Shown only on a terminal, and only once a load has turned out to be long."""
+    """Shows a progress bar on a terminal, once a load has taken more than a second."""
     if not sys.stderr.isatty():
         yield lambda count: None
         return

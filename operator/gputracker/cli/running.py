@@ -1,4 +1,4 @@
-"""Runs the operator, and beside it the API, until a signal comes."""
+"""Runs the operator and the REST API until SIGTERM or SIGINT."""
 
 import asyncio
 import contextlib
@@ -95,9 +95,9 @@ def run_operator(
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, stop)
-    # While a thread renders metrics or advice, the event loop waits this long after each system call.
+    # While a thread renders metrics or advice, the event loop waits this long for the GIL after each system call.
     sys.setswitchinterval(0.0002)
-    # In the main thread, Kopf and uvicorn would each take the signals for themselves.
+    # Run outside the main thread, where Kopf and uvicorn would each install their own signal handlers.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(loop.run_until_complete, asyncio.wait([serving])).result()
     if serving.cancelled():
@@ -105,5 +105,5 @@ def run_operator(
         return 0
     if isinstance(error := serving.exception(), UserError):
         raise error
-    log.error("a part of the operator has died, so it ends", exc_info=error)
+    log.error("the operator exits because one of its tasks has died", exc_info=error)
     return 1

@@ -23,33 +23,39 @@ class ProvisionerChoice(enum.StrEnum):
 def run(
     access: PrometheusAccess,
     namespace: Annotated[
-        str | None, flag("namespace", "For GPU objects and the Lease. Default: our own.", "-n")
+        str | None, flag("namespace", "Namespace for GPU objects and the Lease. Default: the current one.", "-n")
     ] = None,
-    node_selector: Annotated[str, flag("node-selector", "The nodes of the default tracker.")] = "node-type=gpu-node",
-    metrics_port: Annotated[int, flag("metrics-port", "For /metrics, /healthz and /readyz.", **_PORT)] = 8080,
-    metrics_host: Annotated[str | None, flag("metrics-host", "Default: every address in a pod, else loopback.")] = None,
-    leader_elect: Annotated[bool, flag("leader-elect", "Write only while holding the Lease.")] = False,
-    legacy_tracker: Annotated[bool, flag("legacy-tracker", "Keep the old operator's habits.")] = False,
-    no_gpu_objects: Annotated[bool, flag("no-gpu-objects", "Make no GPU objects, and delete those made.")] = False,
+    node_selector: Annotated[str, flag("node-selector", "Selector for the default pool.")] = "node-type=gpu-node",
+    metrics_port: Annotated[int, flag("metrics-port", "Port for /metrics, /healthz and /readyz.", **_PORT)] = 8080,
+    metrics_host: Annotated[
+        str | None, flag("metrics-host", "Address for the metrics port. Default: all in a pod, else loopback.")
+    ] = None,
+    leader_elect: Annotated[bool, flag("leader-elect", "Elect a leader, so that only one replica writes.")] = False,
+    legacy_tracker: Annotated[
+        bool, flag("legacy-tracker", "Act as suse-gpu-tracker did: ', ' between names, and no empty tracker.")
+    ] = False,
+    no_gpu_objects: Annotated[bool, flag("no-gpu-objects", "Create no GPU objects; delete those created.")] = False,
     provisioner: Annotated[
-        ProvisionerChoice | None, flag("provisioner", "Gets machines for GPUNodes.", case_sensitive=False)
+        ProvisionerChoice | None, flag("provisioner", "Request machines for GPUNodes.", case_sensitive=False)
     ] = None,
-    api_port: Annotated[int | None, flag("api-port", "Serve the REST API and the web page.", **_PORT)] = None,
+    api_port: Annotated[int | None, flag("api-port", "Serve the REST API and web page on this port.", **_PORT)] = None,
     api_host: Annotated[
-        str, flag("api-host", "`::` is every address. Off loopback it needs TLS, or --api-insecure.")
+        str, flag("api-host", "Address for the API; `::` is all. Except on loopback, it needs TLS or --api-insecure.")
     ] = "127.0.0.1",
-    api_tls_cert: Annotated[Path | None, flag("api-tls-cert", "The API's certificate.")] = None,
-    api_tls_key: Annotated[Path | None, flag("api-tls-key", "Its private key.")] = None,
-    api_insecure: Annotated[bool, flag("api-insecure", "Take tokens in clear text off loopback.")] = False,
-    api_anonymous_read: Annotated[bool, flag("api-anonymous-read", "Let anyone read, with no token.")] = False,
-    reading_writes: Annotated[float, flag("reading-writes", "Writes a second for readings, in all.", min=0.01)] = 2,
-    resync: Annotated[float, flag("resync-seconds", "How often everything is checked afresh.", min=1)] = 600,
+    api_tls_cert: Annotated[Path | None, flag("api-tls-cert", "The API's TLS certificate file.")] = None,
+    api_tls_key: Annotated[Path | None, flag("api-tls-key", "The API's TLS private key file.")] = None,
+    api_insecure: Annotated[bool, flag("api-insecure", "Accept tokens without TLS on any address.")] = False,
+    api_anonymous_read: Annotated[bool, flag("api-anonymous-read", "Allow API reads without a token.")] = False,
+    reading_writes: Annotated[
+        float, flag("reading-writes", "Most writes per second that update objects with Prometheus readings.", min=0.01)
+    ] = 2,
+    resync: Annotated[float, flag("resync-seconds", "Seconds between full checks of all objects.", min=1)] = 600,
     kubeconfig: o.Kubeconfig = None,
     context: o.Context = None,
     config: o.Config = None,
     level: o.Level = LogLevel.INFO,
 ) -> int:
-    """The operator: keeps GPUTracker, GPUNode and GPU objects current."""
+    """Runs the operator, which keeps GPUTracker, GPUNode and GPU objects current."""
     from gputracker.cli import config_file, logs, running
     from gputracker.clock import Clock
     from gputracker.cluster.client import Client
@@ -78,27 +84,27 @@ def run(
     )
     # To asyncio, `::` means IPv6 alone, and no address means all of them.
     probes = "" if metrics_host == _EVERY_ADDRESS else metrics_host, metrics_port
-    api_host = _available(api_host)
+    api_host = _listen_address(api_host)
     api = None if api_port is None else running.Api(api_host, api_port, api_tls_cert, api_tls_key, api_anonymous_read)
     prometheus = Prometheus(access) if access.url else None
     return running.run_operator(client, prometheus, settings, options, probes, api, clock)
 
 
 def agent(
-    port: Annotated[int, flag("port", "For /metrics.", **_PORT)] = 23980,
-    host: Annotated[str, flag("host", "The address to listen on; `::` is every one.")] = "127.0.0.1",
-    node_name: Annotated[str | None, flag("node-name", "The Node's name. Default: the host's.")] = None,
-    host_root: Annotated[Path, flag("host-root", "Where the host's root is mounted.")] = Path("/"),
+    port: Annotated[int, flag("port", "Port for /metrics.", **_PORT)] = 23980,
+    host: Annotated[str, flag("host", "Address to listen on; `::` is all.")] = "127.0.0.1",
+    node_name: Annotated[str | None, flag("node-name", "The Node's name. Default: the host name.")] = None,
+    host_root: Annotated[Path, flag("host-root", "Mount point of the host's root.")] = Path("/"),
     pod_resources: Annotated[
-        Path | None, flag("pod-resources-socket", "Default: the kubelet's, under the host's root.")
+        Path | None, flag("pod-resources-socket", "The kubelet's socket. Default: found under --host-root.")
     ] = None,
     read_timeout: Annotated[float, flag("read-timeout", "Seconds that a scrape waits for readings.", min=0.5)] = 5,
     exit_for_driver: Annotated[
-        bool, flag("exit-for-driver", "In a container: exit when a driver has come that only a new one can read.")
+        bool, flag("exit-for-driver", "Exit when a new GPU driver appears that only a restarted container can use.")
     ] = False,
     level: o.Level = LogLevel.INFO,
 ) -> None:
-    """The exporter for one node: its cards, its host, and who holds which card."""
+    """Exports one node's metrics for Prometheus: its cards, its host, and which pod holds which card."""
     import platform
 
     from gputracker.agent.server import serve
@@ -106,7 +112,7 @@ def agent(
 
     logs.log_as_json(level)
     node = node_name or platform.node().lower()
-    serve(_available(host), port, node, host_root, pod_resources, read_timeout, exit_for_driver=exit_for_driver)
+    serve(_listen_address(host), port, node, host_root, pod_resources, read_timeout, exit_for_driver=exit_for_driver)
 
 
 def crds() -> None:
@@ -120,8 +126,8 @@ def crds() -> None:
     print(yaml.safe_dump_all(json.loads(json.dumps(custom_resource_definitions())), sort_keys=False, width=110), end="")
 
 
-def _available(host: str) -> str:
-    """On a kernel without IPv6, every address is every IPv4 address."""
+def _listen_address(host: str) -> str:
+    """Turns `::` into `0.0.0.0` on a kernel without IPv6."""
     return "0.0.0.0" if host == _EVERY_ADDRESS and not socket.has_dualstack_ipv6() else host
 
 

@@ -44,10 +44,8 @@ async def build_operator(
     cache = Cache(settings, clock, selector, leading)
     events, budget = Events(client, leading, clock), Budget(queue, options.reading_writes_per_second)
     journal = Journal(cache, clock)
-    writer, metrics = (
-        Writer(client, crds, events, leading),
-        Metrics(cache, journal, queue, leading, options.with_readings),
-    )
+    writer = Writer(client, crds, events, leading)
+    metrics = Metrics(cache, journal, queue, leading, options.with_readings)
     machine_labels = {rule.key: rule.values[0] for rule in selector if rule.operator == "In"}
     provisioner = Provisioner(cache, queue, writer, machine_labels if options.provision else None)
     reconcilers: list[Reconciler] = [
@@ -61,16 +59,16 @@ async def build_operator(
         report(NOT_LISTED)
         return Watch(client, kind, store, report, name)
 
-    def table_watch(one: TableKind) -> Watch:
-        report = partial(cache.freshness.report, one.table.name)
+    def table_watch(row: TableKind) -> Watch:
+        report = partial(cache.freshness.report, row.table.name)
         report(NOT_LISTED)
         return TableWatch(
-            client, one.kind, cache.store(one.kind), partial(cache.set_gap, one.table), partial(report, None)
+            client, row.kind, cache.store(row.kind), partial(cache.set_gap, row.table), partial(report, None)
         )
 
     # Pods and DRA objects are too many for a Kopf handler's millisecond each.
     watches = [watch(kind, cache.store(kind)) for kind in (kinds.SLICE, kinds.CLAIM, kinds.TAINT_RULE)]
-    # To a watch that leaves out the pods that have succeeded, one that succeeds seems to have been deleted.
+    # Watch succeeded pods too. With them filtered out, a pod that succeeds would look deleted.
     watches.append(watch(replace(kinds.POD, field_selector=""), cache.store(kinds.POD)))
     watches += [watch(kinds.CRD, crds.store(kind), kind.full_name) for kind in kinds.OUR_KINDS]
     watches += map(table_watch, OF_ADVICE)

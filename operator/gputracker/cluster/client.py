@@ -24,7 +24,7 @@ STRATEGIC_PATCH = {"Content-Type": "application/strategic-merge-patch+json"}
 
 
 class ApiError(Exception):
-    """A refusal by the API server, or with `status` 0 no answer from it."""
+    """An error reply from the API server. `status` is 0 if there was no reply."""
 
     def __init__(self, status: int, message: str, details: Json | None = None, retry_after: float = 0) -> None:
         super().__init__(message)
@@ -55,7 +55,7 @@ class Client:
         await self._session.close()
 
     async def open_session(self, trace: aiohttp.TraceConfig) -> aiohttp.ClientSession:
-        """A session that asks as we do, for a library that makes its own requests."""
+        """Returns a session with our credentials, for a library that makes its own requests."""
 
         async def authenticate(
             request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -68,13 +68,13 @@ class Client:
                 self.refused()
             return response
 
-        with contextlib.suppress(ApiError):  # This renews a client certificate. A fault shows at the first request.
+        with contextlib.suppress(ApiError):  # This renews a client certificate. An error shows at the first request.
             await self.identity()
         connector, proxy = aiohttp.TCPConnector(limit=0, ssl=self.credentials.tls), self.credentials.proxy
         return self._new_session(connector, proxy=proxy, middlewares=[authenticate], trace_configs=[trace])
 
     def _new_session(self, connector: aiohttp.TCPConnector, **more: Any) -> aiohttp.ClientSession:
-        # Between neighbours, compression costs the API server more time than it saves.
+        # Within a cluster or a host, compression costs the API server more time than it saves.
         near = self.credentials.in_cluster or is_loopback(URL(self.credentials.server))
         headers = {"User-Agent": "gputracker", "Accept-Encoding": "identity" if near else "gzip"}
         return aiohttp.ClientSession(
@@ -82,13 +82,13 @@ class Client:
         )
 
     def as_caller(self, token: str) -> "Client":
-        """A client that has this token's rights and none of ours."""
+        """Returns a client that has this token's rights and none of ours."""
         other = copy.copy(self)
         other._caller = f"Bearer {token}"
         return other
 
     async def identity(self) -> Headers:
-        """The headers that say who asks."""
+        """Returns the authorization and impersonation headers."""
         if self._caller:
             return [("Authorization", self._caller)]
         if self._clock.monotonic() >= self._identity_until:
@@ -106,7 +106,7 @@ class Client:
                 self.credentials, self._refused = fresh, False
             authorization = self.credentials.authorization()
         except (UserError, OSError, ValueError) as error:
-            # A file may be caught while it is rewritten. The last token serves until it expires or is refused.
+            # The file may be half rewritten. The last token is used until it expires or is refused.
             if self._refused or self._clock.now() >= self.credentials.expires_at or not self._identity:
                 raise ApiError(401, str(error)) from None
             return
@@ -117,7 +117,7 @@ class Client:
         )
 
     def refused(self) -> None:
-        """After a 401 the credentials are read afresh: they may have been rotated."""
+        """Reloads the credentials before the next request, as a 401 may mean that they were rotated."""
         self._refused, self._identity_until = True, 0.0
 
     @contextlib.asynccontextmanager
@@ -179,8 +179,8 @@ def unreachable(server: str, error: Exception) -> ApiError:
 
 def refusal(status: int, body: bytes, retry_after: str = "") -> ApiError:
     try:
-        found = msgspec.json.decode(body, type=dict)
+        reply = msgspec.json.decode(body, type=dict)
     except msgspec.DecodeError:
-        found = {"message": body[:200].decode(errors="replace").strip()}
+        reply = {"message": body[:200].decode(errors="replace").strip()}
     wait = min(300, int(retry_after)) if retry_after.isdecimal() else 0
-    return ApiError(status, found.get("message") or f"HTTP {status}", found.get("details"), wait)
+    return ApiError(status, reply.get("message") or f"HTTP {status}", reply.get("details"), wait)

@@ -1,4 +1,4 @@
-"""Where the API server is and who we are to it, from a kubeconfig or the service account."""
+"""Loads the API server's address and our credentials, from a kubeconfig or the service account."""
 
 import base64
 import math
@@ -31,12 +31,12 @@ class Credentials:
     anonymous_tls: ssl.SSLContext
     server_name: str | None
     proxy: str | None
-    # The header's value. It may block, as it reads a token that may have been rotated.
+    # Returns the Authorization header. It may block, as it rereads a token that may have been rotated.
     authorization: Callable[[], str | None]
     impersonation: Headers
-    # The Unix time from which they must be loaded again.
+    # The Unix time at which the credentials must be reloaded.
     expires_at: float
-    # From the same context, whichever is current by then.
+    # Loads the same context again, even if the kubeconfig's current context has changed.
     reload: Callable[[], "Credentials"]
 
 
@@ -50,22 +50,22 @@ def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials
 
 def _credentials(chosen: Chosen, reload: Callable[[], Credentials]) -> Credentials:
     cluster, user = chosen.cluster, chosen.user
-    certificate = _content(user.client_certificate, user.client_certificate_data)
+    certificate = _read_pem(user.client_certificate, user.client_certificate_data)
     secure = certificate or cluster.certificate_authority or cluster.certificate_authority_data
     scheme = "https" if secure or cluster.insecure_skip_tls_verify else "http"
     server = URL(cluster.server.strip() if "://" in cluster.server else f"{scheme}://{cluster.server.strip()}")
     proxy = proxy_for(server, cluster.proxy_url)
     if server.scheme != "https" and not is_loopback(server):
-        # No secret crosses a network in clear text.
+        # Never send a secret over the network in clear text.
         user, certificate = User(as_user=user.as_user, as_groups=user.as_groups), ""
-    issued = Issued(user.token, certificate, certificate and _content(user.client_key, user.client_key_data))
+    issued = Issued(user.token, certificate, certificate and _read_pem(user.client_key, user.client_key_data))
     if user.exec and not (user.token or user.token_file or user.username or certificate):
         issued = run_plugin(user.exec, cluster)
     tls = _tls(cluster)
     if issued.client_certificate_data:
-        _present(tls, issued)
+        _load_client_certificate(tls, issued)
     authorization = _authorization(user, issued.token)
-    authorization()  # What cannot be read is reported now, and not at the first request.
+    authorization()  # Report an unreadable token now, not at the first request.
     return Credentials(
         server=str(server).rstrip("/"),
         namespace=chosen.namespace,
@@ -102,19 +102,19 @@ def _from_auth_provider(user: User) -> Callable[[], str]:
     from kubernetes.client import Configuration
     from kubernetes.config import load_kube_config_from_dict
 
-    name, found = (user.auth_provider or {}).get("name"), Configuration()
-    alone = {
-        "clusters": [{"name": "one", "cluster": {}}],
-        "users": [{"name": "one", "user": {"auth-provider": user.auth_provider}}],
-        "contexts": [{"name": "one", "context": {"cluster": "one", "user": "one"}}],
+    name, configuration = (user.auth_provider or {}).get("name"), Configuration()
+    kubeconfig = {
+        "clusters": [{"name": "only", "cluster": {}}],
+        "users": [{"name": "only", "user": {"auth-provider": user.auth_provider}}],
+        "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
     }
 
     def current() -> str:
         try:
-            if not found.api_key:
-                load_kube_config_from_dict(alone, "one", found, persist_config=False)
-            return str(found.auth_settings()["BearerToken"]["value"])
-        except Exception:  # Whatever the libraries behind it raise.
+            if not configuration.api_key:
+                load_kube_config_from_dict(kubeconfig, "only", configuration, persist_config=False)
+            return str(configuration.auth_settings()["BearerToken"]["value"])
+        except Exception:  # The providers' libraries raise many types of error.
             raise ValueError(
                 f"the auth-provider {name} gives no token; log in with kubectl, or use an exec plugin"
             ) from None
@@ -128,9 +128,9 @@ def _impersonation(user: User) -> Headers:
         ("Impersonate-Uid", user.as_uid),
         *(("Impersonate-Group", group) for group in user.as_groups),
         *(
-            (f"Impersonate-Extra-{quote(key, safe='')}", one)
-            for key, many in user.as_user_extra.items()
-            for one in many
+            (f"Impersonate-Extra-{quote(key, safe='')}", value)
+            for key, values in user.as_user_extra.items()
+            for value in values
         ),
     ]
     if not all(value.isprintable() for _, value in headers):
@@ -139,7 +139,7 @@ def _impersonation(user: User) -> Headers:
 
 
 def _tls(cluster: Cluster) -> ssl.SSLContext:
-    authority = _content(cluster.certificate_authority, cluster.certificate_authority_data)
+    authority = _read_pem(cluster.certificate_authority, cluster.certificate_authority_data)
     context = ssl.create_default_context(cadata=authority or None)
     # Python 3.13 turned this on, and the certificates of older clusters do not pass it.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -149,8 +149,8 @@ def _tls(cluster: Cluster) -> ssl.SSLContext:
     return context
 
 
-def _present(tls: ssl.SSLContext, issued: Issued) -> None:
-    """The ssl module takes a client's certificate from a file alone."""
+def _load_client_certificate(tls: ssl.SSLContext, issued: Issued) -> None:
+    """Writes a temporary file, as the ssl module reads a client certificate only from a file."""
     with tempfile.NamedTemporaryFile("w") as file:
         print(issued.client_certificate_data, issued.client_key_data, sep="\n", file=file, flush=True)
         try:
@@ -159,7 +159,7 @@ def _present(tls: ssl.SSLContext, issued: Issued) -> None:
             raise ValueError("the client certificate has no key, or they do not belong together") from None
 
 
-def _content(file: str, encoded: str) -> str:
-    """PEM is ASCII; what a comment beside it has of other characters is dropped."""
+def _read_pem(file: str, encoded: str) -> str:
+    """PEM is ASCII, so other characters, which only a comment can have, are dropped."""
     content = base64.b64decode(encoded) if encoded else Path(file).read_bytes() if file else b""
     return content.decode("ascii", errors="ignore")

@@ -19,7 +19,7 @@ from gputracker.ledger.errors import UserError
 
 _DEFAULT_FILE = "~/.kube/config"
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-# The fields that name a file, which is found from the folder of the kubeconfig that has the field.
+# The fields that name a file. A relative path starts from the folder of the kubeconfig that has the field.
 _FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _SECTIONS = ("cluster", "user", "context")
 
@@ -34,7 +34,7 @@ class Cluster(msgspec.Struct, rename="kebab"):
     extensions: list[dict[str, Any]] = []
 
 
-class _Variable(msgspec.Struct):
+class _ExecVariable(msgspec.Struct):
     name: str
     value: str = ""
 
@@ -43,7 +43,7 @@ class Exec(msgspec.Struct, rename="camel"):
     command: str
     api_version: str
     args: list[str] | None = None
-    env: list[_Variable] | None = None
+    env: list[_ExecVariable] | None = None
     install_hint: str | None = None
     provide_cluster_info: bool | None = None
     interactive_mode: str | None = None
@@ -77,24 +77,24 @@ class Chosen:
     cluster: Cluster
     user: User
     namespace: str
-    # None: the service account stands in for a kubeconfig.
+    # None if the pod's service account is used instead of a kubeconfig.
     context: str | None
 
 
 def choose(kubeconfig: str | None, context: str | None) -> Chosen:
     with _reading(kubeconfig) as files:
-        current, entries = _merged(files)
+        current, entries = _merge_files(files)
         if name := context or current:
-            return _of_context(name, entries)
+            return _choose_context(name, entries)
         if _in_pod():
             return _service_account()
         raise ValueError("it has no current-context; pass --context" if files else "there is no such file")
 
 
 def context_names(kubeconfig: str | None) -> list[str]:
-    """The current one first."""
+    """Returns the names of the contexts, with the current context first."""
     with _reading(kubeconfig) as files:
-        current, entries = _merged(files)
+        current, entries = _merge_files(files)
         if not (names := [name for section, name in entries if section == "context"]):
             raise ValueError("it has no contexts" if files else "there is no such file")
         return sorted(names, key=lambda name: (name != current, name))
@@ -112,24 +112,25 @@ def _reading(kubeconfig: str | None) -> Iterator[list[Path]]:
         raise UserError(f"no cluster: cannot use kubeconfig {listed}: {why}") from None
 
 
-def _merged(files: list[Path]) -> tuple[str, dict[tuple[str, str], dict[str, Any]]]:
+def _merge_files(files: list[Path]) -> tuple[str, dict[tuple[str, str], dict[str, Any]]]:
     """The first file that sets the current context, or that has an entry of some name, wins."""
     current, entries = "", dict[tuple[str, str], dict[str, Any]]()
     for path in files:
         with path.open("rb") as file:
             document = msgspec.convert(next(yaml.load_all(file, yaml.CSafeLoader), None) or {}, dict[str, Any])
         current = current or str(document.get("current-context") or "")
-        own = {}
+        in_file = {}
         for section in _SECTIONS:
             for entry in msgspec.convert(document.get(f"{section}s") or [], list[dict[str, Any]]):
-                if (key := (section, str(entry.get("name")))) in own:
+                if (key := (section, str(entry.get("name")))) in in_file:
                     raise ValueError(f"{path} has two of the {section} {key[1]}")
-                own[key] = _located(msgspec.convert(entry.get(section) or {}, dict[str, Any]), path.absolute().parent)
-        entries = own | entries
+                content = msgspec.convert(entry.get(section) or {}, dict[str, Any])
+                in_file[key] = _resolve_paths(content, path.absolute().parent)
+        entries = in_file | entries
     return current, entries
 
 
-def _located(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _resolve_paths(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     entry = {name: value for name, value in entry.items() if value is not None}
     entry |= {name: str(folder / str(entry[name])) for name in _FILES if entry.get(name)}
     # A command without a folder is looked for on the PATH.
@@ -138,7 +139,7 @@ def _located(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     return entry
 
 
-def _of_context(name: str, entries: dict[tuple[str, str], dict[str, Any]]) -> Chosen:
+def _choose_context(name: str, entries: dict[tuple[str, str], dict[str, Any]]) -> Chosen:
     def entry(section: str, named: str) -> dict[str, Any]:
         if (section, named) not in entries:
             raise ValueError(f"it has no {section} named '{named}'")
@@ -148,9 +149,9 @@ def _of_context(name: str, entries: dict[tuple[str, str], dict[str, Any]]) -> Ch
     cluster = msgspec.convert(entry("cluster", context.cluster), Cluster)
     if not cluster.server:
         raise ValueError(f"the cluster '{context.cluster}' has no server")
-    # kubectl, too, goes on as nobody without the user, which is enough behind `kubectl proxy`.
+    # Like kubectl, continue anonymously if the user is missing. That is enough behind `kubectl proxy`.
     user = msgspec.convert(entries.get(("user", context.user), {}), User)
-    return Chosen(cluster, user, context.namespace or (_own_namespace() if _in_pod() else "default"), name)
+    return Chosen(cluster, user, context.namespace or (_pod_namespace() if _in_pod() else "default"), name)
 
 
 def _in_pod() -> bool:
@@ -162,9 +163,9 @@ def _service_account() -> Chosen:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = Cluster(server, certificate_authority=str(_SERVICE_ACCOUNT / "ca.crt"))
-    return Chosen(cluster, User(token_file=str(_SERVICE_ACCOUNT / "token")), _own_namespace(), None)
+    return Chosen(cluster, User(token_file=str(_SERVICE_ACCOUNT / "token")), _pod_namespace(), None)
 
 
-def _own_namespace() -> str:
+def _pod_namespace() -> str:
     file = _SERVICE_ACCOUNT / "namespace"
     return os.environ.get("POD_NAMESPACE") or (file.exists() and file.read_text().strip()) or "default"

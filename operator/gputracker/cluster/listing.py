@@ -15,8 +15,8 @@ from gputracker.resources.kinds import Kind
 
 _PAGE = "500"
 _METADATA_ONLY = {"Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"}
-# How many objects are read before others get their turn in the event loop.
-_TURN = 50
+# The number of objects that are read before other tasks may run.
+_OBJECTS_PER_BATCH = 50
 
 log = logging.getLogger(__name__)
 
@@ -41,18 +41,18 @@ class ListPage(Wire):
     items: list[msgspec.Raw] | None = None
 
 
-def _wait(attempt: tenacity.RetryCallState) -> float:
+def _retry_seconds(attempt: tenacity.RetryCallState) -> float:
     error = attempt.outcome and attempt.outcome.exception()
     return max(0.2 * attempt.attempt_number, error.retry_after if isinstance(error, ApiError) else 0)
 
 
 @tenacity.retry(
     retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and (e.status == 429 or e.status >= 500)),
-    wait=_wait,
+    wait=_retry_seconds,
     stop=tenacity.stop_after_attempt(4),
     reraise=True,
 )
-async def _page(client: Client, path: str, params: dict[str, str], headers: dict[str, str]) -> ListPage:
+async def _fetch_page(client: Client, path: str, params: dict[str, str], headers: dict[str, str]) -> ListPage:
     try:
         return msgspec.json.decode(await client.request("GET", path, params, headers=headers), type=ListPage)
     except msgspec.DecodeError:
@@ -62,13 +62,13 @@ async def _page(client: Client, path: str, params: dict[str, str], headers: dict
 async def pages(
     client: Client, path: str, field_selector: str = "", *, metadata_only: bool = False
 ) -> AsyncIterator[ListPage]:
-    """The API server builds the next page while the caller reads this one."""
+    """Yields each page, and requests the next one while the caller reads it."""
     params = {"limit": _PAGE} | ({"fieldSelector": field_selector} if field_selector else {})
     headers = _METADATA_ONLY if metadata_only else {}
-    coming = asyncio.create_task(_page(client, path, params, headers))
+    coming = asyncio.create_task(_fetch_page(client, path, params, headers))
     try:
         while (page := await coming).metadata.next:
-            coming = asyncio.create_task(_page(client, path, params | {"continue": page.metadata.next}, headers))
+            coming = asyncio.create_task(_fetch_page(client, path, params | {"continue": page.metadata.next}, headers))
             yield page
         yield page
     finally:
@@ -94,7 +94,7 @@ async def list_into(
         async for page in pages(client, path, selector or kind.field_selector):
             version = page.metadata.resource_version
             for position, raw in enumerate(page.items or ()):
-                if position % _TURN == 0:
+                if position % _OBJECTS_PER_BATCH == 0:
                     await asyncio.sleep(0)
                 unseen.discard(put_safely(kind, store, raw))
             progress(len(page.items or ()))
@@ -102,7 +102,7 @@ async def list_into(
             store.delete(key)
         return path, version
 
-    *newer, oldest = (one.path(namespace) for one in kind.in_each_version())
+    *newer, oldest = (versioned.path(namespace) for versioned in kind.in_each_version())
     for path in newer:
         try:
             return await list_from(path)
@@ -113,7 +113,7 @@ async def list_into(
 
 
 def put_safely(kind: Kind, store: Store, raw: Raw) -> Key:
-    """One object that cannot be understood holds up no other."""
+    """Stores an object, or logs that it is unreadable, so that it does not block the others."""
     try:
         return store.put(raw)
     except UNREADABLE as error:

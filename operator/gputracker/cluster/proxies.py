@@ -16,7 +16,7 @@ def proxy_for(server: URL, configured: str) -> str | None:
     if (
         not proxy
         and not is_loopback(server)
-        and not any(_covers(one, server) for one in _variable("NO_PROXY").split(","))
+        and not any(_covers(entry, server) for entry in _variable("NO_PROXY").split(","))
     ):
         source = f"{server.scheme.upper()}_PROXY"
         proxy = _variable(source)

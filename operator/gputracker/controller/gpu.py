@@ -37,8 +37,8 @@ class GPUReconciler:
     def _changed(self, change: Change) -> None:
         if isinstance(change, NodeChanged):
             indices = _changed_cards(change) if self._options.gpu_objects else ()
-            own = ((self._options.namespace, gpu_name(change.name, index)) for index in indices)
-            for key in (*self._cache.registered_on(change.name), *own):
+            generated = ((self._options.namespace, gpu_name(change.name, index)) for index in indices)
+            for key in (*self._cache.registered_on(change.name), *generated):
                 if change.since is None:
                     self._budget.defer((self.kind, key))
                 else:
@@ -49,26 +49,26 @@ class GPUReconciler:
 
     async def reconcile(self, edit: Edit) -> None:
         if registered := self._cache.registered_gpu(edit.key):
-            await self._registered(edit, registered)
+            await self._reconcile_registered(edit, registered)
         elif edit.key[0] != self._options.namespace:
-            await self._abandoned(edit)
+            await self._reconcile_abandoned(edit)
         elif named := split_gpu_name(edit.key[1]):
-            await self._own(edit, *named)
+            await self._reconcile_generated(edit, *named)
 
-    async def _registered(self, edit: Edit, gpu: RegisteredGPU) -> None:
+    async def _reconcile_registered(self, edit: Edit, gpu: RegisteredGPU) -> None:
         state, now = self._cache.node(gpu.node or ""), self._clock.now()
         if state is None or edit.key not in state.account.registered:
-            # A node with a registered GPU has a card, and so a state.
+            # A registered GPU counts as a card, so the cache has a state for its node if the node exists.
             status = cardless_status(gpu.node, node_exists=state is not None, before=edit.status, now=now)
         else:
             index = state.account.registered[edit.key]
-            # Whoever may create a GPU in their own namespace must not learn of other namespaces' pods by it.
+            # A tenant who may create a GPU must not learn of other namespaces' pods from its status.
             tenant = None if gpu.namespace == self._options.namespace else gpu.namespace
             status = gpu_status(state.account, index, self._reading(state.account, index), edit.status, now, tenant)
         await edit.set_status(status)
 
-    async def _abandoned(self, edit: Edit) -> None:
-        """It has our marks, but is in another namespace than ours, where the chart grants no right to delete."""
+    async def _reconcile_abandoned(self, edit: Edit) -> None:
+        """Handles a GPU that the operator made in another namespace, where the chart grants no right to delete."""
         status = abandoned_status(self._options.namespace, edit.status, self._clock.now())
         if status != edit.status and owning_nodes(edit.metadata):
             try:
@@ -78,7 +78,7 @@ class GPUReconciler:
                     raise
         await edit.set_status(status)
 
-    async def _own(self, edit: Edit, node: str, index: int) -> None:
+    async def _reconcile_generated(self, edit: Edit, node: str, index: int) -> None:
         state = self._cache.node(node)
         account = state.account if state and state.covered and self._options.gpu_objects else None
         if account is None or index not in account.managed or index in account.registered.values():
@@ -93,13 +93,13 @@ class GPUReconciler:
             changes, shown = ownership.marking(edit.metadata, account.node), edit.body.get("spec") or {}
             if spec != shown:
                 spec = edit.kept("spec", spec) or {}
-            if not changes and self._left_to_budget(edit, spec, status):
+            if not changes and self._defer_to_budget(edit, spec, status):
                 return
             await edit.patch(changes | ({"spec": merge_patch(shown, spec)} if spec != shown else {}))
         await edit.set_status(status)
 
-    def _left_to_budget(self, edit: Edit, spec: Json, status: Json) -> bool:
-        """What readings may have changed waits for its turn; who holds the card never does."""
+    def _defer_to_budget(self, edit: Edit, spec: Json, status: Json) -> bool:
+        """Returns whether the write can wait for the readings' budget. A change of holders or phase never waits."""
         item, shown = (self.kind, edit.key), (edit.body or {}).get("spec") or {}
         if not self._options.with_readings or self._budget.turn == item:
             return False
@@ -114,27 +114,27 @@ class GPUReconciler:
 
 
 def _allocation(spec: Json, status: Json) -> tuple[object, ...]:
-    holders = [(one.get("namespace"), one.get("podName"), one.get("share")) for one in status.get("holders") or ()]
+    holders = [(pod.get("namespace"), pod.get("podName"), pod.get("share")) for pod in status.get("holders") or ()]
     return spec.get("status"), spec.get("nodeName"), status.get("phase"), holders
 
 
 def _changed_cards(change: NodeChanged) -> Iterable[int]:
     states = [state for state in (change.before, change.after) if state]
     accounts = [state.account for state in states]
-    facts = [(state.covered, *_card_facts(state.account)) for state in states]
-    if len(states) < 2 or change.since is None or facts[0] != facts[1]:
+    node_states = [(state.covered, *_card_state(state.account)) for state in states]
+    if len(states) < 2 or change.since is None or node_states[0] != node_states[1]:
         return range(max((len(account.cards) for account in accounts), default=0))
-    before, after = ({(h.pod.key, h.pod.workload, h.exact, h.shares) for h in one.holdings} for one in accounts)
+    before, after = ({(h.pod.key, h.pod.workload, h.exact, h.shares) for h in account.holdings} for account in accounts)
     return sorted({index for *_, shares in before ^ after for index, _ in shares})
 
 
-def _card_facts(account: NodeAccount) -> tuple[object, ...]:
+def _card_state(account: NodeAccount) -> tuple[object, ...]:
     node = account.node
     return (
         account.inventory,
         account.managed,
         account.unhealthy,
-        [(one.signals, one.cards, one.guess) for one in account.memory.down_now],
+        [(fault.signals, fault.cards, fault.guess) for fault in account.memory.down_now],
         account.registered,
         account.failure,
         node.ready,

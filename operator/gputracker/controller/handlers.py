@@ -1,7 +1,7 @@
 """The Kopf operator: its settings, its login, and a handler for each kind.
 
-They are event handlers, since Kopf's others write finalizers and annotations. Each only feeds the cache, which tells
-the reconcilers what has changed.
+All are event handlers, since Kopf's other handlers write finalizers and annotations. Each only feeds the cache, which
+notifies the reconcilers.
 """
 
 import uuid
@@ -22,11 +22,11 @@ class Memo:
     """What Kopf hands to each handler."""
 
     log_in: Callable[[], Awaitable[kopf.AiohttpSession]]
-    # A kind whose CRD is another owner's has none.
+    # The store of each kind. A kind whose CRD belongs to another product has none.
     stores: Mapping[kinds.Kind, ObjectStore]
 
     def __copy__(self) -> Self:
-        """Kopf keeps a copy for each object, and one serves them all."""
+        """Kopf copies the memo for each object, but one instance can serve them all."""
         return self
 
     def take(self, kind: kinds.Kind, event: kopf.RawEvent) -> None:

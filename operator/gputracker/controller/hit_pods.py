@@ -1,4 +1,4 @@
-"""Tells the pods that a fault has hit, by an Event."""
+"""Makes the Events for the pods that a fault has hit."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,13 +15,13 @@ class Notice(NamedTuple):
 
 
 def notices(before: Json, after: Json) -> Iterator[Notice]:
-    """From two statuses of a GPUNode as they were written, so that no restart or failover says it twice."""
+    """Compares a GPUNode's stored status before and after a write, so that no restart repeats an Event."""
     if not after.get("faults") or after["faults"] == before.get("faults"):
         return
-    told = {(fault.id, hit.uid): hit.guess for fault in memory_in(before).faults for hit in fault.pods}
+    was_guess = {(fault.id, hit.uid): hit.guess for fault in memory_in(before).faults for hit in fault.pods}
     for fault in memory_in(after).faults:
         for hit in fault.pods:
-            if (key := (fault.id, hit.uid)) not in told or told[key] > hit.guess:
+            if (key := (fault.id, hit.uid)) not in was_guess or was_guess[key] > hit.guess:
                 yield _notice(after["kubernetesNodeName"], fault, hit)
 
 

@@ -1,4 +1,4 @@
-"""Starts the operator's parts in their order. If one of them ends, all do."""
+"""Starts the operator's tasks in order. If one of them ends, all of them end."""
 
 import asyncio
 import gc
@@ -56,13 +56,13 @@ class Operator:
             await self.readings.poll()
         await self.cache.catch_up()
         self.cache.freshness.mark_complete()
-        # Nearly all that the listings made stays, and looking for garbage among it would stall the event loop.
+        # Nearly all that the listings allocated stays alive, and scanning it for garbage would stall the event loop.
         gc.collect()
         gc.freeze()
         log.info("the state is complete", extra={"nodes": len(self.cache.snapshot().nodes)})
 
     async def _resync(self) -> None:
-        """Backs the events up. When all is right it finds nothing to write."""
+        """Rechecks everything periodically, in case an event was lost. Normally this writes nothing."""
         while True:
             await asyncio.sleep(self.resync_seconds)
             if self.cache.freshness.problem is None:

@@ -1,4 +1,4 @@
-"""How the operator is to behave, as its flags say."""
+"""The operator's settings, from its flags."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The marks on the objects that the operator makes."""
+"""The labels and owner references on the objects that the operator makes."""
 
 from gputracker.ledger.records import Node
 from gputracker.resources.base import Json
@@ -6,7 +6,7 @@ from gputracker.resources.names import MANAGED_BY, NODE_LABEL, OPERATOR, node_la
 
 
 def marks(node: Node) -> Json:
-    """With its Node as the owner, an object goes with the node even while the operator is down."""
+    """Returns our labels and the Node as owner, so that the object is deleted with it even if the operator is off."""
     return {
         "labels": {MANAGED_BY: OPERATOR, NODE_LABEL: node_label(node.name)},
         "ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": node.uid}],
@@ -14,7 +14,7 @@ def marks(node: Node) -> Json:
 
 
 def marking(metadata: Json, node: Node) -> Json:
-    """The patch that puts missing marks back, and leaves other labels and owners as they are."""
+    """Returns the patch that restores missing marks, and leaves other labels and owners as they are."""
     wanted, owners = marks(node), metadata.get("ownerReferences", [])
     changes: Json = {}
     if not wanted["labels"].items() <= metadata.get("labels", {}).items():
@@ -25,12 +25,12 @@ def marking(metadata: Json, node: Node) -> Json:
 
 
 def unmarking(metadata: Json) -> Json:
-    """The patch that hands a GPUNode of ours over to the user who edited it."""
+    """Returns the patch that removes our marks from a GPUNode that a user has edited."""
     if metadata.get("labels", {}).get(MANAGED_BY) != OPERATOR and NODE_LABEL not in metadata.get("labels", {}):
         return {}
     owners = metadata.get("ownerReferences", [])
     others = [owner for owner in owners if (owner["kind"], owner["name"]) != ("Node", metadata["name"])]
-    # Without our owner reference the labels may be from the user's own manifest, and must not be fought over.
+    # Without our owner reference, the labels may come from the user's own manifest, so leave them.
     if others == owners:
         return {}
     return {"metadata": {"ownerReferences": others or None, "labels": {MANAGED_BY: None}}}

@@ -24,7 +24,7 @@ from gputracker.telemetry.prometheus import Prometheus, PrometheusError
 from gputracker.telemetry.silence import why_silent
 
 POLL_SECONDS = 10
-# A poll that fails once does not yet drop the readings.
+# Readings are dropped when no poll has succeeded for this long, which allows for one failed poll.
 STALE_SECONDS = 25
 # With more nodes than this, polls are spaced so that they take about a tenth of a core.
 _LARGE_FLEET, _LONGEST_PAUSE_SECONDS = 500, 70
@@ -45,14 +45,14 @@ class ReadingsFeed:
         self._clock, self._kubelets = clock, KubeletCheck(prometheus)
         self._nodes: set[str] = set()
         self._read_at = self._heartbeats_at = float("-inf")
-        # In Unix time.
+        # The Unix time of the last successful poll.
         self._read_to = 0.0
 
     async def run(self) -> None:
         cpu_seconds = 0.0
         while True:
             began = time.process_time()
-            await self._rank()
+            await self._rank_changes()
             cpu_seconds += time.process_time() - began
             pause = min(_LONGEST_PAUSE_SECONDS, 10 * cpu_seconds) if len(self._nodes) > _LARGE_FLEET else 0
             await asyncio.sleep(max(POLL_SECONDS, pause))
@@ -72,22 +72,22 @@ class ReadingsFeed:
             )
             problem, self._read_at = TelemetryProblem("NoSeries", why) if why else None, self._clock.monotonic()
             self._read_to = now
-            await self._take(readings)
+            await self._store(readings)
             problem = problem or await self._kubelets.problem(now)
         except SeveralClustersError as error:
             problem = TelemetryProblem("SeveralClusters", str(error))
-            await self._take({})
+            await self._store({})
         except PrometheusError as error:
             problem = TelemetryProblem("PrometheusUnavailable", str(error))
             if self._clock.monotonic() - self._read_at >= STALE_SECONDS:
-                await self._take({})
+                await self._store({})
         if bool(problem) != bool(cache.telemetry_problem):
             log.warning(
                 "readings are missing" if problem else "readings are back", extra={"error": problem and problem.message}
             )
         cache.set_telemetry_problem(problem)
 
-    async def _take(self, readings: Mapping[str, NodeReading]) -> None:
+    async def _store(self, readings: Mapping[str, NodeReading]) -> None:
         heartbeats = self._clock.monotonic() - self._heartbeats_at > HEARTBEAT_SECONDS
         self._heartbeats_at = self._clock.monotonic() if heartbeats else self._heartbeats_at
         names, self._nodes = self._nodes | readings.keys(), set(readings)
@@ -96,14 +96,14 @@ class ReadingsFeed:
             self._cache.set_reading(name, readings.get(name))
             state = self._cache.node(name)
             item: Item = (kinds.GPU_NODE, ("", state.gpu_node if state else name))
-            for index in _in_trouble(old) ^ _in_trouble(new):
+            for index in _cards_with_problems(old) ^ _cards_with_problems(new):
                 self._budget.defer(item, budget.TROUBLE)
                 self._budget.defer((kinds.GPU, (self._options.namespace, gpu_name(name, index))), budget.TROUBLE)
             if heartbeats and new.agent:
                 self._budget.defer(item, budget.HEARTBEAT)
             await asyncio.sleep(0)
 
-    async def _rank(self) -> None:
+    async def _rank_changes(self) -> None:
         gpus, most = self._cache.objects(kinds.GPU), 1 + self._options.reading_writes_per_second * _RANKED_SECONDS
         largest: list[tuple[float, Key]] = []
         for name, state in self._cache.states().items():
@@ -111,13 +111,13 @@ class ReadingsFeed:
                 if (gpu := gpus.get(key := (self._options.namespace, gpu_name(name, index)))) is None:
                     continue
                 newest = shown_of(reading_of(index, state.account.cards[index], self._cache.reading(name)))
-                if (score := _change(readings_in(gpu.get("spec") or {}), newest)) >= _LEAST_CHANGE:
+                if (score := _change_score(readings_in(gpu.get("spec") or {}), newest)) >= _LEAST_CHANGE:
                     (heapq.heappush if len(largest) < most else heapq.heappushpop)(largest, (score, key))
             await asyncio.sleep(0)
         self._budget.rank({(kinds.GPU, key): score for score, key in largest})
 
 
-def _change(shown: Shown | None, newest: Shown | None) -> float:
+def _change_score(shown: Shown | None, newest: Shown | None) -> float:
     if shown is None or newest is None:
         return budget.GONE if shown else budget.FIRST if newest else 0
     return max(
@@ -126,5 +126,5 @@ def _change(shown: Shown | None, newest: Shown | None) -> float:
     )
 
 
-def _in_trouble(reading: NodeReading) -> set[int]:
+def _cards_with_problems(reading: NodeReading) -> set[int]:
     return {index for index, card in reading.cards.items() if card.signs or card.overheated}

@@ -27,7 +27,7 @@ class TrackerReconciler:
     ) -> None:
         self._cache, self._queue, self._crds, self._events = cache, queue, crds, events
         self._options, self._clock = options, clock
-        # Two for each pool, so that busy pods do not hold up a change of members.
+        # Each pool has one for its totals and one for its members, so that busy pods do not delay a change of members.
         self._debounces: dict[PoolChanged, Debounce] = {}
         cache.subscribe(self._changed)
 
@@ -42,7 +42,7 @@ class TrackerReconciler:
         elif isinstance(change, ObjectChanged) and change.kind == self.kind and not change.ours:
             self._enqueue(change.key[1])
             if change.body is None:
-                self._debounces = {one: kept for one, kept in self._debounces.items() if one.name != change.key[1]}
+                self._debounces = {key: kept for key, kept in self._debounces.items() if key.name != change.key[1]}
 
     def _enqueue(self, name: str) -> None:
         self._queue.add((self.kind, ("", name)), Lane.TRACKERS)
@@ -55,9 +55,9 @@ class TrackerReconciler:
         if legacy and name == DEFAULT_TRACKER and not pool.members:
             await edit.delete()
             return
-        listed, whole = tracker_status.node_list(pool.members, ", " if legacy else ",")
+        listed, is_whole = tracker_status.node_list(pool.members, ", " if legacy else ",")
         before = edit.body.get("gpu_nodes") if edit.body else ""
-        findings = [tracker_status.ready(pool.selector_error, whole_list=whole), *self._cluster_findings(pool)]
+        findings = [tracker_status.ready(pool.selector_error, whole_list=is_whole), *self._cluster_findings(pool)]
         if edit.body is None and name == DEFAULT_TRACKER:
             await edit.create({"metadata": {"labels": {MANAGED_BY: OPERATOR}}, "gpu_nodes": listed})
         elif before != listed:

@@ -1,1 +1,1 @@
-"""The three custom resources: their models, their CRDs and what the ledger makes them say."""
+"""The three custom resources: their models, their CRDs, and how their contents are built from the ledger."""

@@ -31,7 +31,7 @@ class Part(BaseModel):
     )
 
     def to_json(self) -> Json:
-        """Unknown is left out."""
+        """Returns the JSON form, without the fields that are None."""
         return self.model_dump(by_alias=True, exclude_none=True)
 
 
@@ -41,15 +41,15 @@ class Condition(Part):
     )
     """What the condition is about, in CamelCase."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition is true."""
     reason: str | None = Field(None, min_length=1, max_length=1024, pattern=r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$")
-    """The cause, in CamelCase, for programs."""
+    """A CamelCase identifier of the cause, for programs."""
     message: str | None = Field(None, max_length=32768)
-    """The cause, for people."""
+    """A description of the cause, for people."""
     last_transition_time: Time | None = None
     """When `status` last changed."""
     observed_generation: Int64 | None = Field(None, ge=0)
-    """The object's generation that this was worked out for."""
+    """The generation of the object that this condition was computed for."""
 
 
 Conditions = Annotated[
@@ -62,7 +62,7 @@ def seconds(text: str) -> float:
 
 
 def memory_quantity(size_bytes: int | None) -> str | None:
-    """In whole Mi, or in Gi where that loses nothing."""
+    """Formats a size in whole Mi, or in Gi where that loses nothing."""
     if size_bytes is None:
         return None
     mib = round(size_bytes / 2**20)

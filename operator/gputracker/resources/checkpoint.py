@@ -15,8 +15,8 @@ from gputracker.resources.base import Json, seconds, timestamp
 from gputracker.resources.fault_status import memory_in, spent_status
 from gputracker.resources.gpu_node import LastKnown
 
-# The inventory is packed, so that `kubectl describe` shows a short word in place of lines of JSON. What is stored can
-# be read only with this very dictionary, so it must never change.
+# The inventory is compressed, so that `kubectl describe` shows a short word instead of lines of JSON. Stored
+# inventories can be read only with exactly this dictionary, so it must never change.
 _DICTIONARY = (
     b'"devices":[{"name":"gpu.nvidia.com/","card":0,"capacity":[["memory","uuid":"GPU-","sharing":"TimeSlicing"'
     b'"driver_version":"","cuda_version":"{"cards":[{"vendor":"NVIDIA","model":"NVIDIA-H100-80GB-HBM3","vram_bytes":'
@@ -32,28 +32,28 @@ def last_known(account: NodeAccount) -> LastKnown | None:
         return None
     return LastKnown(
         node_uid=account.node.uid or None,
-        inventory=_encoded(account.discovered),
+        inventory=_encode(account.discovered),
         unhealthy=list(account.unhealthy) or None,
         missing_since=None if account.missing_since is None else timestamp(account.missing_since),
         boot_id=memory.boot_id or None,
         booted=None if memory.booted is None else timestamp(memory.booted),
-        spent=[spent_status(one) for one in memory.spent] or None,
+        spent=[spent_status(suppressed) for suppressed in memory.spent] or None,
     )
 
 
 def checkpoint_in(status: Json) -> Checkpoint | None:
-    """None where the status has none, or was edited into something else: the ledger then starts afresh."""
-    known = status.get("lastKnown") or {}
+    """Returns None if the status has no valid checkpoint. The ledger then starts from scratch."""
+    stored = status.get("lastKnown") or {}
     try:
-        inventory = _decoded(known["inventory"])
+        inventory = _decode(stored["inventory"])
         return Checkpoint(
-            known.get("nodeUID", ""),
+            stored.get("nodeUID", ""),
             inventory,
-            tuple(index for index in known.get("unhealthy", ()) if 0 <= index < len(inventory.cards)),
-            seconds(known["missingSince"]) if "missingSince" in known else None,
+            tuple(index for index in stored.get("unhealthy", ()) if 0 <= index < len(inventory.cards)),
+            seconds(stored["missingSince"]) if "missingSince" in stored else None,
             {
                 (item["namespace"], item["podName"]): tuple(
-                    sorted(_share(*one) for one in item.get("shares", {}).items())
+                    sorted(_share(*pair) for pair in item.get("shares", {}).items())
                 )
                 for item in status.get("allocationDetails") or ()
             },
@@ -79,21 +79,23 @@ def _adapter() -> TypeAdapter[Inventory]:
 
 
 @lru_cache(maxsize=256)
-def _encoded(inventory: Inventory) -> str:
+def _encode(inventory: Inventory) -> str:
     packer = zlib.compressobj(9, wbits=_RAW_DEFLATE, zdict=_DICTIONARY)
     packed = packer.compress(_adapter().dump_json(inventory, exclude_defaults=True)) + packer.flush()
     return base64.b64encode(packed).decode()
 
 
 @lru_cache(maxsize=256)
-def _decoded(text: str) -> Inventory:
+def _decode(text: str) -> Inventory:
     unpacker = zlib.decompressobj(_RAW_DEFLATE, _DICTIONARY)
-    # Older checkpoints are plain JSON.
+    # The first release stored plain JSON.
     plain = text if text.startswith("{") else unpacker.decompress(base64.b64decode(text), _MOST_BYTES)
     inventory = _adapter().validate_json(plain)
-    named = [*(index for unit in inventory.units for index in unit.cards), *(one.card for one in inventory.devices)]
+    named = [index for unit in inventory.units for index in unit.cards] + [device.card for device in inventory.devices]
     if len(inventory.cards) > MAX_CARDS_PER_NODE or not all(0 <= index < len(inventory.cards) for index in named):
         raise ValueError("no inventory that the operator wrote")
-    # Older checkpoints name no scheme, and only HAMi's cards had cores.
-    cards = (replace(one, scheme="HAMi") if one.offered_cores and not one.scheme else one for one in inventory.cards)
+    # The first release stored no scheme, and only HAMi's cards had cores.
+    cards = (
+        replace(card, scheme="HAMi") if card.offered_cores and not card.scheme else card for card in inventory.cards
+    )
     return replace(inventory, cards=tuple(cards))

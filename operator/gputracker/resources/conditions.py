@@ -1,4 +1,4 @@
-"""The one way in which conditions are set."""
+"""Turns the results of checks into conditions."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ _LONGEST_MESSAGE = 4000
 
 
 class Finding(NamedTuple):
-    """What one check found. `holds` None: it cannot be told."""
+    """The result of one check. `holds` is None if it is unknown."""
 
     type: str
     holds: bool | None
@@ -20,7 +20,7 @@ class Finding(NamedTuple):
 
 
 def conditions(findings: Iterable[Finding], before: Json, generation: int | None, now: float) -> list[Condition]:
-    """`before` is the last status: a condition's time moves only when it flips."""
+    """`before` is the previous status. A condition keeps its transition time until its status changes."""
     earlier = {(c.get("type"), c.get("status")): c.get("lastTransitionTime") for c in before.get("conditions") or ()}
     return [
         Condition(
@@ -36,5 +36,5 @@ def conditions(findings: Iterable[Finding], before: Json, generation: int | None
 
 
 def some(names: Sequence[str], separator: str = ", ") -> str:
-    """At most ten of them, and how many more there are."""
+    """Joins at most ten names, and says how many more there are."""
     return listed(names, _MOST_NAMED, separator)

@@ -107,19 +107,19 @@ def _definition(kind: kinds.Kind) -> Json:
 
 
 def _structural(schema: Json, definitions: Json) -> Json:
-    """Kubernetes takes no references, titles or unions with null."""
-    found: Json = {key: value for key, value in schema.items() if key != "title" and value is not None}
-    choices: list[Any] = found.get("anyOf", [])
+    """Returns the schema without references, titles and unions with null, which Kubernetes does not accept."""
+    result: Json = {key: value for key, value in schema.items() if key != "title" and value is not None}
+    choices: list[Any] = result.get("anyOf", [])
     if {"type": "null"} in choices:
-        del found["anyOf"]
-        return _structural(choices[0] | found, definitions)
-    if "$ref" in found:
-        target = definitions[found.pop("$ref").rpartition("/")[2]]
-        return _structural(target | found, definitions)
-    if "description" in found:
-        found["description"] = " ".join(found["description"].split())
-    if "properties" in found:
-        found["properties"] = {name: _structural(part, definitions) for name, part in found["properties"].items()}
-    if "items" in found:
-        found["items"] = _structural(found["items"], definitions)
-    return found
+        del result["anyOf"]
+        return _structural(choices[0] | result, definitions)
+    if "$ref" in result:
+        target = definitions[result.pop("$ref").rpartition("/")[2]]
+        return _structural(target | result, definitions)
+    if "description" in result:
+        result["description"] = " ".join(result["description"].split())
+    if "properties" in result:
+        result["properties"] = {name: _structural(part, definitions) for name, part in result["properties"].items()}
+    if "items" in result:
+        result["items"] = _structural(result["items"], definitions)
+    return result

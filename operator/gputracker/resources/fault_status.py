@@ -26,7 +26,7 @@ def fault_status(fault: Fault) -> gpu_node.FaultStatus:
         serial=fault.serial or None,
         pci_address=fault.pci_address or None,
         driver_version=fault.driver or None,
-        pods=[_hit_pod(one) for one in fault.pods] or None,
+        pods=[_hit_pod(hit) for hit in fault.pods] or None,
         pods_left_out=fault.pods_left_out or None,
         relapses=fault.relapses or None,
         node_cards=fault.node_cards,
@@ -41,15 +41,15 @@ def spent_status(spent: SuppressedSignal) -> gpu_node.SuppressedSignalStatus:
 
 
 def memory_in(status: Json) -> FaultRecords:
-    """A fault that was edited into something else is left out, and takes no other with it."""
-    known = status.get("lastKnown") or {}
+    """Reads the fault records from a status. A malformed fault is skipped, and the others are kept."""
+    stored = status.get("lastKnown") or {}
     return FaultRecords(
         tuple(filter(None, map(_fault_in, status.get("faults") or ()))),
-        known.get("bootID", ""),
-        _time(known.get("booted")),
+        stored.get("bootID", ""),
+        _time(stored.get("booted")),
         tuple(
-            SuppressedSignal(one.get("card"), one["signal"], _time(one.get("until")))
-            for one in known.get("spent") or ()
+            SuppressedSignal(entry.get("card"), entry["signal"], _time(entry.get("until")))
+            for entry in stored.get("spent") or ()
         ),
     )
 
@@ -64,38 +64,38 @@ def _hit_pod(hit: Hit) -> gpu_node.HitPod:
     )
 
 
-def _fault_in(stated: Json) -> Fault | None:
+def _fault_in(entry: Json) -> Fault | None:
     try:
-        one = gpu_node.FaultStatus.model_validate(stated)
-        start, end = int(seconds(one.start)), _time(one.end)
+        status = gpu_node.FaultStatus.model_validate(entry)
+        start, end = int(seconds(status.start)), _time(status.end)
     except ValueError:
         return None
-    if not (one.signals and one.cards and all(0 <= at < MAX_CARDS_PER_NODE for at in one.cards)):
+    if not (status.signals and status.cards and all(0 <= at < MAX_CARDS_PER_NODE for at in status.cards)):
         return None
     return Fault(
-        id=one.id,
+        id=status.id,
         start=start,
-        signals=tuple(one.signals),
-        cards=tuple(one.cards),
-        of_node=one.scope == "Node",
-        guess=one.attribution == "Inferred",
-        detail=one.detail or "",
-        model=one.model or "",
-        uuid=one.uuid or "",
-        serial=one.serial or "",
-        pci_address=one.pci_address or "",
-        driver=one.driver_version or "",
+        signals=tuple(status.signals),
+        cards=tuple(status.cards),
+        of_node=status.scope == "Node",
+        guess=status.attribution == "Inferred",
+        detail=status.detail or "",
+        model=status.model or "",
+        uuid=status.uuid or "",
+        serial=status.serial or "",
+        pci_address=status.pci_address or "",
+        driver=status.driver_version or "",
         end=end,
-        recovery=one.recovery or "",
+        recovery=status.recovery or "",
         pods=tuple(
             Hit(pod.namespace, pod.pod_name, pod.pod_id or "", pod.workload, pod.attribution == "Inferred")
-            for pod in one.pods or ()
+            for pod in status.pods or ()
         ),
-        pods_left_out=bool(one.pods_left_out),
-        node_cards=one.node_cards or 0,
-        node_uuids=one.node_uuids or 0,
-        rebooted=tuple(one.rebooted or ()),
-        relapses=one.relapses or 0,
+        pods_left_out=bool(status.pods_left_out),
+        node_cards=status.node_cards or 0,
+        node_uuids=status.node_uuids or 0,
+        rebooted=tuple(status.rebooted or ()),
+        relapses=status.relapses or 0,
     )
 
 

@@ -16,28 +16,28 @@ class CardMemory(Part):
     total: Size | None = None
     """The card's memory. 16GB, 16 gb and 16Gi all mean 16 GiB."""
     available: Size | None = None
-    """What is not in use, from the newest reading."""
+    """The memory that is not in use, from the newest reading."""
 
 
 class PowerLimit(Part):
     max: Number | None = None
     """The most that the card may draw, in watts."""
     current: Number | None = None
-    """What it draws, in watts."""
+    """The power that the card draws now, in watts."""
 
 
 class Temperature(Part):
     current: Degrees | None = None
-    """In degrees Celsius."""
+    """The card's temperature, in degrees Celsius."""
     max: Degrees | None = None
-    """Where the card slows itself down."""
+    """The temperature at which the card throttles, in degrees Celsius."""
 
 
 class Utilization(Part):
     gpu: Percent | None = None
     """Percent of the time that the card computed."""
     memory: Percent | None = None
-    """Percent of its memory that is in use."""
+    """Percent of the card's memory that is in use."""
 
 
 class GPUSpec(Part):
@@ -50,13 +50,14 @@ class GPUSpec(Part):
     architecture: str | None = None
     """The chip's architecture."""
     power_limit: PowerLimit | None = None
-    """Power."""
+    """The card's power draw and limit."""
     temperature: Temperature | None = None
-    """Temperature."""
+    """The card's temperature and limit."""
     utilization: Utilization | None = None
-    """Load."""
+    """How busy the card and its memory are."""
     status: Literal["available", "in-use", "unavailable"] | None = None
-    """in-use as soon as any part of the card is held."""
+    """available: the card is free. in-use: some or all of it is allocated. unavailable: it is unhealthy, its node
+    is not Ready, or it is unallocated on a node that is cordoned, out of service or not counted."""
     node_name: str | None = None
     """The node that the card is in."""
     driver_version: str | None = None
@@ -71,26 +72,27 @@ class Holder(Part):
     pod_name: str | None = None
     """The pod's name."""
     workload: str | None = None
-    """The pod's top owner."""
+    """The pod's job: its top owner, such as Deployment/chat."""
     share: Number | None = None
-    """The part of this card that it holds."""
+    """The fraction of this card that is allocated to the pod."""
     attribution: Literal["Exact", "Inferred"] | None = None
-    """Exact when the way of sharing or the kubelet names the card."""
+    """Exact if the sharing scheme or the kubelet names the card; otherwise Inferred."""
 
 
 class GPUStatus(Part):
     phase: str | None = None
-    """Running; Pending when it stands for no card; Failed; Unknown when the node is not Ready."""
+    """Running; Pending if the object matches no card; Failed if the card is unhealthy; Unknown if its node is not
+    Ready."""
     index: int | None = None
-    """Which of the node's cards it stands for."""
+    """The index of the card on its node, from 0."""
     uuid: str | None = None
     """The card's UUID."""
     allocated: Number | None = None
-    """The part of the card that is held."""
+    """The fraction of the card that is allocated to pods."""
     holders: list[Holder] | None = None
-    """The pods that hold it. Outside the operator's namespace, only those of the GPU's own namespace."""
+    """The pods that hold the card. A GPU outside the operator's namespace lists only its own namespace's pods."""
     conditions: Conditions | None = None
-    """Ready; Overheated where there are readings."""
+    """Ready, and Overheated if there are temperature readings."""
     last_updated: Time | None = None
     """When this status last changed."""
 
@@ -99,6 +101,6 @@ class GPU(Part):
     """One physical card. The operator makes one for each managed card; users may register more."""
 
     spec: GPUSpec | None = None
-    """What the card is. The operator writes it only on the objects that it made."""
+    """The card's description and readings. The operator writes this only on the objects that it made."""
     status: GPUStatus | None = None
-    """Whether the card works, and who holds it."""
+    """Whether the card is healthy, and which pods hold it."""

@@ -17,12 +17,12 @@ class GPUNodeSpec(Part):
     manage_mode: Literal["Manual", "AutoSelect", "Provisioned"] = Field(
         "AutoSelect", json_schema_extra={"x-kubernetes-validations": [{**_STAYS_PROVISIONED}]}
     )
-    """AutoSelect: for a node that a tracker selects. Manual: for the node of this name, selected or not.
-    Provisioned: asks for a machine."""
+    """AutoSelect covers a node that a tracker selects. Manual covers the node of this name, selected or not.
+    Provisioned requests a new machine."""
     gpu_card_indices: list[Annotated[int, Field(ge=0)]] | None = Field(
         None, max_length=256, json_schema_extra={"x-kubernetes-list-type": "set"}
     )
-    """The cards to keep in the account, counted from 0. Empty: all of them."""
+    """The indices of the cards to manage, from 0. If empty, all cards are managed."""
     cost_per_hour: str | None = None
     """What an hour of the whole node costs, as a decimal number in quotes."""
     cloud_vendor_param: str | None = None
@@ -44,32 +44,32 @@ class AllocationDetail(Part):
     pod_id: str | None = Field(None, alias="podID")
     """The pod's UID."""
     workload: str | None = None
-    """The pod's top owner, such as Deployment/chat."""
+    """The pod's job: its top owner, such as Deployment/chat."""
     qos: Literal["low", "medium", "high", "critical"] | None = None
-    """From the tensor-fusion.ai/qos annotation, else from the pod's priority and QoS class."""
+    """The pod's QoS level, from the tensor-fusion.ai/qos annotation, or else its priority and QoS class."""
     requests: Compute | None = None
-    """What the pod holds."""
+    """The card memory and compute that are allocated to the pod."""
     limits: Compute | None = None
-    """What the pod may use; a time slice may use its whole card."""
+    """The most that the pod may use. A time slice may use its whole card."""
     gpus: Number | None = None
-    """The sum of the pod's shares."""
+    """The cards allocated to the pod. A share of a card counts as a fraction."""
     devices: list[str] | None = None
-    """The cards that it holds: each one's UUID where known, else <node>-gpu-<index>."""
+    """The pod's cards, each as its UUID if known, and otherwise as <node>-gpu-<index>."""
     shares: dict[str, str] | None = None
-    """The exact fraction held of each card, by index."""
+    """The exact fraction of each card that is allocated to the pod, by card index."""
     attribution: Literal["Exact", "Inferred"] | None = None
-    """Exact when the way of sharing or the kubelet names the cards."""
+    """Exact if the sharing scheme or the kubelet names the cards; otherwise Inferred."""
 
 
 class Hypervisor(Part):
     hypervisor_state: str | None = None
     """Running, or Degraded when the agent cannot read a source that the node has."""
     message: str | None = None
-    """While it is Degraded: a source that it cannot read, and why."""
+    """While the agent is Degraded: a source that it cannot read, and why."""
     hypervisor_version: str | None = None
     """The agent's version."""
     last_heartbeat_time: Time | None = None
-    """When the agent was seen; renewed at most every ten minutes."""
+    """When the agent was last seen. It is updated at most every ten minutes."""
 
 
 class NodeInfoStatus(Part):
@@ -78,7 +78,7 @@ class NodeInfoStatus(Part):
     data_disk_size: Quantity | None = None
     """The node's ephemeral storage."""
     gpu_count: Int32 | None = None
-    """Physical cards."""
+    """The number of physical cards."""
     gpu_driver_version: str | None = None
     """The version of the cards' driver."""
     gpu_model: str | None = None
@@ -98,7 +98,7 @@ class NodeInfoStatus(Part):
     ram_size: Quantity | None = None
     """The node's main memory."""
     region: str | None = None
-    """From the label topology.kubernetes.io/region."""
+    """The node's region, from the label topology.kubernetes.io/region."""
 
 
 class HitPod(Part):
@@ -109,36 +109,36 @@ class HitPod(Part):
     pod_id: str | None = Field(None, alias="podID")
     """The pod's UID."""
     workload: str
-    """Its top owner, as Kind/name."""
+    """The pod's job: its top owner, as Kind/name."""
     attribution: Literal["Exact", "Inferred"]
-    """Inferred: it was on the node, and no source says whether it had the card."""
+    """Inferred if the pod was on the node, but no source says whether it had the card."""
 
 
 class FaultStatus(Part):
     id: str
-    """What the annotation gputracker.dev/recovered takes."""
+    """The fault's id. Put it in the annotation gputracker.dev/recovered to end the fault."""
     severity: str
-    """Down or Warning."""
+    """Down if the fault makes its cards unhealthy; otherwise Warning."""
     cause: str
-    """The most telling of its signals."""
+    """The signal that best explains the fault."""
     signals: list[str]
-    """Every signal that has been part of it."""
+    """Every signal that has been seen during the fault."""
     message: str | None = None
     """What the cause means, and what to do."""
     detail: str | None = None
-    """In the source's own words."""
+    """The source's own message."""
     start: Time
-    """When a source first showed it."""
+    """When a source first reported the fault."""
     end: Time | None = None
-    """Absent while it lasts."""
+    """When the fault ended. Absent while it is open."""
     recovery: str | None = None
-    """Why it has ended: Withdrawn, Reboot, Replaced, Admin or Momentary."""
+    """Why the fault ended: Withdrawn, Reboot, Replaced, Admin or Momentary."""
     scope: Literal["Card", "Node"]
-    """Whether it is one card's or the node's."""
+    """Whether the fault affects one card or the whole node."""
     cards: list[int]
-    """The indices of the cards that it concerns."""
+    """The indices of the affected cards."""
     attribution: Literal["Exact", "Inferred"]
-    """Inferred: a card has failed, but no source names its index."""
+    """Inferred if a card is unhealthy, but no source says which one."""
     model: str | None = None
     """The card's model."""
     uuid: str | None = None
@@ -146,47 +146,47 @@ class FaultStatus(Part):
     serial: str | None = None
     """The card's serial number."""
     pci_address: str | None = None
-    """Where the card sits."""
+    """The card's PCI address."""
     driver_version: str | None = None
-    """The driver that it had."""
+    """The driver version at the time of the fault."""
     pods: list[HitPod] | None = None
-    """The pods that it hit."""
+    """The pods that the fault hit."""
     pods_left_out: bool | None = None
-    """There were more pods than are listed."""
+    """True if the fault hit more pods than are listed."""
     relapses: Int32 | None = None
-    """How often it came back within 30 seconds. 2 stands for more: it flaps."""
+    """How often the fault came back within 30 seconds. 2 means twice or more: the fault is flapping."""
     node_cards: Int32 | None = None
     """How many cards the node had."""
     node_uuids: Int32 | None = Field(None, alias="nodeUUIDs")
-    """How many of them had a UUID."""
+    """How many of the node's cards had a known UUID."""
     rebooted: list[str] | None = None
     """The signals that have not been seen since a reboot."""
 
 
 class SuppressedSignalStatus(Part):
     card: Int32 | None = None
-    """Absent for the node."""
+    """The card's index. Absent if the signal is about the whole node."""
     signal: str
-    """What a source has said."""
+    """The name of the signal."""
     until: Time | None = None
-    """Absent: for as long as it goes on saying so."""
+    """The signal is ignored up to this time. If absent, it is ignored for as long as the source reports it."""
 
 
 class LastKnown(Part):
     node_uid: str | None = Field(None, alias="nodeUID")
-    """The node that it was seen on."""
+    """The UID of the Node that this was recorded for."""
     inventory: str | None = None
     """The cards and units, in a form that only the operator reads."""
     unhealthy: list[int] | None = None
-    """The indices of the cards that did not work."""
+    """The indices of the unhealthy cards."""
     missing_since: Time | None = None
-    """Since when it has stood in for labels or capacity that vanished."""
+    """When the node's labels or capacity vanished, and this inventory began to be used instead."""
     boot_id: str | None = Field(None, alias="bootID")
-    """The node's boot, by which a reboot is noticed."""
+    """The node's boot id, which is used to detect a reboot."""
     booted: Time | None = None
-    """When that boot was first seen."""
+    """When that boot id was first seen."""
     spent: list[SuppressedSignalStatus] | None = None
-    """Signals that have been dealt with, and open no further fault."""
+    """Signals of faults that have ended. They do not open another fault."""
 
 
 class MachineStatus(Part):
@@ -200,70 +200,70 @@ class MachineStatus(Part):
 
 class GPUNodeStatus(Part):
     phase: Phase = "Pending"
-    """Running; Pending with no node or no cards; Migrating or Succeeded when cordoned, with holdings or
-    without; Failed with no healthy card or a failed launch; Unknown when the node is not Ready, or has only
-    accelerators that are not counted."""
+    """Running; Pending with no node or no cards; Migrating if the node is cordoned and has allocated cards, and
+    Succeeded once it has none; Failed with no healthy card or a failed launch; Unknown if the node is not Ready,
+    or has only accelerators that are not counted."""
     kubernetes_node_name: str | None = None
-    """The Node that this is the account of."""
+    """The name of the Node that this object describes."""
     total_gpus: Int32 | None = Field(None, alias="totalGPUs")
     """Physical cards in the node."""
     managed_gpus: Int32 | None = Field(None, alias="managedGPUs")
-    """Cards within spec.gpuCardIndices."""
+    """The cards that spec.gpuCardIndices selects, or all cards."""
     allocated_gpus: Number | None = Field(None, alias="allocatedGPUs")
-    """The sum of the shares that pods hold."""
+    """Allocated cards: the sum of the shares that pods hold."""
     available_gpus: Number | None = Field(None, alias="availableGPUs")
     """Unallocated cards: managed, healthy, and held by no pod. 0 while the node is out of service."""
     schedulable_gpus: Number | None = Field(None, alias="schedulableGPUs")
     """Free cards, which a job could use now: availableGPUs, or 0 if the node is cordoned or not Ready. Absent if
     the node's allocations are unknown."""
     unhealthy_gpus: Int32 | None = Field(None, alias="unhealthyGPUs")
-    """Cards that do not work."""
+    """Unhealthy cards: those that do not work."""
     sharing: str | None = None
-    """None, TimeSlicing, MPS, MIG, MIG+TimeSlicing, MIG+MPS, HAMi, Volcano, GPUShare, OpenGPUShare, Koordinator,
-    TensorFusion, Passthrough, vGPU, Partitions, Shared or DRA."""
+    """How the cards are shared: None, TimeSlicing, MPS, MIG, MIG+TimeSlicing, MIG+MPS, HAMi, Volcano, GPUShare,
+    OpenGPUShare, Koordinator, TensorFusion, Passthrough, vGPU, Partitions, Shared or DRA."""
     total_vram: Quantity | None = Field(None, alias="totalVRAM")
     """The memory of the managed cards."""
     available_vram: Quantity | None = Field(None, alias="availableVRAM")
-    """The memory that is free."""
+    """The unallocated memory of the managed cards."""
     total_tflops: Quantity | None = Field(None, alias="totalTFlops")
     """The dense FP16 TFLOPS of the managed cards."""
     available_tflops: Quantity | None = Field(None, alias="availableTFlops")
-    """The TFLOPS that are free."""
+    """The unallocated TFLOPS of the managed cards."""
     virtual_vram: Quantity | None = Field(None, alias="virtualVRAM")
     """totalVRAM times the configured ratio, plus the configured parts of RAM and disk."""
     virtual_available_vram: Quantity | None = Field(None, alias="virtualAvailableVRAM")
-    """What is left of virtualVRAM."""
+    """The unallocated part of virtualVRAM."""
     virtual_tflops: Quantity | None = Field(None, alias="virtualTFlops")
     """totalTFlops times the configured ratio."""
     virtual_available_tflops: Quantity | None = Field(None, alias="virtualAvailableTFlops")
-    """What is left of virtualTFlops."""
+    """The unallocated part of virtualTFlops."""
     managed_gpu_device_ids: list[str] | None = Field(None, alias="managedGPUDeviceIDs")
     """The UUIDs of the managed cards, where they are known."""
     allocation_details: list[AllocationDetail] | None = None
     """One item for each pod that holds cards, sorted."""
     loaded_models: list[str] | None = None
-    """The models that the holders serve."""
+    """The AI models that the pods on these cards serve."""
     hypervisor_status: Hypervisor | None = None
     """The node's gputracker agent; absent without one."""
     node_info: NodeInfoStatus | None = None
-    """Facts about the machine."""
+    """Details of the machine."""
     machine: MachineStatus | None = None
     """For Provisioned: the request for a machine."""
     faults: list[FaultStatus] | None = None
-    """Those that last, and up to 20 that have ended, by their start."""
+    """The open faults and up to 20 that have ended, sorted by their start."""
     last_known: LastKnown | None = None
-    """What stands for five minutes when the node's labels or capacity vanish."""
+    """The operator's checkpoint. If the node's labels or capacity vanish, its cards count for five more minutes."""
     observed_generation: Int64 | None = None
-    """The generation that this status was worked out for."""
+    """The generation of the spec that this status was computed for."""
     conditions: Conditions | None = None
-    """Ready, Degraded, Schedulable, Identified, Consistent, SpecValid; at times Overheated, HoldersListed and
+    """Ready, Degraded, Schedulable, Identified, Consistent, SpecValid; where they apply, Overheated, HoldersListed and
     KeepsFailing."""
 
 
 class GPUNode(Part):
-    """The account of one node's cards: what it has, who holds it and what is free."""
+    """One node's cards: how many it has, which pods hold them, and how many are free."""
 
     spec: GPUNodeSpec = Field(default_factory=GPUNodeSpec, json_schema_extra={"default": {}})
-    """What the user says of the node. The operator never changes it."""
+    """The user's settings for the node. The operator never changes them."""
     status: GPUNodeStatus | None = None
-    """The account."""
+    """The node's cards and their allocation."""

@@ -1,4 +1,4 @@
-"""What the ledger makes a GPU say."""
+"""Builds a GPU object's spec and status from the ledger."""
 
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.faults.fault import on_card
@@ -22,7 +22,7 @@ _VOLATILE = (
 )
 
 
-# Those fields' values: free memory in MiB, watts, degrees, and the two percentages.
+# The values of those fields: unused memory in MiB, watts, degrees, and the two percentages.
 Shown = tuple[int | float | None, ...]
 
 
@@ -87,7 +87,7 @@ def gpu_status(
 ) -> Json:
     """With `only_namespace`, the holders from other namespaces are counted but not named."""
     holders = account.holders(index)
-    phase, ready = _readiness(account, index, held=bool(holders))
+    phase, ready = _readiness(account, index, is_allocated=bool(holders))
     status = GPUStatus(
         phase=phase,
         index=index,
@@ -107,35 +107,35 @@ def gpu_status(
         or None,
         conditions=conditions([ready, *_overheated(reading)], before, None, now),
     )
-    return _stamped(status, before, now)
+    return _stamp(status, before, now)
 
 
 def cardless_status(node: str | None, *, node_exists: bool, before: Json, now: float) -> Json:
-    """The status of a GPU registered by hand that stands for no card."""
+    """Returns the status of a GPU that a user registered, and that matches no card."""
     if node_exists:
         finding = Finding("Ready", False, "NoCardLeft", f"Every card of {node} has a GPU registered for it already.")
     else:
         message = f"There is no node named {node}." if node else "spec.nodeName is not set."
         finding = Finding("Ready", False, "NodeNotFound", message)
-    return _stamped(GPUStatus(phase="Pending", conditions=conditions([finding], before, None, now)), before, now)
+    return _stamp(GPUStatus(phase="Pending", conditions=conditions([finding], before, None, now)), before, now)
 
 
 def abandoned_status(namespace: str, before: Json, now: float) -> Json:
-    """The status of a GPU that the operator made while it had another namespace, and may not delete."""
+    """Returns the status of a GPU that the operator made in its previous namespace, and may not delete."""
     message = f"The operator keeps its GPU objects in {namespace} now. Delete this one."
-    found = conditions([Finding("Ready", None, "NoLongerKept", message)], before, None, now)
-    return _stamped(GPUStatus(phase="Unknown", conditions=found), before, now)
+    ready = conditions([Finding("Ready", None, "NoLongerKept", message)], before, None, now)
+    return _stamp(GPUStatus(phase="Unknown", conditions=ready), before, now)
 
 
-def _readiness(account: NodeAccount, index: int, *, held: bool) -> tuple[str, Finding]:
+def _readiness(account: NodeAccount, index: int, *, is_allocated: bool) -> tuple[str, Finding]:
     if not account.node.ready:
         return "Unknown", Finding("Ready", False, "NodeNotReady", "The card's node is not Ready.")
     if index in account.unhealthy:
-        return "Failed", Finding("Ready", False, "GPUUnhealthy", _why_down(account, index))
-    if account.failure and not held:
-        return "Unknown", Finding("Ready", None, "NotCounted", "It is unknown whether it is free: see its GPUNode.")
-    if held:
-        return "Running", Finding("Ready", True, "GPUInUse", "The card is held.")
+        return "Failed", Finding("Ready", False, "GPUUnhealthy", _why_unhealthy(account, index))
+    if account.failure and not is_allocated:
+        return "Unknown", Finding("Ready", None, "NotCounted", "Whether the card is free is unknown: see its GPUNode.")
+    if is_allocated:
+        return "Running", Finding("Ready", True, "GPUInUse", "The card is allocated.")
     if why_out := account.node.out_of_service:
         return "Running", Finding("Ready", True, "NodeOutOfService", f"The card is not free: its node is {why_out}.")
     if account.node.cordoned:
@@ -143,15 +143,15 @@ def _readiness(account: NodeAccount, index: int, *, held: bool) -> tuple[str, Fi
     return "Running", Finding("Ready", True, "GPUAvailable", "The card is free.")
 
 
-def _why_down(account: NodeAccount, index: int) -> str:
+def _why_unhealthy(account: NodeAccount, index: int) -> str:
     fault = on_card(account.memory.down_now, account.cards, index)
     if fault and not fault.guess and fault.signals[0] != "NoneOffered":
         return fault_sentence(fault)
     if none_offered(account):
         return NONE_OFFERED
     if account.cards[index].failed:
-        return "The node reports this card as failed."
-    return "A card of this node does not work. No source says which one: it may be another."
+        return "The node reports this card as unhealthy."
+    return "A card of this node is unhealthy. No source says which one: it may be another."
 
 
 def _overheated(reading: CardReading | None) -> list[Finding]:
@@ -159,10 +159,10 @@ def _overheated(reading: CardReading | None) -> list[Finding]:
         return []
     if reading.overheated:
         return [Finding("Overheated", True, "TooHot", f"The card has reached {reading.hot_celsius:g} °C.")]
-    return [Finding("Overheated", False, "WithinLimit", "The card is under its limit.")]
+    return [Finding("Overheated", False, "WithinLimit", "The card is under its temperature limit.")]
 
 
-def _stamped(status: GPUStatus, before: Json, now: float) -> Json:
+def _stamp(status: GPUStatus, before: Json, now: float) -> Json:
     wanted = status.to_json()
     kept = wanted | {"lastUpdated": before.get("lastUpdated")}
     return kept if kept == before else wanted | {"lastUpdated": timestamp(now)}

@@ -12,11 +12,11 @@ class Kind:
     plural: str
     namespaced: bool = False
     version: str = "v1"
-    # What an older API server has in its place, the newest first.
+    # The versions to try on an older API server, newest first.
     older_versions: tuple[str, ...] = ()
-    # The API server may not have the kind, and then there is nothing to list.
+    # Whether the API server may lack the kind. It then counts as having no objects.
     optional: bool = False
-    # Which of its objects count.
+    # Selects the objects to list.
     field_selector: str = ""
 
     def in_each_version(self) -> list["Kind"]:
@@ -31,7 +31,7 @@ class Kind:
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        """Names stay one segment each, whatever they contain."""
+        """Returns the URL path. Each name is escaped, so that it stays one segment."""
         scope = ("namespaces", namespace) if namespace else ()
         parts = (part for part in (*scope, self.plural, name, subresource) if part)
         segments = (quote(part, safe="") if part.strip(".") else "%2E" * len(part) for part in parts)
@@ -51,13 +51,13 @@ NAMESPACE = Kind("Namespace", "", "namespaces")
 EVENT = Kind("Event", "", "events", namespaced=True)
 QUOTA = Kind("ResourceQuota", "", "resourcequotas", namespaced=True)
 VOLUME_CLAIM = Kind("PersistentVolumeClaim", "", "persistentvolumeclaims", namespaced=True)
-# Of Kubernetes 1.33, 1.32 and 1.31. Before that, DRA had another design.
+# DRA's versions in Kubernetes 1.33, 1.32 and 1.31. Before that, DRA had another design.
 OLDER_DRA = ("v1beta2", "v1beta1", "v1alpha3")
 SLICE = Kind("ResourceSlice", "resource.k8s.io", "resourceslices", older_versions=OLDER_DRA, optional=True)
 CLAIM = Kind(
     "ResourceClaim", "resource.k8s.io", "resourceclaims", namespaced=True, older_versions=OLDER_DRA, optional=True
 )
-# Of Kubernetes 1.37, 1.36 and 1.33.
+# These are the versions in Kubernetes 1.37, 1.36 and 1.33.
 TAINT_RULE = Kind(
     "DeviceTaintRule", "resource.k8s.io", "devicetaintrules", older_versions=("v1beta2", "v1alpha3"), optional=True
 )

@@ -17,7 +17,7 @@ _LONGEST_LABEL = 63
 
 
 def gpu_prefix(node: str) -> str:
-    return _shortened(node, _LONGEST_NAME - len("-gpu-255"))
+    return _shorten(node, _LONGEST_NAME - len("-gpu-255"))
 
 
 def gpu_name(node: str, index: int) -> str:
@@ -25,16 +25,16 @@ def gpu_name(node: str, index: int) -> str:
 
 
 def split_gpu_name(name: str) -> tuple[str, int] | None:
-    """The prefix and the index of a name that the operator could have given."""
-    found = _GPU_NAME.fullmatch(name)
-    return (found[1], int(found[2])) if found else None
+    """Returns the node prefix and the card index, if the operator could have generated this name."""
+    match = _GPU_NAME.fullmatch(name)
+    return (match[1], int(match[2])) if match else None
 
 
 def node_label(node: str) -> str:
-    return _shortened(node, _LONGEST_LABEL)
+    return _shorten(node, _LONGEST_LABEL)
 
 
-def _shortened(name: str, longest: int) -> str:
+def _shorten(name: str, longest: int) -> str:
     if len(name) <= longest:
         return name
     digest = hashlib.sha256(name.encode()).hexdigest()[:10]

@@ -9,16 +9,16 @@ from gputracker.ledger.vanished import faults_of_missing_cards
 from gputracker.resources.base import timestamp
 from gputracker.resources.conditions import Finding, some
 
-NONE_OFFERED = "The node offers none of its cards. Its device plugin is not running, or all of them have failed."
-_SAID_ALREADY = ("LostUnits", "NoneOffered", "NodeNotReady")
+NONE_OFFERED = "The node offers none of its cards. Its device plugin is not running, or all of them are unhealthy."
+_COVERED_BY_SUMMARY = ("LostUnits", "NoneOffered", "NodeNotReady")
 
 
 def none_offered(account: NodeAccount) -> bool:
-    """The kubelet reports a plugin that has stopped just as it does one whose cards have all failed."""
+    """Returns whether all cards are unhealthy with no named cause. A stopped device plugin looks the same."""
     if len(account.unhealthy) < len(account.cards) or all(card.failed for card in account.cards):
         return False
-    faults = (one for one in account.memory.down_now if one.signals[0] not in ("NoneOffered", "NodeNotReady"))
-    return len({at for one in faults for at in one.cards}) < len(account.cards)
+    faults = (fault for fault in account.memory.down_now if fault.signals[0] not in ("NoneOffered", "NodeNotReady"))
+    return len({index for fault in faults for index in fault.cards}) < len(account.cards)
 
 
 def fault_sentence(fault: Fault) -> str:
@@ -31,11 +31,11 @@ def ready(account: NodeAccount) -> Finding:
     if account.broken:
         return Finding("Ready", False, "Misconfigured", account.broken)
     if not account.cards and account.failure:
-        return Finding("Ready", None, "NotCounted", "It is unknown what cards the node has: see Consistent.")
+        return Finding("Ready", None, "NotCounted", "The node's cards are unknown: see the Consistent condition.")
     if not account.cards:
         return Finding("Ready", False, "NoGPUs", "The node offers no card. Is a device plugin running on it?")
     if len(account.unhealthy) == len(account.cards):
-        message = NONE_OFFERED if none_offered(account) else "None of the node's cards works."
+        message = NONE_OFFERED if none_offered(account) else "All of the node's cards are unhealthy."
         return Finding("Ready", False, "NoHealthyGPU", message)
     return Finding("Ready", True, "GPUsReady", "The node and its cards are ready.")
 
@@ -50,9 +50,9 @@ def degraded(account: NodeAccount) -> Finding:
             "Degraded", True, "GPUsUnhealthy", f"A fault is open on a card that is no longer counted. {faults}"
         )
     if not account.unhealthy and account.uncounted:
-        return Finding("Degraded", False, "NoneKnownToFail", "No source names a failed card; see Consistent.")
+        return Finding("Degraded", False, "NoneKnownToFail", "No card is known to be unhealthy; see Consistent.")
     if not account.unhealthy:
-        return Finding("Degraded", False, "AllGPUsHealthy", "No card is missing.")
+        return Finding("Degraded", False, "AllGPUsHealthy", "All cards are healthy.")
     cards = len(account.cards)
     message = NONE_OFFERED if none_offered(account) else f"{cards - len(account.unhealthy)} of {cards} cards work."
     return Finding("Degraded", True, "GPUsUnhealthy", f"{message} {_named_faults(account)}".strip())
@@ -60,7 +60,7 @@ def degraded(account: NodeAccount) -> Finding:
 
 def _named_faults(account: NodeAccount) -> str:
     return some(
-        [fault_sentence(fault) for fault in account.memory.down_now if fault.signals[0] not in _SAID_ALREADY], " "
+        [fault_sentence(fault) for fault in account.memory.down_now if fault.signals[0] not in _COVERED_BY_SUMMARY], " "
     )
 
 
@@ -73,7 +73,7 @@ def _vanished(account: NodeAccount) -> str:
 
 
 def keeps_failing(account: NodeAccount) -> list[Finding]:
-    if not any(one.is_down for one in account.memory.faults):
+    if not any(fault.is_down for fault in account.memory.faults):
         return []
     if account.recent_outages >= REPEATED:
         message = f"{REPEATED} or more outages in {RECENT_DAYS} days: see `gputracker faults {account.node.name}`."
@@ -96,7 +96,7 @@ def identified(account: NodeAccount) -> Finding:
     if not account.cards:
         return Finding("Identified", False, "NoGPUs", "There is no card to identify.")
     if not all(card.model for card in account.cards):
-        message = "Nothing names every card's model. Run the vendor's node labeller, or the agent."
+        message = "The model of some cards is unknown. Run the vendor's node labeller, or the agent."
         return Finding("Identified", False, "UnknownModel", message)
     if not all(card.vram_bytes for card in account.cards):
         message = f"The memory of {account.model} is unknown. Add the model to the catalog with --config."
@@ -110,7 +110,7 @@ def consistent(account: NodeAccount) -> Finding:
         return Finding("Consistent", False, reason, f"{account.failure} None of its cards counts as free.")
     if account.missing_since is not None:
         until = timestamp(account.missing_since + GRACE_SECONDS)
-        message = f"Labels or capacity vanished. The last known cards stand until {until}."
+        message = f"Labels or capacity vanished. The last known cards are counted until {until}."
         return Finding("Consistent", False, "LastKnownInventory", message)
     if account.doubts:
         return Finding("Consistent", False, "SourcesDisagree", some(account.doubts, " "))

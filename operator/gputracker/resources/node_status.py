@@ -1,4 +1,4 @@
-"""What the ledger makes a GPUNode say."""
+"""Builds a GPUNode's status from the ledger."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -36,7 +36,7 @@ _MOST_MODELS = 200
 class Provisioning:
     """What the request for a machine adds to a GPUNode's status."""
 
-    # None: the node's own phase and readiness stand.
+    # These override the node's own phase and Ready condition, unless they are None.
     phase: Phase | None = None
     not_ready: Finding | None = None
     machine: MachineStatus | None = None
@@ -74,7 +74,7 @@ def node_status(view: NodeView, settings: Settings, before: Json, generation: in
         elif view.holdings_known:
             _add_holdings(status, account, settings)
             if (listed := len(status.allocation_details or ())) < len(account.holdings):
-                message = f"allocationDetails lists {listed} of {len(account.holdings)} pods; the totals are whole."
+                message = f"allocationDetails lists {listed} of {len(account.holdings)} pods; the totals count all."
                 findings.append(Finding("HoldersListed", False, "ListTruncated", message))
         errors = account.spec_errors
     findings[0] = provisioning.not_ready or findings[0]
@@ -121,7 +121,7 @@ def _inventory_status(account: NodeAccount, reading: NodeReading | None, setting
         virtual_vram=memory_quantity(virtual.vram_bytes) if cards else None,
         virtual_tflops=tflops_quantity(virtual.gflops) if cards else None,
         managed_gpu_device_ids=[uuid for index in account.managed if (uuid := cards[index].uuid)] or None,
-        faults=[fault_status(one) for one in account.memory.recorded] or None,
+        faults=[fault_status(fault) for fault in account.memory.recorded] or None,
         last_known=last_known(account),
         node_info=NodeInfoStatus(
             architecture=node.system.architecture,
@@ -157,16 +157,17 @@ def _add_holdings(status: GPUNodeStatus, account: NodeAccount, settings: Setting
         status.allocation_details.append(_allocation(holding, account))
     if not account.cards:
         return
-    total, free, held, virtual = (account.total, account.available, account.allocated, _virtual(account, settings))
+    total, virtual = account.total, _virtual(account, settings)
+    unallocated, allocated = account.available, account.allocated
     # Oversubscription adds nothing to cards that do not work.
     working = Fraction(len(set(account.managed) - set(account.unhealthy)), len(account.managed) or 1)
-    status.available_vram = memory_quantity(free.vram_bytes)
-    status.available_tflops = tflops_quantity(free.gflops)
+    status.available_vram = memory_quantity(unallocated.vram_bytes)
+    status.available_tflops = tflops_quantity(unallocated.gflops)
     status.virtual_available_vram = memory_quantity(
-        _left(virtual.vram_bytes, total.vram_bytes, free.vram_bytes, held.vram_bytes, working)
+        _virtual_left(virtual.vram_bytes, total.vram_bytes, unallocated.vram_bytes, allocated.vram_bytes, working)
     )
     status.virtual_available_tflops = tflops_quantity(
-        _left(virtual.gflops, total.gflops, free.gflops, held.gflops, working)
+        _virtual_left(virtual.gflops, total.gflops, unallocated.gflops, allocated.gflops, working)
     )
 
 
@@ -180,10 +181,13 @@ def _virtual(account: NodeAccount, settings: Settings) -> Amount:
     )
 
 
-def _left(virtual: int | None, total: int | None, free: int | None, held: int | None, working: Fraction) -> int | None:
-    if virtual is None or total is None or free is None:
+def _virtual_left(
+    virtual: int | None, total: int | None, unallocated: int | None, allocated: int | None, working: Fraction
+) -> int | None:
+    if virtual is None or total is None or unallocated is None:
         return None
-    return max(0, min(free + int((virtual - total) * working), virtual - (held or 0) if virtual != total else free))
+    most = virtual - (allocated or 0) if virtual != total else unallocated
+    return max(0, min(unallocated + int((virtual - total) * working), most))
 
 
 def _allocation(holding: Holding, account: NodeAccount) -> AllocationDetail:

@@ -7,7 +7,7 @@ from pydantic import Field, WithJsonSchema
 from gputracker.resources.base import Conditions, Int64, Number, Part, Quantity
 
 _TEXT = {"type": "string"}
-# It has no type, so that a plain map of labels is kept: pruned to {}, it would select every node.
+# The selector's schema has no type, so that a plain map of labels is kept. Pruned to {}, it would select every node.
 _SELECTOR = {
     "x-kubernetes-preserve-unknown-fields": True,
     "properties": {
@@ -22,9 +22,9 @@ _SELECTOR = {
             "items": {
                 "type": "object",
                 "properties": {
-                    "key": {**_TEXT, "description": "The label."},
+                    "key": {**_TEXT, "description": "The label's key."},
                     "operator": {**_TEXT, "description": "In, NotIn, Exists or DoesNotExist."},
-                    "values": {"type": "array", "items": _TEXT, "description": "For In and NotIn."},
+                    "values": {"type": "array", "items": _TEXT, "description": "The values, for In and NotIn."},
                 },
             },
         },
@@ -42,31 +42,31 @@ class TrackerStatus(Part):
     node_count: int | None = None
     """Nodes in the pool."""
     total_gpus: int | None = Field(None, alias="totalGPUs")
-    """Managed physical cards, however they are shared."""
+    """The pool's managed physical cards. A shared card counts once."""
     allocated_gpus: Number | None = Field(None, alias="allocatedGPUs")
-    """The sum of the shares that pods hold."""
+    """Allocated cards: the sum of the shares that pods hold."""
     available_gpus: Number | None = Field(None, alias="availableGPUs")
-    """What the free units stand for, without those of nodes that are out of service."""
+    """Unallocated cards: managed, healthy, and held by no pod. Nodes that are out of service count as 0."""
     schedulable_gpus: Number | None = Field(None, alias="schedulableGPUs")
-    """What is available on nodes that are Ready and not cordoned."""
+    """Free cards, which a job could use now: the unallocated cards on nodes that are Ready and not cordoned."""
     unhealthy_gpus: int | None = Field(None, alias="unhealthyGPUs")
-    """Managed cards that do not work."""
+    """Unhealthy cards: managed cards that do not work."""
     total_vram: Quantity | None = Field(None, alias="totalVRAM")
-    """Card memory, over the nodes where it is known."""
+    """Card memory, summed over the nodes where it is known."""
     available_vram: Quantity | None = Field(None, alias="availableVRAM")
-    """Free card memory, over the nodes where it is known."""
+    """Unallocated card memory, summed over the nodes where it is known."""
     total_tflops: Quantity | None = Field(None, alias="totalTFlops")
-    """Dense FP16 TFLOPS, over the nodes where they are known."""
+    """Dense FP16 TFLOPS, summed over the nodes where they are known."""
     available_tflops: Quantity | None = Field(None, alias="availableTFlops")
-    """Free TFLOPS, over the nodes where they are known."""
+    """Unallocated TFLOPS, summed over the nodes where they are known."""
     gpus_without_vram: int | None = Field(None, alias="gpusWithoutVRAM")
-    """Cards that the VRAM sums leave out."""
+    """Cards whose memory is unknown, which the VRAM sums leave out."""
     gpus_without_tflops: int | None = Field(None, alias="gpusWithoutTFlops")
-    """Cards that the TFLOPS sums leave out."""
+    """Cards whose TFLOPS are unknown, which the TFLOPS sums leave out."""
     models: dict[str, int] | None = None
-    """Cards by model."""
+    """The number of cards of each model."""
     observed_generation: Int64 | None = None
-    """The generation that this status was worked out for."""
+    """The generation of the spec that this status was computed for."""
     conditions: Conditions | None = None
     """Ready, Complete and, where Prometheus is configured, Telemetry."""
 

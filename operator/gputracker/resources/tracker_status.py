@@ -1,4 +1,4 @@
-"""What the ledger makes a GPUTracker say."""
+"""Builds a GPUTracker's list and status from the ledger."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +13,7 @@ _MOST_MODELS = 200
 
 
 def node_list(names: Iterable[str], separator: str) -> tuple[str, bool]:
-    """The list, and whether it has every name."""
+    """Returns the value of `gpu_nodes`, and whether every name fitted into it."""
     text = separator.join(sorted(names))
     if len(text) <= MAX_LIST_BYTES:
         return text, True
@@ -22,22 +22,23 @@ def node_list(names: Iterable[str], separator: str) -> tuple[str, bool]:
 
 def ready(selector_error: str | None, *, whole_list: bool) -> Finding:
     if selector_error:
-        message = f"spec.nodeSelector: {selector_error}. The last members stand."
+        message = f"spec.nodeSelector: {selector_error}. The pool keeps its previous nodes."
         return Finding("Ready", False, "InvalidSelector", message)
     if not whole_list:
-        return Finding("Ready", False, "ListTruncated", "gpu_nodes is cut short to fit; the totals are whole.")
+        return Finding("Ready", False, "ListTruncated", "gpu_nodes is truncated to fit; the totals count all nodes.")
     return Finding("Ready", True, "Tracking", "The list and the totals are current.")
 
 
 def complete(untracked: Sequence[str], uncounted: Sequence[str], default_selector: str) -> Finding:
     if uncounted:
-        message = f"Not counted, so with no free card in the totals: {some(uncounted)}. Their GPUNodes say why."
+        message = f"Nodes that are not counted, and so have no free card: {some(uncounted)}. Their GPUNodes say why."
         return Finding("Complete", False, "NodesNotCounted", message)
     if not untracked:
         return Finding("Complete", True, "AllGPUNodesTracked", "Every node with cards is in a tracker.")
     message = (
-        f"In no tracker, though with cards: {some(untracked)}. Run `kubectl label node NAME {default_selector}`, "
-        "or give a tracker a selector such as nvidia.com/gpu.present=true."
+        f"These nodes have cards but are in no tracker: {some(untracked)}. "
+        f"Run `kubectl label node NAME {default_selector}`, or give a tracker a selector such as "
+        "nvidia.com/gpu.present=true."
     )
     return Finding("Complete", False, "UntrackedGPUNodes", message)
 

@@ -1,4 +1,4 @@
-"""How a Prometheus is reached: its address, its credentials, and the part of it that is this cluster's."""
+"""The settings for reaching Prometheus: its address, its credentials, and the selector of this cluster's series."""
 
 import base64
 import re
@@ -17,31 +17,31 @@ class PrometheusAccess:
     token_file: Path | None = None
     ca_file: Path | None = None
     basic_auth_file: Path | None = None
-    # Each as `Name: value`.
+    # Extra headers, each as `Name: value`.
     header_lines: Sequence[str] = ()
     selector: str | None = None
 
     def stated_headers(self) -> dict[str, str]:
-        found = [_HEADER.fullmatch(line) for line in self.header_lines]
-        if not all(found):  # The value may be a secret, so it is not repeated.
+        matches = [_HEADER.fullmatch(line) for line in self.header_lines]
+        if not all(matches):  # The value may be a secret, so it is not repeated.
             raise UserError("--prometheus-header must be like X-Scope-OrgID=tenant, in ASCII")
-        return {match[1].title(): match[2] for match in found if match}
+        return {match[1].title(): match[2] for match in matches if match}
 
     def credentials(self) -> dict[str, str]:
-        """Read for each query, as the kubelet replaces a mounted Secret when it changes."""
-        if self.token_file and (token := _line(self.token_file, "--prometheus-token-file")):
+        """Returns the Authorization header. Its files are read each time, as the kubelet updates mounted Secrets."""
+        if self.token_file and (token := _read_secret(self.token_file, "--prometheus-token-file")):
             return {"Authorization": f"Bearer {token}"}
         if self.basic_auth_file is None:
             return {}
         path, flag = self.basic_auth_file, "--prometheus-basic-auth-file"
         files = [path / "username", path / "password"] if path.is_dir() else [path]
-        pair = ":".join(_line(file, flag) for file in files)
+        pair = ":".join(_read_secret(file, flag) for file in files)
         if ":" not in pair or "\n" in pair:
             raise UserError(f"{flag} must have one line, USER:PASSWORD")
         return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
 
 
-def _line(file: Path, flag: str) -> str:
+def _read_secret(file: Path, flag: str) -> str:
     try:
         return file.read_text(encoding="utf-8-sig").strip()
     except (OSError, ValueError) as error:

@@ -18,16 +18,16 @@ from gputracker.telemetry.peaks import HISTORY_SECONDS, STEP_SECONDS, of_cards, 
 from gputracker.telemetry.prometheus import Labels, Points, Prometheus
 
 _Key = TypeVar("_Key")
-_Series = frozenset[tuple[str, str]]
+_LabelSet = frozenset[tuple[str, str]]
 _EACH_STEP = f"[{HISTORY_SECONDS}s:{STEP_SECONDS}s]"
 
 
 async def read_activity(
     prometheus: Prometheus, ledger: Ledger, now: float, *, with_pauses: bool = False
 ) -> dict[PodKey, Activity]:
-    """For the pods that run now, and for those that have worked within the history."""
+    """Returns the activity of the running pods, and of those that were busy within the last week."""
     await require_one_cluster(prometheus, now, HISTORY_SECONDS)
-    read = partial(_activities, prometheus, now=now, with_pauses=with_pauses)
+    read = partial(_read_activities, prometheus, now=now, with_pauses=with_pauses)
     by_pod = await read(of_pods(peak_load), holder_in)
     # An exporter names one holder of a shared card at a time, so each holder gets the activity of its cards.
     if sharing := await asyncio.to_thread(lambda: list(sharers(ledger.accounts.values()))):
@@ -43,13 +43,13 @@ def _on_shared_cards(pod: Pod, of_its_cards: Sequence[Activity]) -> Activity:
     if any(activity.idle_since is None for activity in of_its_cards):
         return Activity()
     since_its_start = Activity(idle_since=pod.life.bound or pod.life.created)
-    return _together([*of_its_cards, since_its_start])
+    return _merge_activities([*of_its_cards, since_its_start])
 
 
-async def _activities(
+async def _read_activities(
     prometheus: Prometheus, load: str, key_in: Callable[[Labels], _Key], *, now: float, with_pauses: bool
 ) -> dict[_Key, Activity]:
-    async def ask(query: str) -> dict[_Series, float]:
+    async def ask(query: str) -> dict[_LabelSet, float]:
         return {frozenset(labels.items()): value for labels, value in await prometheus.instant(query, now, long=True)}
 
     after_a_gap = f"count_over_time(({load})[{2 * STEP_SECONDS - 1}s:{STEP_SECONDS}s]) == 1"
@@ -61,7 +61,7 @@ async def _activities(
             ask(f"max_over_time(timestamp({after_a_gap}){_EACH_STEP})"),
         ]
     )
-    changes = await _changes(prometheus, load, now) if with_pauses else {}
+    changes = await _read_changes(prometheus, load, now) if with_pauses else {}
     by_key: defaultdict[_Key, list[Activity]] = defaultdict(list)
     for series in latest_peak.keys() | last_busy.keys():
         busy_at = last_busy.get(series) if is_idle(latest_peak.get(series, 0)) else now
@@ -69,11 +69,11 @@ async def _activities(
         idle_since = max(began, busy_at or 0) if series in latest_peak else None
         pause = _longest_pause(changes.get(series, {}), began)
         by_key[key_in(dict(series))].append(Activity(idle_since, busy_at, pause))
-    return {key: _together(activities) for key, activities in by_key.items()}
+    return {key: _merge_activities(activities) for key, activities in by_key.items()}
 
 
-async def _changes(prometheus: Prometheus, load: str, now: float) -> dict[_Series, Points]:
-    """The steps at which work began (1) or ended (0). That is far less to send than every step."""
+async def _read_changes(prometheus: Prometheus, load: str, now: float) -> dict[_LabelSet, Points]:
+    """Returns the steps at which work began (1) or ended (0). That is far less data than every step."""
     is_busy = f"(({load}) >= bool {IDLE_LOAD})"
     was_busy = f"max_over_time({is_busy}[{STEP_SECONDS - 1}s:{STEP_SECONDS}s] offset {STEP_SECONDS}s)"
     last_step = now - now % STEP_SECONDS
@@ -90,7 +90,7 @@ def _longest_pause(changes: Points, readings_began: float) -> float:
     return longest
 
 
-def _together(activities: Sequence[Activity]) -> Activity:
+def _merge_activities(activities: Sequence[Activity]) -> Activity:
     """One pod has several series if several exporters read it, or if one has been restarted with other labels."""
     return Activity(
         max((activity.idle_since for activity in activities if activity.idle_since is not None), default=None),

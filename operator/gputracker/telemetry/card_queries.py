@@ -11,7 +11,7 @@ from gputracker.telemetry.dcgm_names import Field, names_of
 from gputracker.telemetry.nodes import NODE, NodeFinder
 from gputracker.telemetry.prometheus import Labels
 
-# What a selector becomes before anything else is done with it.
+# Wraps each selector of a query, for example to drop stale samples.
 Wrap = Callable[[str], str]
 
 # A sample older than this is from an exporter that has gone, even if Prometheus would still return it.
@@ -22,7 +22,7 @@ _FOUR_SLICES = ".*(A30|RTX PRO 6000).*"
 _AMD_CARD = f"{NODE},gpu_id"
 # On a partitioned card, `gpu_id` numbers the partitions and not the cards.
 _AMD_WHOLE = 'gpu_compute_partition_type!~"(?i)[cdqt]px",'
-# Where an Instinct card's hottest spot makes it slow down. The exporter does not give the limit.
+# The junction temperature at which an Instinct card throttles. The exporter does not give the limit.
 _AMD_JUNCTION_CELSIUS = 100
 _OF_DCGM_CARD = names_of(
     dcgm_names.TEMPERATURE, dcgm_names.MEMORY_USED, dcgm_names.UTILIZATION, dcgm_names.POWER, dcgm_names.ENGINE_ACTIVITY
@@ -45,18 +45,18 @@ def _seen_lately(selector: str) -> str:
 
 
 def dcgm(field: Field, wrap: Wrap, matchers: str = "") -> str:
-    """The field under either of its names, in its base unit and without blank values."""
+    """Returns a query for the field under either of its names, in its base unit and without blank values."""
     spellings = (f"({wrap(f'{name}{{{matchers}$M}}')} < {blank}){to_base_unit}" for name, to_base_unit, blank in field)
     return f"({' or '.join(spellings)})"
 
 
 def amd(field: str, wrap: Wrap, matchers: str = "") -> str:
-    """Its Helm chart and its sample configuration put a prefix before each name. The bare program does not."""
+    """Queries an AMD field with and without the prefix that the exporter's chart and sample configuration add."""
     return f"({' or '.join(wrap(f'{prefix}gpu_{field}{{{_AMD_WHOLE}{matchers}$M}}') for prefix in _AMD_PREFIXES)})"
 
 
 def card_queries(wrap: Wrap = fresh) -> dict[str, str]:
-    """By the field of `CardReading`. The agent's rows have the label `index`, the others `gpu` or `gpu_id`."""
+    """Returns a query for each field of `CardReading`. The agent labels cards `index`; others `gpu` or `gpu_id`."""
 
     def agent(name: str) -> str:
         return f"max by ({NODE},index) ({wrap(f'gputracker_card_{name}{{$M}}')})"
@@ -69,7 +69,7 @@ def card_queries(wrap: Wrap = fresh) -> dict[str, str]:
         return f"max by ({_AMD_CARD}) ({amd(field, wrap)})"
 
     def sensor(field: str) -> str:
-        """Older releases give 0 for one that the card lacks."""
+        """Drops 0, which older releases of AMD's exporter give for a sensor that the card lacks."""
         return f"({amds(field)} > 0)"
 
     def instances(field: Field, matchers: str) -> str:
@@ -122,12 +122,12 @@ def card_queries(wrap: Wrap = fresh) -> dict[str, str]:
 
 
 def _any_dcgm(matchers: str = "") -> str:
-    """For the labels alone. Leaving the values out halves Prometheus' work."""
+    """Queries only the labels of dcgm-exporter's cards. Leaving the values out halves Prometheus' work."""
     return " or ".join(_seen_lately(f"{name}{{{matchers}}}") for name in _OF_DCGM_CARD)
 
 
 _DCGM_IDENTITY = ",".join(("UUID", "modelName", "pci_bus_id", *dcgm_names.DRIVER_LABELS, *dcgm_names.SERIAL_LABELS))
-# Its value is the time of the newest sample.
+# The query for each card's identifying labels. Its value is the time of the newest sample.
 IDENTITY = (
     f"max by ({NODE},index,uuid,model,driver_version,cuda_version,compute_capability,serial,pci_bus_id)"
     f" ({_seen_lately('gputracker_card_info')})"
@@ -154,6 +154,6 @@ def card_in(labels: Labels, find: NodeFinder) -> tuple[str, int] | None:
 
 
 def holder_in(labels: dict[str, str]) -> tuple[str, str]:
-    """Where Prometheus gives `pod` to the exporter's own pod, the holder moves to `exported_pod`."""
+    """Returns the holder's namespace and name. If `pod` names the exporter's pod, the holder is in `exported_pod`."""
     prefix = next((prefix for prefix in ("holder_", "exported_") if f"{prefix}pod" in labels), "")
     return labels.get(f"{prefix}namespace") or labels.get("namespace", ""), labels.get(f"{prefix}pod", "")

@@ -9,7 +9,7 @@ from gputracker.telemetry.card_queries import OF_ANY_CARD
 from gputracker.telemetry.prometheus import Labels, Prometheus, PrometheusError
 from gputracker.telemetry.promql import literal
 
-# What the usual installations call it, and the labels that Thanos and Mimir give to a tenant's series.
+# The labels that commonly name a cluster, and those that Thanos and Mimir give to a tenant's series.
 CLUSTER_LABELS = (
     "cluster",
     "cluster_name",
@@ -37,7 +37,7 @@ class SeveralClustersError(PrometheusError):
 
 
 def cluster_in(labels: Labels) -> str:
-    """Empty where no label names one."""
+    """Returns the name of a series' cluster, or "" if no label names one."""
     return "/".join(dict.fromkeys(labels[name] for name in CLUSTER_LABELS if labels.get(name)))
 
 
@@ -47,14 +47,14 @@ def several_among(label: str, values: Sequence[str]) -> SeveralClustersError:
 
 
 async def require_one_cluster(prometheus: Prometheus, at: float, seconds: float = 0) -> None:
-    """For readings, which are told apart by names alone. With `seconds`, for a history of hosts and containers too."""
+    """Raises if the store mixes clusters, whose names could collide. With `seconds`, checks that history too."""
     by, names = ",".join(CLUSTER_LABELS), (*_OURS, *OF_ANY_CARD, *(_OF_HOSTS if seconds else ()))
-    # Not one selector for all names, which some stores refuse.
+    # Each name gets its own selector, as some stores refuse one selector for several names.
     counts = (f'label_replace(count by ({by}) ({name}), "of", "{name}", "", "")' for name in names)
     rows = await prometheus.instant(" or ".join(counts), at, long=bool(seconds))
     if seconds:
         operators = f"count by ({by}) (count_over_time({_OURS[0]}[{int(seconds) + 1}s]))"
-        # Series from before a cluster was given its label are no other cluster's.
+        # Series from before a cluster got its label do not count as a second cluster.
         rows += [row for row in await prometheus.instant(operators, at, long=True) if cluster_in(row[0])]
     for label in CLUSTER_LABELS:
         by_metric: defaultdict[str, set[str]] = defaultdict(set)

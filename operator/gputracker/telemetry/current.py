@@ -18,7 +18,7 @@ from gputracker.telemetry.signs import read_denials, read_signs
 _Value = TypeVar("_Value")
 
 _LONGEST_LABEL = 100
-# A query for every card of a large fleet is given a second for this many nodes.
+# A query over all cards may take one second for each this many nodes.
 _NODES_PER_SECOND = 100
 _IDENTITY_LABELS = {
     "uuid": ("uuid", "UUID"),
@@ -40,17 +40,17 @@ _HOST = {
 
 
 async def all_of(work: Iterable[Coroutine[Any, Any, _Value]]) -> list[_Value]:
-    """Like `gather`, but the first failure ends the rest."""
+    """Like `gather`, but the first failure cancels the rest."""
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one) for one in work]
+            tasks = [group.create_task(coroutine) for coroutine in work]
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [task.result() for task in tasks]
 
 
 def is_agents(labels: Labels) -> bool:
-    """The agent's rows win where a node has both exporters."""
+    """Returns whether a row is from our agent, whose rows win where a node also has another exporter."""
     return "index" in labels
 
 
@@ -63,10 +63,10 @@ async def current_readings(
     faulty: Mapping[str, Collection[str]] | None = None,
     since: float = 0,
 ) -> dict[str, NodeReading]:
-    """All or nothing: with a part missing, a card would seem to have lost its holder or its fault.
+    """Returns all readings or raises, since with a part missing a card would seem to have lost its holder or fault.
 
-    A value that is as in a node's `last` reading is not kept a second time. `faulty` has the nodes of each
-    signal that is part of a fault, and `since` is when the last readings were taken.
+    Values equal to a node's `last` reading share its objects, to save memory. `faulty` has, for each signal, the nodes
+    where it is part of an open fault. `since` is when the last readings were taken.
     """
     await require_one_cluster(prometheus, now)
     find = NodeFinder(nodes)
@@ -79,14 +79,14 @@ async def current_readings(
         # One query after the other, so that only one large reply is in memory.
         for field, query in (card_queries() | {"identity": IDENTITY, "holders": HOLDERS}).items():
             async for labels, value in prometheus.rows(for_all(query), now, seconds=seconds):
-                if found := card_in(labels, find):
-                    node, index = found
+                if place := card_in(labels, find):
+                    node, index = place
                     card = cards[node][index] = cards[node].get(index) or CardReading(index)
                     if field == "identity":
-                        _require_one_card(uuids, found, labels)
+                        _require_one_card(uuids, place, labels)
                         card.seen_at = max(card.seen_at, value)
                     before = reading.cards.get(index) if (reading := last(node)) else None
-                    _note(card, before, _values(card, field, labels, value), wins=is_agents(labels))
+                    _fill(card, before, _values(card, field, labels, value), wins=is_agents(labels))
         await read_signs(prometheus, cards, find, since, now)
         for code, names in (faulty or {}).items():
             await read_denials(prometheus, cards, find, code, [nodes[name] for name in names if name in nodes], now)
@@ -107,22 +107,22 @@ async def current_readings(
 
 
 def _require_one_card(uuids: dict[tuple[str, int, bool], str], card: tuple[str, int], labels: Labels) -> None:
-    """Two cards in one place give away a second cluster that no label of ours names."""
+    """Raises if one index of a node has two UUIDs, which reveals a second cluster that no known label names."""
     uuid = labels.get("uuid") or labels.get("UUID")
     if uuid and uuids.setdefault((*card, is_agents(labels)), uuid) != uuid:
         raise SeveralClustersError(f"card {card[1]} of {card[0]} has two UUIDs")
 
 
 def _rank(labels: Labels) -> tuple[bool, str]:
-    """Of an agent's several problems the same one is kept each time, and the cards' before any other."""
+    """Orders an agent's problems, so that the same one is reported each time and NVIDIA's comes first."""
     return labels.get("source") == "nvidia", labels.get("source", "")
 
 
 def _values(card: CardReading, field: str, labels: Labels, value: float) -> Iterator[tuple[str, object]]:
-    """What one row of a query says, by the field of `CardReading`."""
+    """Yields the fields of `CardReading` that one row of a query gives, with their values."""
     if field == "identity":
         for name, spellings in _IDENTITY_LABELS.items():
-            if text := next((labels[one].strip()[:_LONGEST_LABEL] for one in spellings if one in labels), None):
+            if text := next((labels[label].strip()[:_LONGEST_LABEL] for label in spellings if label in labels), None):
                 yield name, text if name in ("uuid", "serial") else intern(text)
     elif field == "holders":
         yield field, tuple(sorted({*card.holders, holder_in(labels)}))
@@ -130,7 +130,7 @@ def _values(card: CardReading, field: str, labels: Labels, value: float) -> Iter
         yield field, int(value) if field.endswith("_bytes") else min(1.0, value) if field == "utilization" else value
 
 
-def _note(card: CardReading, before: CardReading | None, values: Iterable[tuple[str, object]], *, wins: bool) -> None:
+def _fill(card: CardReading, before: CardReading | None, values: Iterable[tuple[str, object]], *, wins: bool) -> None:
     for field, value in values:
         if wins or field == "holders" or getattr(card, field) is None:
             old = getattr(before, field, None)
@@ -141,8 +141,8 @@ def _node_reading(cards: Mapping[int, CardReading], host: dict[str, tuple[Labels
     agent, port = None, ""
     if "agent" in host:
         labels, seen_at = host["agent"]
-        said = host.get("problems", ({}, 0))[0]
-        problem = f"{said.get('source')}: {said.get('message')}" if said else None
+        problem_labels = host.get("problems", ({}, 0))[0]
+        problem = f"{problem_labels.get('source')}: {problem_labels.get('message')}" if problem_labels else None
         agent = AgentState("Degraded" if problem else "Running", labels.get("version"), seen_at, problem)
         port = labels.get("instance", "").rpartition(":")[2]
     cpu = host.get("cpu_model", ({}, 0))[0]

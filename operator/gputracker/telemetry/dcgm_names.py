@@ -16,7 +16,8 @@ class SeriesName(NamedTuple):
     blank_from: int = 2**31 - 16
 
 
-# A field's spellings: that before 4.9 first. It wins where a card has both, as DCGM 4.6 gives percent under a new name.
+# A field's names, with the one from before 4.9 first. That one wins where a card has both, as DCGM 4.6 gives percent
+# under a new name.
 Field = tuple[SeriesName, ...]
 
 
@@ -43,7 +44,7 @@ UNCORRECTED_ERRORS = _renamed("DEV_ECC_DBE_VOL_TOTAL")
 ROW_REMAP_FAILED = _renamed("DEV_ROW_REMAP_FAILURE", "DEV_ROW_REMAP_FAILED")
 ROW_REMAP_PENDING = _renamed("DEV_ROW_REMAP_PENDING")
 PAGE_RETIREMENT_PENDING = _renamed("DEV_RETIRED_PENDING", "DEV_PAGE_RETIRED_PENDING")
-# It has a series for each Xid seen within a window, and is off by default.
+# This metric has a series for each Xid seen within a window, and is off by default.
 XID_COUNT = "DCGM_EXP_XID_ERRORS_COUNT"
 
 DRIVER_LABELS = ("DCGM_FI_DRIVER_VERSION", "DCGM_FI_SYSTEM_DRIVER_VERSION")

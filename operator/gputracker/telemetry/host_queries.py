@@ -6,7 +6,7 @@ from gputracker.telemetry.nodes import NODE
 _BUSY = 'mode!~"idle|iowait",'
 _DISKS = 'fstype!~"tmpfs|overlay|squashfs|ramfs|nsfs|fuse.*",'
 _POD_INTERFACES = 'device!~"lo|veth.*|cali.*|lxc.*|azv.*|eni.*",'
-# Each byte of a pod crosses bridges and tunnels too: only the machine's own ports are summed.
+# Only the machine's own ports are summed, as a pod's traffic also crosses bridges and tunnels.
 _PORTS = "(en|eth|ib|wl).*"
 _CONTAINERS = 'container!="",container!="POD",'
 _THEIR_LABELS = {"mount_point": "mountpoint", "interface": "device"}
@@ -18,7 +18,7 @@ def _rate(selector: str) -> str:
 
 
 def host_queries(wrap: Wrap = fresh) -> dict[str, dict[str, str]]:
-    """By section, then by field. A disk's rows have `device` and `mount_point`, a network's `interface`."""
+    """Returns queries by section and field. Disk rows have `device` and `mount_point`; network rows `interface`."""
 
     def joined(ours: str, theirs: str, by: str) -> str:
         if by:
@@ -31,7 +31,8 @@ def host_queries(wrap: Wrap = fresh) -> dict[str, dict[str, str]]:
 
     def busy(series: str) -> str:
         used, every = (
-            f"sum by ({NODE}) ({_rate(one)} and {wrap(one)})" for one in (f"{series}{{{_BUSY}$M}}", f"{series}{{$M}}")
+            f"sum by ({NODE}) ({_rate(selector)} and {wrap(selector)})"
+            for selector in (f"{series}{{{_BUSY}$M}}", f"{series}{{$M}}")
         )
         return f"100 * {used} / {every}"
 
@@ -87,7 +88,7 @@ def container_queries() -> dict[str, str]:
 
 
 def _sum_once(query: str, parts: str = "") -> str:
-    """Each replica of an HA pair has a copy of every series."""
+    """Sums without duplicates, as each replica of an HA Prometheus has a copy of every series."""
     return f"sum(max by ({NODE}{parts and ','}{parts}) ({query}))"
 
 
@@ -99,12 +100,12 @@ def cluster_usage_queries(window: str) -> dict[str, str]:
         return _sum_once(f"rate({series}{{{_BUSY}}}[{window}])", "cpu,mode")
 
     def disks(ours: str, theirs: str) -> str:
-        return " or ".join(_sum_once(one, "device") for one in (theirs, f"gputracker_host_disk_{ours}_bytes"))
+        return " or ".join(_sum_once(query, "device") for query in (theirs, f"gputracker_host_disk_{ours}_bytes"))
 
     def traffic(way: str) -> str:
         theirs = f'node_network_{way}_bytes_total{{device=~"{_PORTS}",{_POD_INTERFACES}}}'
         ours = f'gputracker_host_network_{way}_bytes_total{{interface=~"{_PORTS}"}}'
-        return " or ".join(_sum_once(f"rate({one}[{window}])", "device,interface") for one in (theirs, ours))
+        return " or ".join(_sum_once(f"rate({selector}[{window}])", "device,interface") for selector in (theirs, ours))
 
     size = f"node_filesystem_size_bytes{{{_DISKS}}}"
     return {

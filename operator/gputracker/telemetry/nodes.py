@@ -6,7 +6,7 @@ from gputracker.ledger.records import Node
 from gputracker.telemetry.prometheus import Labels
 from gputracker.telemetry.promql import literal, one_of
 
-# Newer releases of dcgm-exporter spell theirs in lower case.
+# The labels that may name a node. Newer releases of dcgm-exporter spell `hostname` in lower case.
 _NAMING = ("node", "Hostname", "hostname", "kubernetes_node")
 NODE = ",".join((*_NAMING, "instance"))
 # VictoriaMetrics refuses a query of over 16 KiB, and a selector may yet be added.
@@ -15,8 +15,8 @@ LONGEST_QUERY = 10_000
 
 class NodeFinder:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
-        # A name comes before another node's host name or address.
-        self._names = {known: node.name for node in nodes.values() for known in (node.ip, node.hostname) if known}
+        # A node's name wins over another node's host name or address.
+        self._names = {alias: node.name for node in nodes.values() for alias in (node.ip, node.hostname) if alias}
         self._names |= {name: name for name in nodes}
 
     def __call__(self, labels: Labels) -> str | None:
@@ -28,12 +28,12 @@ class NodeFinder:
 
 
 def for_all(query: str) -> str:
-    """In a query, `$M` stands where more label matchers may go."""
+    """Returns the query for all nodes. In our queries, `$M` marks where more label matchers may go."""
     return query.replace("$M", "")
 
 
 def for_node(query: str, node: Node) -> list[str]:
-    """One query if that is short enough, and else one for each label that may name the node."""
+    """Returns one query if that is short enough, and otherwise one for each label that may name the node."""
     whole = for_nodes(query, [node])
     return [whole] if len(whole) < LONGEST_QUERY else _by_each_label(query, [node])
 

@@ -29,10 +29,10 @@ def peak_memory(matchers: str) -> tuple[str, str]:
 
 def of_pods(measure: Measure) -> str:
     ours, theirs = measure("")
-    held = f"max by (node,index) ({ours}) * on (node,index) group_right () (gputracker_card_holder > bool 0)"
-    return for_all(f"max by (holder_namespace,holder_pod) ({held}) or max by ({DCGM_PODS}) ({theirs})")
+    by_holder = f"max by (node,index) ({ours}) * on (node,index) group_right () (gputracker_card_holder > bool 0)"
+    return for_all(f"max by (holder_namespace,holder_pod) ({by_holder}) or max by ({DCGM_PODS}) ({theirs})")
 
 
 def of_cards(measure: Measure) -> str:
-    """Without the instances of a MIG card, each of which has readings of its own."""
+    """Returns the query by card. It leaves out MIG instances, each of which has readings of its own."""
     return for_all(" or ".join(f"max by ({ANY_CARD}) ({query})" for query in measure('GPU_I_ID="",')))

@@ -19,21 +19,21 @@ Points = dict[float, float]
 # Prometheus itself runs 20 queries at once, for all of its users.
 _AT_ONCE = 4
 SHORT_SECONDS, LONG_SECONDS = 10, 60
-# How many series are read before others get their turn in the event loop.
-_TURN = 50
+# The number of series that are read before other tasks may run.
+_SERIES_PER_BATCH = 50
 
 
 class PrometheusError(UserError):
-    """No answer, or one that cannot be trusted to be whole."""
+    """Prometheus gave no answer, or an answer that may be incomplete."""
 
 
-class _Series(msgspec.Struct, gc=False):
+class _ResultSeries(msgspec.Struct, gc=False):
     metric: Labels
     value: tuple[float, str] | None = None
     values: list[tuple[float, str]] = []
 
 
-_SERIES = msgspec.json.Decoder(_Series)
+_SERIES = msgspec.json.Decoder(_ResultSeries)
 
 
 class _Target(msgspec.Struct, rename="camel", gc=False):
@@ -47,12 +47,12 @@ class _Data(msgspec.Struct, rename="camel"):
     active_targets: list[_Target] = []
 
 
-class _Reply(msgspec.Struct):
+class _QueryReply(msgspec.Struct):
     status: str
     data: _Data | None = None
     error: str = ""
     warnings: list[str] | None = None
-    # A cluster of VictoriaMetrics says so when a storage node is missing.
+    # A VictoriaMetrics cluster sets this when a storage node is missing.
     is_partial: bool = msgspec.field(default=False, name="isPartial")
 
 
@@ -71,8 +71,8 @@ class Prometheus:
         logins = self._url.user, access.token_file, access.basic_auth_file, self._headers.get("Authorization")
         if sum(map(bool, logins)) > 1:
             raise UserError("Prometheus takes one login: a token, basic auth, a user in the URL, or a header")
-        # Long queries have turns of their own, so that they never hold up the newest readings.
-        self._turns = {False: asyncio.Semaphore(_AT_ONCE), True: asyncio.Semaphore(_AT_ONCE)}
+        # Long queries have their own slots, so that they never delay the newest readings.
+        self._slots = {False: asyncio.Semaphore(_AT_ONCE), True: asyncio.Semaphore(_AT_ONCE)}
 
     @property
     def selector(self) -> str:
@@ -92,7 +92,7 @@ class Prometheus:
     async def rows(
         self, query: str, at: float, *, long: bool = False, seconds: int | None = None, most_bytes: float = math.inf
     ) -> AsyncIterator[tuple[Labels, float]]:
-        """One at a time, as a row for each card of a large fleet is tens of MiB."""
+        """Yields the rows one at a time, as a row for each card of a large fleet takes tens of MiB."""
         form = {"query": query, "time": f"{at:.3f}"}
         for position, raw in enumerate(
             await self._ask("query", form, long=long, seconds=seconds, most_bytes=most_bytes)
@@ -100,15 +100,15 @@ class Prometheus:
             series = _SERIES.decode(raw)
             if series.value and math.isfinite(number := float(series.value[1])):
                 yield series.metric, number
-            if position % _TURN == 0:
+            if position % _SERIES_PER_BATCH == 0:
                 await asyncio.sleep(0)
 
     async def samples(self, selector: str, at: float) -> list[tuple[Labels, Points]]:
-        """As they are stored, NaN too. A selector without a range gives one for each series."""
-        found = map(_SERIES.decode, await self._ask("query", {"query": selector, "time": f"{at:.3f}"}, long=True))
+        """Returns the raw samples, NaN included. A selector without a range gives one for each series."""
+        results = map(_SERIES.decode, await self._ask("query", {"query": selector, "time": f"{at:.3f}"}, long=True))
         return [
             (series.metric, {at: float(text) for at, text in ([series.value] if series.value else series.values)})
-            for series in found
+            for series in results
         ]
 
     async def over(self, query: str, start: float, end: float, step: float) -> list[tuple[Labels, Points]]:
@@ -116,7 +116,7 @@ class Prometheus:
         return _points(await self._ask("query_range", form, long=True))
 
     async def scrape_errors(self, job: str) -> dict[str, str]:
-        """By `instance`, the error of each of the job's targets whose last scrape failed."""
+        """Returns, by `instance`, the error of each of the job's targets whose last scrape failed."""
         url = (self._url / "api/v1/targets").with_query(self._url.query).update_query(state="active", scrapePool=job)
         targets = (await self._request(url, None, long=False, seconds=SHORT_SECONDS)).active_targets
         # Prometheus 2 may ignore the parameter scrapePool.
@@ -144,7 +144,7 @@ class Prometheus:
         where = f"Prometheus at {self._url.with_user(None).with_query(None)}"
         try:
             async with (
-                self._turns[long],
+                self._slots[long],
                 self._session.request(
                     "GET" if form is None else "POST",
                     url,
@@ -168,21 +168,25 @@ class Prometheus:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise PrometheusError(f"{where} cannot be reached: {why_unreachable(error)}") from None
         try:
-            reply = msgspec.json.decode(body, type=_Reply)
+            reply = msgspec.json.decode(body, type=_QueryReply)
         except msgspec.DecodeError:
-            cure = ": check its credentials, and the tenant's header if it needs one" * (status in (401, 403))
-            raise PrometheusError(f"{where} answered HTTP {status} with no query result{cure}") from None
+            message = f"{where} answered HTTP {status} with no query result"
+            if status in (401, 403):
+                message += ": check its credentials, and the tenant's header if it needs one"
+            raise PrometheusError(message) from None
         if reply.status != "success" or reply.data is None:
             raise PrometheusError(f"{where} answered with an error: {reply.error[:200]}")
         # Remote read and Thanos say that a store is missing in a warning; PromQL's own remarks are harmless.
         partial = [warning for warning in reply.warnings or () if not warning.startswith("PromQL ")]
-        if partial := partial + ["a storage node is missing"] * reply.is_partial:
+        if reply.is_partial:
+            partial.append("a storage node is missing")
+        if partial:
             raise PrometheusError(f"{where} answered only in part: {partial[0][:200]}")
         return reply.data
 
 
-def _points(found: list[msgspec.Raw]) -> list[tuple[Labels, Points]]:
+def _points(results: list[msgspec.Raw]) -> list[tuple[Labels, Points]]:
     return [
         (series.metric, {at: number for at, text in series.values if math.isfinite(number := float(text))})
-        for series in map(_SERIES.decode, found)
+        for series in map(_SERIES.decode, results)
     ]

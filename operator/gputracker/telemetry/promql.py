@@ -1,4 +1,4 @@
-"""Writes users' text into PromQL as text, and narrows a query to some of a store's series."""
+"""Escapes users' text for PromQL, and narrows a query to some of a store's series."""
 
 import json
 import re
@@ -23,28 +23,28 @@ _TOKEN = re.compile(rf"{'|'.join(_NO_SELECTOR)}|(?P<name>\w*)\{{(?P<inside>(?:{_
 
 
 def literal(text: str) -> str:
-    """Text as a PromQL string; JSON's escapes are among Go's."""
+    """Returns the text as a PromQL string. Every JSON escape is valid in PromQL too."""
     return json.dumps(text, ensure_ascii=False)
 
 
 def one_of(texts: Iterable[str], suffix: str = "") -> str:
-    """A PromQL regular expression that matches just these texts."""
+    """Returns a PromQL regular expression that matches exactly these texts."""
     escaped = (re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text) for text in texts)
     return literal(f"({'|'.join(escaped)}){suffix}")
 
 
 def read_matchers(selector: str) -> str:
-    """A user's label matchers, with or without braces and quotes, written afresh so that they can be nothing else."""
-    text, found, at = selector.strip().removeprefix("{").removesuffix("}").strip(), [], 0
+    """Parses a user's label matchers, with or without braces and quotes, and rewrites them to prevent injection."""
+    text, matchers, at = selector.strip().removeprefix("{").removesuffix("}").strip(), [], 0
     while at < len(text):
         match = _MATCHER.match(text, at) if len(text) <= _LONGEST_SELECTOR else None
         if match is None or match[1] == "__name__":
             raise UserError('--prometheus-selector must be label matchers, such as cluster="prod",region=~"eu-.*"')
         label, operator, value = match.groups()
         value = re.sub(r'\\(["\\])', r"\1", value[1:-1]) if value[0] == '"' else value.strip("'")
-        found.append(f"{label}{operator.replace('==', '=')}{literal(value)}")
+        matchers.append(f"{label}{operator.replace('==', '=')}{literal(value)}")
         at = match.end()
-    return ",".join(found)
+    return ",".join(matchers)
 
 
 def narrowed(query: str, matchers: str) -> str:

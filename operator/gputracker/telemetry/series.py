@@ -45,9 +45,9 @@ async def read_series(
     span: QueryRange,
     only: tuple[Node, Collection[PodKey]] | None = None,
 ) -> Series:
-    """For every node and pod, or with `only` for one node and these pods."""
+    """Reads the series of every node and pod, or with `only` those of one node and these pods."""
     await require_one_cluster(prometheus, span.end, span.end - span.start + span.step)
-    found, find = Series(), NodeFinder(nodes)
+    series, find = Series(), NodeFinder(nodes)
 
     async def ask(query: str) -> list[tuple[Labels, Points]]:
         return await prometheus.over(query, span.start, span.end, span.step)
@@ -59,28 +59,28 @@ async def read_series(
             parts = [(card[0], (str(card[1]),), points) for labels, points in rows if (card := card_in(labels, find))]
         else:
             named = (
-                (find(labels), tuple(labels.get(one, "") for one in _PARTS.get(section, ())), points)
+                (find(labels), tuple(labels.get(label, "") for label in _PARTS.get(section, ())), points)
                 for labels, points in rows
             )
             parts = [(node, part, points) for node, part, points in named if node]  # type: ignore[misc]
         for node, part, points in parts:
-            _add(found.hosts[node, section].setdefault(part, {}), name, points)
+            _add(series.hosts[node, section].setdefault(part, {}), name, points)
 
     async def container(name: str, query: str) -> None:
         query = query.replace("$M", f"pod=~{one_of(sorted({pod for _, pod in only[1]}))}") if only else for_all(query)
         for labels, points in await ask(query):
             pod = labels.get("namespace", ""), labels.get("pod", "")
             if only is None or pod in only[1]:
-                _add(found.containers[pod].setdefault(labels.get("container", ""), {}), name, points)
+                _add(series.containers[pod].setdefault(labels.get("container", ""), {}), name, points)
                 if "name" in labels:
-                    found.container_ids[pod, labels.get("container", "")] = labels["name"]
+                    series.container_ids[pod, labels.get("container", "")] = labels["name"]
 
     queries = host_queries() | {"gpu": card_queries()}
     work = [host(section, *query) for section in queries if section in sections for query in queries[section].items()]
     if "container" in sections and (only is None or only[1]):
         work += [container(*query) for query in container_queries().items()]
     await all_of(work)
-    return found
+    return series
 
 
 def _add(timeline: Timeline, name: str, points: Points) -> None:

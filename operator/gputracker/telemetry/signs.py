@@ -12,9 +12,9 @@ from gputracker.telemetry.nodes import LONGEST_QUERY, NODE, NodeFinder, for_all,
 from gputracker.telemetry.prometheus import Labels, Points, Prometheus
 from gputracker.telemetry.promql import one_of
 
-# How far back Xids are looked for, when it is not known what has been seen of them.
+# How far back to search for Xids when there is no recent poll.
 LOOK_BACK_SECONDS = 3600
-# Those below are a program's, or are not in use. Far above is DCGM's number for "no value".
+# Lower Xids are application errors, or unused. DCGM's number for "no value" is far higher.
 _XIDS = range(46, 1000)
 _MOST_NAMED = 100
 
@@ -29,7 +29,7 @@ def _reason(reason: str) -> str:
     return _agent("fault", f'reason="{reason}",')
 
 
-# For each signal, series that are over 0 while a card has it, and 0 while it has not.
+# For each signal, the series that are above 0 while a card has the signal, and 0 otherwise.
 _READ = f"{_agent('memory_total_bytes')} * 0"
 _VERDICTS = {
     "CardLost": (_reason("lost"), _READ),
@@ -58,7 +58,7 @@ def _verdict(signal: str, comparison: str) -> str:
 
 
 async def read_signs(prometheus: Prometheus, cards: ReadingsByNode, find: NodeFinder, since: float, now: float) -> None:
-    """Xids from before `since` have been read already."""
+    """Adds the signals that exporters report to the cards. Xids from before `since` have been read already."""
     signs: defaultdict[tuple[str, int], dict[str, Sign]] = defaultdict(dict)
     verdicts = " or ".join(_verdict(signal, "> 0") for signal in _VERDICTS)
     async for labels, _ in prometheus.rows(for_all(verdicts), now, long=True):
@@ -70,16 +70,16 @@ async def read_signs(prometheus: Prometheus, cards: ReadingsByNode, find: NodeFi
         for labels, points in await _samples_of_suspects(prometheus, name, 1 if counted else _XIDS.start, window, now):
             if place := _place_by_uuid(labels, cards, find):
                 for code, at in _xids(labels, points, counted=counted):
-                    known = signs[place].get(code) or Sign(code, at, at)
-                    signs[place][code] = Sign(code, min(at, known.first or at), max(at, known.last or at))
-    for (node, index), found in signs.items():
-        cards[node].setdefault(index, CardReading(index)).signs = tuple(found[code] for code in sorted(found))
+                    earlier = signs[place].get(code) or Sign(code, at, at)
+                    signs[place][code] = Sign(code, min(at, earlier.first or at), max(at, earlier.last or at))
+    for (node, index), by_code in signs.items():
+        cards[node].setdefault(index, CardReading(index)).signs = tuple(by_code[code] for code in sorted(by_code))
 
 
 async def read_denials(
     prometheus: Prometheus, cards: ReadingsByNode, find: NodeFinder, signal: str, nodes: Collection[Node], now: float
 ) -> None:
-    """Which cards are said not to have the signal. That is nearly all, so it is asked only of the nodes that had it."""
+    """Marks the cards that an exporter reports not to have the signal. Only nodes that had it are asked."""
     if signal not in _VERDICTS or not nodes:
         return
     query = for_nodes(denial := _verdict(signal, "== 0"), nodes)
@@ -91,26 +91,26 @@ async def read_denials(
 async def _samples_of_suspects(
     prometheus: Prometheus, name: str, least: int, window: str, now: float
 ) -> list[tuple[Labels, Points]]:
-    """The gauge has only the last Xid, so the newest sample is not enough. Few cards have any: only theirs are read."""
+    """Reads all samples of the few cards that had an Xid, as the gauge shows only the last one."""
     query = f"max by ({NODE},UUID,uuid) (max_over_time({name}{window})) >= {least}"
     suspects = [labels for labels, _ in await prometheus.instant(query, now, long=True)]
-    found = []
+    samples = []
     for at in range(0, len(suspects), _MOST_NAMED):
-        some = suspects[at : at + _MOST_NAMED]
-        shared = (label for label in ("UUID", "uuid", *NODE.split(",")) if all(label in one for one in some))
-        matcher = next((f"{label}=~{one_of({one[label] for one in some})}" for label in shared), "")
-        found += await prometheus.samples(f"{name}{{{matcher}}}{window}", now)
-    return found
+        batch = suspects[at : at + _MOST_NAMED]
+        shared = (label for label in ("UUID", "uuid", *NODE.split(",")) if all(label in labels for labels in batch))
+        matcher = next((f"{label}=~{one_of({labels[label] for labels in batch})}" for label in shared), "")
+        samples += await prometheus.samples(f"{name}{{{matcher}}}{window}", now)
+    return samples
 
 
 def _place_by_uuid(labels: Labels, cards: ReadingsByNode, find: NodeFinder) -> tuple[str, int] | None:
-    """A sample may be from before the card was moved or taken out."""
+    """Finds a sample's card by UUID, as the card may have been moved or removed since the sample."""
     if (place := card_in(labels, find)) is None or not (uuid := labels.get("UUID") or labels.get("uuid")):
         return place
     on_node = cards[place[0]]
     if moved := [index for index, card in on_node.items() if card.uuid == uuid]:
         return place[0], moved[0]
-    # Of a card that is lost, the exporter has nothing but the Xid.
+    # For a lost card, the Xid is the exporter's only series.
     card = on_node.setdefault(place[1], CardReading(place[1]))
     if card.uuid is None:
         card.uuid, card.pci_address = uuid[:100], labels.get("pci_bus_id", "")[:100] or None
@@ -119,8 +119,8 @@ def _place_by_uuid(labels: Labels, cards: ReadingsByNode, find: NodeFinder) -> t
 
 
 def _xids(labels: Labels, points: Points, *, counted: bool) -> Iterator[tuple[str, int]]:
-    stated = int(labels["xid"]) if labels.get("xid", "").isdecimal() else 0
+    labelled_xid = int(labels["xid"]) if labels.get("xid", "").isdecimal() else 0
     for at, value in points.items():
-        xid = stated * (value > 0) if counted else value
+        xid = (labelled_xid if value > 0 else 0) if counted else value
         if _XIDS.start <= xid < _XIDS.stop and xid not in APPLICATION_XIDS:
             yield f"Xid{int(xid)}", int(at)

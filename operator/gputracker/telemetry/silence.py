@@ -1,4 +1,4 @@
-"""Tells why a Prometheus that answers has no reading of any card, and the cure."""
+"""Explains why a Prometheus that answers has no reading of any card, and how to fix that."""
 
 from collections.abc import Callable, Mapping
 
@@ -26,7 +26,7 @@ _BLIND_AGENTS = "the agents are scraped, but read no card. The GPUNodes' status.
 async def why_silent(
     prometheus: Prometheus, readings: Mapping[str, NodeReading], now: float, has_cards: Callable[[], bool]
 ) -> str | None:
-    """None if there are readings, or if we are scraped and there is no card to read."""
+    """Returns None if there are readings, or if the operator is scraped and the cluster has no card."""
     if any(reading.cards for reading in readings.values()):
         return None
     scraped = bool(await prometheus.instant(f"count({fresh('gputracker_state_fresh')})", now))

@@ -66,7 +66,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: 'The account of one node''s cards: what it has, who holds it and what is free.'
+        description: 'One node''s cards: how many it has, which pods hold them, and how many are free.'
         properties:
           apiVersion:
             type: string
@@ -78,8 +78,8 @@ spec:
             properties:
               manageMode:
                 default: AutoSelect
-                description: 'AutoSelect: for a node that a tracker selects. Manual: for the node of this name,
-                  selected or not. Provisioned: asks for a machine.'
+                description: AutoSelect covers a node that a tracker selects. Manual covers the node of this name,
+                  selected or not. Provisioned requests a new machine.
                 enum:
                 - Manual
                 - AutoSelect
@@ -95,7 +95,7 @@ spec:
                   type: integer
                 maxItems: 256
                 type: array
-                description: 'The cards to keep in the account, counted from 0. Empty: all of them.'
+                description: The indices of the cards to manage, from 0. If empty, all cards are managed.
                 x-kubernetes-list-type: set
               costPerHour:
                 type: string
@@ -106,14 +106,14 @@ spec:
                   capacityType.'
             type: object
             default: {}
-            description: What the user says of the node. The operator never changes it.
+            description: The user's settings for the node. The operator never changes them.
           status:
             properties:
               phase:
                 default: Pending
-                description: Running; Pending with no node or no cards; Migrating or Succeeded when cordoned, with
-                  holdings or without; Failed with no healthy card or a failed launch; Unknown when the node is
-                  not Ready, or has only accelerators that are not counted.
+                description: Running; Pending with no node or no cards; Migrating if the node is cordoned and has
+                  allocated cards, and Succeeded once it has none; Failed with no healthy card or a failed launch;
+                  Unknown if the node is not Ready, or has only accelerators that are not counted.
                 enum:
                 - Pending
                 - Provisioning
@@ -126,7 +126,7 @@ spec:
                 type: string
               kubernetesNodeName:
                 type: string
-                description: The Node that this is the account of.
+                description: The name of the Node that this object describes.
               totalGPUs:
                 format: int32
                 type: integer
@@ -134,11 +134,11 @@ spec:
               managedGPUs:
                 format: int32
                 type: integer
-                description: Cards within spec.gpuCardIndices.
+                description: The cards that spec.gpuCardIndices selects, or all cards.
               allocatedGPUs:
                 minimum: 0
                 type: number
-                description: The sum of the shares that pods hold.
+                description: 'Allocated cards: the sum of the shares that pods hold.'
               availableGPUs:
                 minimum: 0
                 type: number
@@ -152,11 +152,12 @@ spec:
               unhealthyGPUs:
                 format: int32
                 type: integer
-                description: Cards that do not work.
+                description: 'Unhealthy cards: those that do not work.'
               sharing:
                 type: string
-                description: None, TimeSlicing, MPS, MIG, MIG+TimeSlicing, MIG+MPS, HAMi, Volcano, GPUShare, OpenGPUShare,
-                  Koordinator, TensorFusion, Passthrough, vGPU, Partitions, Shared or DRA.
+                description: 'How the cards are shared: None, TimeSlicing, MPS, MIG, MIG+TimeSlicing, MIG+MPS, HAMi,
+                  Volcano, GPUShare, OpenGPUShare, Koordinator, TensorFusion, Passthrough, vGPU, Partitions, Shared
+                  or DRA.'
               totalVRAM:
                 anyOf:
                 - type: integer
@@ -170,7 +171,7 @@ spec:
                 - type: string
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                 x-kubernetes-int-or-string: true
-                description: The memory that is free.
+                description: The unallocated memory of the managed cards.
               totalTFlops:
                 anyOf:
                 - type: integer
@@ -184,7 +185,7 @@ spec:
                 - type: string
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                 x-kubernetes-int-or-string: true
-                description: The TFLOPS that are free.
+                description: The unallocated TFLOPS of the managed cards.
               virtualVRAM:
                 anyOf:
                 - type: integer
@@ -198,7 +199,7 @@ spec:
                 - type: string
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                 x-kubernetes-int-or-string: true
-                description: What is left of virtualVRAM.
+                description: The unallocated part of virtualVRAM.
               virtualTFlops:
                 anyOf:
                 - type: integer
@@ -212,7 +213,7 @@ spec:
                 - type: string
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                 x-kubernetes-int-or-string: true
-                description: What is left of virtualTFlops.
+                description: The unallocated part of virtualTFlops.
               managedGPUDeviceIDs:
                 items:
                   type: string
@@ -232,7 +233,7 @@ spec:
                       description: The pod's UID.
                     workload:
                       type: string
-                      description: The pod's top owner, such as Deployment/chat.
+                      description: 'The pod''s job: its top owner, such as Deployment/chat.'
                     qos:
                       enum:
                       - low
@@ -240,8 +241,8 @@ spec:
                       - high
                       - critical
                       type: string
-                      description: From the tensor-fusion.ai/qos annotation, else from the pod's priority and QoS
-                        class.
+                      description: The pod's QoS level, from the tensor-fusion.ai/qos annotation, or else its priority
+                        and QoS class.
                     requests:
                       properties:
                         tflops:
@@ -259,7 +260,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           description: Card memory.
                       type: object
-                      description: What the pod holds.
+                      description: The card memory and compute that are allocated to the pod.
                     limits:
                       properties:
                         tflops:
@@ -277,27 +278,27 @@ spec:
                           x-kubernetes-int-or-string: true
                           description: Card memory.
                       type: object
-                      description: What the pod may use; a time slice may use its whole card.
+                      description: The most that the pod may use. A time slice may use its whole card.
                     gpus:
                       minimum: 0
                       type: number
-                      description: The sum of the pod's shares.
+                      description: The cards allocated to the pod. A share of a card counts as a fraction.
                     devices:
                       items:
                         type: string
                       type: array
-                      description: 'The cards that it holds: each one''s UUID where known, else <node>-gpu-<index>.'
+                      description: The pod's cards, each as its UUID if known, and otherwise as <node>-gpu-<index>.
                     shares:
                       additionalProperties:
                         type: string
                       type: object
-                      description: The exact fraction held of each card, by index.
+                      description: The exact fraction of each card that is allocated to the pod, by card index.
                     attribution:
                       enum:
                       - Exact
                       - Inferred
                       type: string
-                      description: Exact when the way of sharing or the kubelet names the cards.
+                      description: Exact if the sharing scheme or the kubelet names the cards; otherwise Inferred.
                   type: object
                 type: array
                 description: One item for each pod that holds cards, sorted.
@@ -305,7 +306,7 @@ spec:
                 items:
                   type: string
                 type: array
-                description: The models that the holders serve.
+                description: The AI models that the pods on these cards serve.
               hypervisorStatus:
                 properties:
                   hypervisorState:
@@ -313,14 +314,14 @@ spec:
                     description: Running, or Degraded when the agent cannot read a source that the node has.
                   message:
                     type: string
-                    description: 'While it is Degraded: a source that it cannot read, and why.'
+                    description: 'While the agent is Degraded: a source that it cannot read, and why.'
                   hypervisorVersion:
                     type: string
                     description: The agent's version.
                   lastHeartbeatTime:
                     format: date-time
                     type: string
-                    description: When the agent was seen; renewed at most every ten minutes.
+                    description: When the agent was last seen. It is updated at most every ten minutes.
                 type: object
                 description: The node's gputracker agent; absent without one.
               nodeInfo:
@@ -338,7 +339,7 @@ spec:
                   gpuCount:
                     format: int32
                     type: integer
-                    description: Physical cards.
+                    description: The number of physical cards.
                   gpuDriverVersion:
                     type: string
                     description: The version of the cards' driver.
@@ -372,9 +373,9 @@ spec:
                     description: The node's main memory.
                   region:
                     type: string
-                    description: From the label topology.kubernetes.io/region.
+                    description: The node's region, from the label topology.kubernetes.io/region.
                 type: object
-                description: Facts about the machine.
+                description: Details of the machine.
               machine:
                 properties:
                   claim:
@@ -393,16 +394,17 @@ spec:
                 items:
                   properties:
                     id:
-                      description: What the annotation gputracker.dev/recovered takes.
+                      description: The fault's id. Put it in the annotation gputracker.dev/recovered to end the
+                        fault.
                       type: string
                     severity:
-                      description: Down or Warning.
+                      description: Down if the fault makes its cards unhealthy; otherwise Warning.
                       type: string
                     cause:
-                      description: The most telling of its signals.
+                      description: The signal that best explains the fault.
                       type: string
                     signals:
-                      description: Every signal that has been part of it.
+                      description: Every signal that has been seen during the fault.
                       items:
                         type: string
                       type: array
@@ -411,31 +413,31 @@ spec:
                       description: What the cause means, and what to do.
                     detail:
                       type: string
-                      description: In the source's own words.
+                      description: The source's own message.
                     start:
-                      description: When a source first showed it.
+                      description: When a source first reported the fault.
                       format: date-time
                       type: string
                     end:
                       format: date-time
                       type: string
-                      description: Absent while it lasts.
+                      description: When the fault ended. Absent while it is open.
                     recovery:
                       type: string
-                      description: 'Why it has ended: Withdrawn, Reboot, Replaced, Admin or Momentary.'
+                      description: 'Why the fault ended: Withdrawn, Reboot, Replaced, Admin or Momentary.'
                     scope:
-                      description: Whether it is one card's or the node's.
+                      description: Whether the fault affects one card or the whole node.
                       enum:
                       - Card
                       - Node
                       type: string
                     cards:
-                      description: The indices of the cards that it concerns.
+                      description: The indices of the affected cards.
                       items:
                         type: integer
                       type: array
                     attribution:
-                      description: 'Inferred: a card has failed, but no source names its index.'
+                      description: Inferred if a card is unhealthy, but no source says which one.
                       enum:
                       - Exact
                       - Inferred
@@ -451,10 +453,10 @@ spec:
                       description: The card's serial number.
                     pciAddress:
                       type: string
-                      description: Where the card sits.
+                      description: The card's PCI address.
                     driverVersion:
                       type: string
-                      description: The driver that it had.
+                      description: The driver version at the time of the fault.
                     pods:
                       items:
                         properties:
@@ -468,10 +470,11 @@ spec:
                             type: string
                             description: The pod's UID.
                           workload:
-                            description: Its top owner, as Kind/name.
+                            description: 'The pod''s job: its top owner, as Kind/name.'
                             type: string
                           attribution:
-                            description: 'Inferred: it was on the node, and no source says whether it had the card.'
+                            description: Inferred if the pod was on the node, but no source says whether it had
+                              the card.
                             enum:
                             - Exact
                             - Inferred
@@ -483,14 +486,15 @@ spec:
                         - attribution
                         type: object
                       type: array
-                      description: The pods that it hit.
+                      description: The pods that the fault hit.
                     podsLeftOut:
                       type: boolean
-                      description: There were more pods than are listed.
+                      description: True if the fault hit more pods than are listed.
                     relapses:
                       format: int32
                       type: integer
-                      description: 'How often it came back within 30 seconds. 2 stands for more: it flaps.'
+                      description: 'How often the fault came back within 30 seconds. 2 means twice or more: the
+                        fault is flapping.'
                     nodeCards:
                       format: int32
                       type: integer
@@ -498,7 +502,7 @@ spec:
                     nodeUUIDs:
                       format: int32
                       type: integer
-                      description: How many of them had a UUID.
+                      description: How many of the node's cards had a known UUID.
                     rebooted:
                       items:
                         type: string
@@ -515,12 +519,12 @@ spec:
                   - attribution
                   type: object
                 type: array
-                description: Those that last, and up to 20 that have ended, by their start.
+                description: The open faults and up to 20 that have ended, sorted by their start.
               lastKnown:
                 properties:
                   nodeUID:
                     type: string
-                    description: The node that it was seen on.
+                    description: The UID of the Node that this was recorded for.
                   inventory:
                     type: string
                     description: The cards and units, in a form that only the operator reads.
@@ -528,43 +532,46 @@ spec:
                     items:
                       type: integer
                     type: array
-                    description: The indices of the cards that did not work.
+                    description: The indices of the unhealthy cards.
                   missingSince:
                     format: date-time
                     type: string
-                    description: Since when it has stood in for labels or capacity that vanished.
+                    description: When the node's labels or capacity vanished, and this inventory began to be used
+                      instead.
                   bootID:
                     type: string
-                    description: The node's boot, by which a reboot is noticed.
+                    description: The node's boot id, which is used to detect a reboot.
                   booted:
                     format: date-time
                     type: string
-                    description: When that boot was first seen.
+                    description: When that boot id was first seen.
                   spent:
                     items:
                       properties:
                         card:
                           format: int32
                           type: integer
-                          description: Absent for the node.
+                          description: The card's index. Absent if the signal is about the whole node.
                         signal:
-                          description: What a source has said.
+                          description: The name of the signal.
                           type: string
                         until:
                           format: date-time
                           type: string
-                          description: 'Absent: for as long as it goes on saying so.'
+                          description: The signal is ignored up to this time. If absent, it is ignored for as long
+                            as the source reports it.
                       required:
                       - signal
                       type: object
                     type: array
-                    description: Signals that have been dealt with, and open no further fault.
+                    description: Signals of faults that have ended. They do not open another fault.
                 type: object
-                description: What stands for five minutes when the node's labels or capacity vanish.
+                description: The operator's checkpoint. If the node's labels or capacity vanish, its cards count
+                  for five more minutes.
               observedGeneration:
                 format: int64
                 type: integer
-                description: The generation that this status was worked out for.
+                description: The generation of the spec that this status was computed for.
               conditions:
                 items:
                   properties:
@@ -574,7 +581,7 @@ spec:
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -585,11 +592,11 @@ spec:
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
-                      description: The cause, in CamelCase, for programs.
+                      description: A CamelCase identifier of the cause, for programs.
                     message:
                       maxLength: 32768
                       type: string
-                      description: The cause, for people.
+                      description: A description of the cause, for people.
                     lastTransitionTime:
                       format: date-time
                       type: string
@@ -598,7 +605,7 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
-                      description: The object's generation that this was worked out for.
+                      description: The generation of the object that this condition was computed for.
                   required:
                   - type
                   - status
@@ -607,10 +614,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
-                description: Ready, Degraded, Schedulable, Identified, Consistent, SpecValid; at times Overheated,
-                  HoldersListed and KeepsFailing.
+                description: Ready, Degraded, Schedulable, Identified, Consistent, SpecValid; where they apply,
+                  Overheated, HoldersListed and KeepsFailing.
             type: object
-            description: The account.
+            description: The node's cards and their allocation.
             x-kubernetes-map-type: atomic
         type: object
 {{- end }}

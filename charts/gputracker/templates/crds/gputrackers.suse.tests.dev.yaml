@@ -92,13 +92,13 @@ spec:
                     items:
                       properties:
                         key:
-                          description: The label.
+                          description: The label's key.
                           type: string
                         operator:
                           description: In, NotIn, Exists or DoesNotExist.
                           type: string
                         values:
-                          description: For In and NotIn.
+                          description: The values, for In and NotIn.
                           items:
                             type: string
                           type: array
@@ -114,65 +114,67 @@ spec:
                 description: Nodes in the pool.
               totalGPUs:
                 type: integer
-                description: Managed physical cards, however they are shared.
+                description: The pool's managed physical cards. A shared card counts once.
               allocatedGPUs:
                 minimum: 0
                 type: number
-                description: The sum of the shares that pods hold.
+                description: 'Allocated cards: the sum of the shares that pods hold.'
               availableGPUs:
                 minimum: 0
                 type: number
-                description: What the free units stand for, without those of nodes that are out of service.
+                description: 'Unallocated cards: managed, healthy, and held by no pod. Nodes that are out of service
+                  count as 0.'
               schedulableGPUs:
                 minimum: 0
                 type: number
-                description: What is available on nodes that are Ready and not cordoned.
+                description: 'Free cards, which a job could use now: the unallocated cards on nodes that are Ready
+                  and not cordoned.'
               unhealthyGPUs:
                 type: integer
-                description: Managed cards that do not work.
+                description: 'Unhealthy cards: managed cards that do not work.'
               totalVRAM:
                 anyOf:
                 - type: integer
                 - type: string
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                 x-kubernetes-int-or-string: true
-                description: Card memory, over the nodes where it is known.
+                description: Card memory, summed over the nodes where it is known.
               availableVRAM:
                 anyOf:
                 - type: integer
                 - type: string
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                 x-kubernetes-int-or-string: true
-                description: Free card memory, over the nodes where it is known.
+                description: Unallocated card memory, summed over the nodes where it is known.
               totalTFlops:
                 anyOf:
                 - type: integer
                 - type: string
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                 x-kubernetes-int-or-string: true
-                description: Dense FP16 TFLOPS, over the nodes where they are known.
+                description: Dense FP16 TFLOPS, summed over the nodes where they are known.
               availableTFlops:
                 anyOf:
                 - type: integer
                 - type: string
                 pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                 x-kubernetes-int-or-string: true
-                description: Free TFLOPS, over the nodes where they are known.
+                description: Unallocated TFLOPS, summed over the nodes where they are known.
               gpusWithoutVRAM:
                 type: integer
-                description: Cards that the VRAM sums leave out.
+                description: Cards whose memory is unknown, which the VRAM sums leave out.
               gpusWithoutTFlops:
                 type: integer
-                description: Cards that the TFLOPS sums leave out.
+                description: Cards whose TFLOPS are unknown, which the TFLOPS sums leave out.
               models:
                 additionalProperties:
                   type: integer
                 type: object
-                description: Cards by model.
+                description: The number of cards of each model.
               observedGeneration:
                 format: int64
                 type: integer
-                description: The generation that this status was worked out for.
+                description: The generation of the spec that this status was computed for.
               conditions:
                 items:
                   properties:
@@ -182,7 +184,7 @@ spec:
                       pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       enum:
                       - 'True'
                       - 'False'
@@ -193,11 +195,11 @@ spec:
                       minLength: 1
                       pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
                       type: string
-                      description: The cause, in CamelCase, for programs.
+                      description: A CamelCase identifier of the cause, for programs.
                     message:
                       maxLength: 32768
                       type: string
-                      description: The cause, for people.
+                      description: A description of the cause, for people.
                     lastTransitionTime:
                       format: date-time
                       type: string
@@ -206,7 +208,7 @@ spec:
                       format: int64
                       minimum: 0
                       type: integer
-                      description: The object's generation that this was worked out for.
+                      description: The generation of the object that this condition was computed for.
                   required:
                   - type
                   - status

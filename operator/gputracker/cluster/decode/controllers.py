@@ -25,7 +25,7 @@ class Template(Wire):
         return template_pod(named, self.spec)
 
 
-class _Spec(Wire):
+class _ControllerSpec(Wire):
     template: Template
     replicas: int | None = None
     parallelism: int | None = None
@@ -35,7 +35,7 @@ class _Spec(Wire):
     active_deadline_seconds: int | None = None
 
 
-class _Status(Wire):
+class _ControllerStatus(Wire):
     replicas: int | None = None
     active: int | None = None
     terminating: int | None = None
@@ -47,8 +47,8 @@ class _Status(Wire):
 
 class _Controller(Wire):
     metadata: Metadata
-    spec: _Spec | None = None
-    status: _Status | None = None
+    spec: _ControllerSpec | None = None
+    status: _ControllerStatus | None = None
 
 
 class _Owned(Wire):
@@ -57,9 +57,9 @@ class _Owned(Wire):
 
 def read_job(raw: Raw) -> tuple[Key, Controller | None]:
     wire = msgspec.json.decode(raw, type=_Controller)
-    key, spec, status = key_in(wire.metadata), wire.spec, wire.status or _Status()
-    ended = any(one.holds and one.type in _ENDED for one in status.conditions or ())
-    # Under another manager, such as MultiKueue, its pods are in another cluster.
+    key, spec, status = key_in(wire.metadata), wire.spec, wire.status or _ControllerStatus()
+    ended = any(condition.holds and condition.type in _ENDED for condition in status.conditions or ())
+    # Under another manager, such as MultiKueue, the Job's pods are in another cluster.
     if spec is None or ended or spec.managed_by not in (None, "kubernetes.io/job-controller"):
         return key, None
     wanted, succeeded = 1 if spec.parallelism is None else spec.parallelism, status.succeeded or 0
@@ -67,23 +67,23 @@ def read_job(raw: Raw) -> tuple[Key, Controller | None]:
         wanted = min(wanted, spec.completions - succeeded)
     elif succeeded:
         wanted = 0
-    found = _controller(
+    record = _controller(
         wire, spec, Workload("Job", key[1], "batch"), wanted, (status.active or 0) + (status.terminating or 0)
     )
     started, allowed = unix_time(status.start_time), spec.active_deadline_seconds
-    return key, found and replace(
-        found,
-        since=started or found.since,
+    return key, record and replace(
+        record,
+        since=started or record.since,
         deadline=started + allowed if started and allowed and not spec.suspend else None,
         suspended=bool(spec.suspend),
-        has_had_pods=bool(found.active or succeeded or status.failed),
+        has_had_pods=bool(record.active or succeeded or status.failed),
     )
 
 
 def read_replicas(kind: str, raw: Raw) -> tuple[Key, Controller | None]:
-    """Keeps a record only where the object lacks pods, or says something that its pods do not."""
+    """Returns a record only if the object lacks pods, or has an owner or an opt-out that its pods do not show."""
     wire = msgspec.json.decode(raw, type=_Controller)
-    key, spec, status = key_in(wire.metadata), wire.spec, wire.status or _Status()
+    key, spec, status = key_in(wire.metadata), wire.spec, wire.status or _ControllerStatus()
     if spec is None:
         return key, None
     wanted = 1 if spec.replicas is None else spec.replicas
@@ -93,12 +93,12 @@ def read_replicas(kind: str, raw: Raw) -> tuple[Key, Controller | None]:
     )
     if wanted <= (status.replicas or 0) and not is_special:
         return key, None
-    found = _controller(wire, spec, Workload(kind, key[1], "apps"), wanted, status.replicas or 0)
-    failure = next((one for one in status.conditions or () if one.holds and one.type == "ReplicaFailure"), None)
-    if found and failure:
-        since = unix_time(failure.last_transition_time) or found.since
-        found = replace(found, since=since, failure=shared_name(failure.message or failure.reason or ""))
-    return key, found
+    record = _controller(wire, spec, Workload(kind, key[1], "apps"), wanted, status.replicas or 0)
+    failure = next((c for c in status.conditions or () if c.holds and c.type == "ReplicaFailure"), None)
+    if record and failure:
+        since = unix_time(failure.last_transition_time) or record.since
+        record = replace(record, since=since, failure=shared_name(failure.message or failure.reason or ""))
+    return key, record
 
 
 def read_owner(raw: Raw) -> tuple[Key, Workload | None]:
@@ -106,7 +106,9 @@ def read_owner(raw: Raw) -> tuple[Key, Workload | None]:
     return key_in(meta), controller_of(meta)
 
 
-def _controller(wire: _Controller, spec: _Spec, own: Workload, wanted: int, active: int) -> Controller | None:
+def _controller(
+    wire: _Controller, spec: _ControllerSpec, workload: Workload, wanted: int, active: int
+) -> Controller | None:
     meta = wire.metadata
     pod = spec.template.pod(key_in(meta))
     special = pod.annotations or pod.claims or pod.claim_templates or any("/" in name for name in pod.requests)
@@ -115,8 +117,8 @@ def _controller(wire: _Controller, spec: _Spec, own: Workload, wanted: int, acti
         return None
     return Controller(
         pod.namespace,
-        own,
-        top_of(own, {**(meta.labels or {}), **pod.labels}),
+        workload,
+        top_of(workload, {**(meta.labels or {}), **pod.labels}),
         pod,
         wanted,
         active,

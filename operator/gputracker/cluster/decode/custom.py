@@ -1,4 +1,4 @@
-"""Reads what users say in GPUTrackers, GPUNodes and GPUs."""
+"""Reads what users have written in GPUTrackers, GPUNodes and GPUs."""
 
 import msgspec
 
@@ -26,27 +26,27 @@ def node_spec(body: Json) -> NodeSpec:
 
 
 def recovered_faults(gpu_node: Json) -> tuple[str, ...]:
-    stated = str((gpu_node["metadata"].get("annotations") or {}).get(RECOVERED, ""))[:LONGEST_LISTING]
-    return tuple(stated.lower().replace(",", " ").split())
+    text = str((gpu_node["metadata"].get("annotations") or {}).get(RECOVERED, ""))[:LONGEST_LISTING]
+    return tuple(text.lower().replace(",", " ").split())
 
 
 def tracker_selector(body: Json, default: Selector) -> Selector:
-    stated = (body.get("spec") or {}).get("nodeSelector")
-    if stated is None or stated == "":
+    selector = (body.get("spec") or {}).get("nodeSelector")
+    if selector is None or selector == "":
         return default
-    if isinstance(stated, str):
-        return parse_selector(stated)
-    if not isinstance(stated, dict):
-        raise SelectorError(f"{str(stated)[:60]} is no label selector")
-    plain = {key: value for key, value in stated.items() if key not in ("matchLabels", "matchExpressions")}
+    if isinstance(selector, str):
+        return parse_selector(selector)
+    if not isinstance(selector, dict):
+        raise SelectorError(f"{str(selector)[:60]} is no label selector")
+    plain = {key: value for key, value in selector.items() if key not in ("matchLabels", "matchExpressions")}
     for key, value in plain.items():
         if not isinstance(value, str):
             raise SelectorError(f"{key} is neither matchLabels, matchExpressions nor a label with a value in quotes")
-    return label_selector(stated) + label_selector({"matchLabels": plain})
+    return label_selector(selector) + label_selector({"matchLabels": plain})
 
 
 def is_operators_gpu_node(gpu_node: Json) -> bool:
-    """Whether the operator made this GPUNode and no user has edited its spec."""
+    """Returns whether the operator made this GPUNode and no user has edited its spec."""
     meta = gpu_node["metadata"]
     marked = meta["name"] in owning_nodes(meta) or meta.get("labels", {}).get(MANAGED_BY) == OPERATOR
     generation = meta.get("generation", 1) - ("deletionTimestamp" in meta)
@@ -58,7 +58,7 @@ def owning_nodes(metadata: Json) -> list[str]:
 
 
 def bounded_gpu(gpu: Json) -> Json:
-    """Any tenant may make a GPU. Of a large one, only what `registered_gpu` reads is kept."""
+    """Trims a large GPU object to what `registered_gpu` reads, as any tenant may create one."""
     meta, spec = gpu["metadata"], gpu.get("spec") or {}
     if len(msgspec.json.encode((meta, spec))) <= LONGEST_LISTING:
         return gpu
@@ -70,7 +70,7 @@ def bounded_gpu(gpu: Json) -> Json:
 
 
 def made_by_operator(gpu: Json) -> bool:
-    """Either mark is enough, so that one taken off by hand is put back. A copy has another name."""
+    """Either our label or our owner reference is enough, so that a removed one is restored. The name must match."""
     meta = gpu["metadata"]
     named = split_gpu_name(meta["name"])
     if named is None:
@@ -81,7 +81,7 @@ def made_by_operator(gpu: Json) -> bool:
 
 
 def registered_gpu(body: Json) -> RegisteredGPU | None:
-    """None for a GPU that the operator made."""
+    """Returns the record of a GPU that a user registered, or None for one that the operator made."""
     if made_by_operator(body):
         return None
     meta, spec = body["metadata"], body.get("spec") or {}

@@ -1,4 +1,4 @@
-"""Reads what claims and their templates ask for, and which devices a DeviceClass stands for."""
+"""Reads what claims and their templates ask for, and which devices a DeviceClass selects."""
 
 import re
 from collections import Counter
@@ -37,13 +37,13 @@ class _Request(Wire):
     exactly: "_Request | None" = None
 
 
-class _Devices(Wire):
+class _DeviceClaim(Wire):
     requests: list[_Request] | None = None
     constraints: list[Wire] | None = None
 
 
 class ClaimSpec(Wire):
-    devices: _Devices | None = None
+    devices: _DeviceClaim | None = None
 
 
 class _TemplateSpec(Wire):
@@ -66,11 +66,11 @@ class _Class(Wire):
 
 
 def device_requests(spec: ClaimSpec | None) -> DeviceRequests:
-    devices = (spec.devices if spec else None) or _Devices()
+    devices = (spec.devices if spec else None) or _DeviceClaim()
     counts: Counter[str] = Counter()
     unjudged = ["the constraints of a claim"] if devices.constraints else []
-    for request in (one.exactly or one for one in devices.requests or ()):
-        # With any of these it may get devices that do not count as free here.
+    for request in (outer.exactly or outer for outer in devices.requests or ()):
+        # With any of these, the claim may get devices that do not count as free here.
         wider = {
             "a claim's list of alternatives": request.first_available,
             "a claim's tolerations": request.tolerations,
@@ -93,18 +93,18 @@ def read_claim_template(raw: Raw) -> tuple[Key, DeviceRequests]:
 
 
 def read_device_class(raw: Raw) -> tuple[Key, DeviceClass]:
-    """Of CEL, only equalities that are joined by `&&` are understood. The drivers' own classes have no more."""
+    """Understands only CEL equalities that are joined by `&&`, which is all that the drivers' own classes use."""
     wire = msgspec.json.decode(raw, type=_Class)
     spec = wire.spec or _ClassSpec()
-    expressions = [one.cel.expression for one in spec.selectors or () if one.cel]
+    expressions = [selector.cel.expression for selector in spec.selectors or () if selector.cel]
     plain = [expression for expression in expressions if not re.search(r"[|?()]", expression)]
     driver, has_more = None, len(plain) < len(expressions)
     attributes: list[tuple[str, str, str | int | bool]] = []
     for clause in (clause.strip() for expression in plain for clause in expression.split("&&")):
-        if (found := _DRIVER.fullmatch(clause)) and driver in (None, found[1]):
-            driver = found[1]
-        elif found := _ATTRIBUTE.fullmatch(clause):
-            attributes.append((found[1], found[2] or found[3], msgspec.json.decode(found[5]) if found[5] else found[4]))
+        if (match := _DRIVER.fullmatch(clause)) and driver in (None, match[1]):
+            driver = match[1]
+        elif match := _ATTRIBUTE.fullmatch(clause):
+            attributes.append((match[1], match[2] or match[3], msgspec.json.decode(match[5]) if match[5] else match[4]))
         else:
             has_more = True
     return ("", wire.metadata.name), DeviceClass(driver, tuple(attributes), has_more, spec.extended_resource_name)

@@ -7,47 +7,38 @@ import msgspec
 from gputracker.cluster.decode.device_requests import ClaimSpec, device_requests
 from gputracker.cluster.decode.quantities import RawQuantity, amount
 from gputracker.cluster.decode.rules import NodeTerms, node_terms
-from gputracker.cluster.decode.wire import Key, Metadata, Raw, Wire, shared_map, shared_name
+from gputracker.cluster.decode.wire import Key, Metadata, Raw, Wire, WireTaint, shared_map, shared_name
 from gputracker.ledger.records import ClaimedDevice, Device, ResourceClaim, ResourceSlice, TaintRule
 
 _NODE_NAMES = ("metadata.name", "kubernetes.io/hostname")
+# Any other effect of a taint, `None` or one from a later release, is only informational.
+_BLOCKING_EFFECTS = ("NoSchedule", "NoExecute")
 
 
-class _Value(Wire):
+class _Quantity(Wire):
     value: RawQuantity = 0
 
 
-class _Counters(Wire):
+class _CounterSet(Wire):
     name: str = ""
     counter_set: str = ""
-    counters: dict[str, _Value] | None = None
-
-
-class _Taint(Wire):
-    key: str = ""
-    value: str | None = None
-    effect: str = ""
-
-    @property
-    def repels(self) -> bool:
-        """Any other effect, `None` or one of a later release, only informs."""
-        return self.effect in ("NoSchedule", "NoExecute")
+    counters: dict[str, _Quantity] | None = None
 
 
 class _Device(Wire):
     name: str = ""
     attributes: dict[str, dict[str, object]] | None = None
     # v1alpha3 has bare quantities.
-    capacity: dict[str, _Value | RawQuantity] | None = None
-    consumes_counters: list[_Counters] | None = None
-    taints: list[_Taint] | None = None
+    capacity: dict[str, _Quantity | RawQuantity] | None = None
+    consumes_counters: list[_CounterSet] | None = None
+    taints: list[WireTaint] | None = None
     node_name: str | None = None
     allow_multiple_allocations: bool | None = None
     # v1beta1 and v1alpha3 have the same fields one level down.
     basic: "_Device | None" = None
 
 
-class _Pool(Wire):
+class _SlicePool(Wire):
     name: str = ""
     generation: int = 0
     resource_slice_count: int = 1
@@ -55,11 +46,11 @@ class _Pool(Wire):
 
 class _SliceSpec(Wire):
     driver: str
-    pool: _Pool
+    pool: _SlicePool
     node_name: str | None = None
     node_selector: NodeTerms | None = None
     devices: list[_Device] | None = None
-    shared_counters: list[_Counters] | None = None
+    shared_counters: list[_CounterSet] | None = None
 
 
 class _Slice(Wire):
@@ -67,7 +58,7 @@ class _Slice(Wire):
     spec: _SliceSpec
 
 
-class _Result(Wire):
+class _AllocatedDevice(Wire):
     driver: str
     pool: str
     device: str
@@ -75,12 +66,12 @@ class _Result(Wire):
     consumed_capacity: dict[str, RawQuantity] | None = None
 
 
-class _Devices(Wire):
-    results: list[_Result] | None = None
+class _AllocatedDevices(Wire):
+    results: list[_AllocatedDevice] | None = None
 
 
 class _Allocation(Wire):
-    devices: _Devices | None = None
+    devices: _AllocatedDevices | None = None
     node_selector: NodeTerms | None = None
 
 
@@ -104,7 +95,7 @@ class _DeviceSelector(Wire):
 
 class _RuleSpec(Wire):
     device_selector: _DeviceSelector | None = None
-    taint: _Taint | None = None
+    taint: WireTaint | None = None
 
 
 class _Rule(Wire):
@@ -122,13 +113,13 @@ def read_slice(raw: Raw) -> tuple[Key, ResourceSlice]:
         spec.pool.name,
         spec.pool.generation,
         tuple(_device(device.name, device.basic or device, spec.driver) for device in spec.devices or ()),
-        {found.name: _numbers(found.counters, spec.driver) for found in spec.shared_counters or ()},
+        {counters.name: _numbers(counters.counters, spec.driver) for counters in spec.shared_counters or ()},
         spec.pool.resource_slice_count,
     )
 
 
 def _only_node(spec: _SliceSpec) -> str | None:
-    """A slice may also name its node in a selector, or in each of its devices."""
+    """Returns the single node that a slice names in its selector or in each of its devices, if there is one."""
     names = {(device.basic or device).node_name for device in spec.devices or ()}
     if terms := node_terms(spec.node_selector):
         rules = [rule for term in terms for rule in (*term.fields, *term.expressions)]
@@ -151,26 +142,26 @@ def read_claim(raw: Raw) -> tuple[Key, ResourceClaim]:
         *key,
         tuple(
             ClaimedDevice(
-                one.driver,
-                one.pool,
-                one.device,
-                bool(one.admin_access),
+                result.driver,
+                result.pool,
+                result.device,
+                bool(result.admin_access),
                 {
-                    _plain(name, one.driver): amount(name, value)
-                    for name, value in (one.consumed_capacity or {}).items()
+                    _unqualified(name, result.driver): amount(name, value)
+                    for name, value in (result.consumed_capacity or {}).items()
                 },
             )
-            for one in results
+            for result in results
         ),
         node_terms=node_terms(allocation.node_selector),
     )
 
 
 def read_taint_rule(raw: Raw) -> tuple[Key, TaintRule | None]:
-    """The rule's key, and its record if it keeps pods off any device. Without a selector it matches none."""
+    """Returns the rule's key, and its record if it keeps pods off any device. Without a selector it does not."""
     wire = msgspec.json.decode(raw, type=_Rule)
     name, selector, taint = wire.metadata.name, wire.spec.device_selector, wire.spec.taint
-    if selector is None or taint is None or not taint.repels:
+    if selector is None or taint is None or taint.effect not in _BLOCKING_EFFECTS:
         return ("", name), None
     has_expressions = bool(selector.device_class_name or selector.selectors)
     return ("", name), TaintRule(name, selector.driver, selector.pool, selector.device, has_expressions)
@@ -179,28 +170,27 @@ def read_taint_rule(raw: Raw) -> tuple[Key, TaintRule | None]:
 def _device(name: str, wire: _Device, driver: str) -> Device:
     # An attribute is a union: exactly one of string, int, bool and version is set.
     attributes = {
-        _plain(key, driver): shared_name(value) if isinstance(value, str) else value
+        _unqualified(key, driver): shared_name(value) if isinstance(value, str) else value
         for key, union in (wire.attributes or {}).items()
         for value in union.values()
         if isinstance(value, str | int)
     }
+    taints = [taint for taint in wire.taints or () if taint.effect in _BLOCKING_EFFECTS]
     return Device(
         shared_name(name),
         attributes,
         shared_map(_numbers(wire.capacity, driver)),
-        {one.counter_set: shared_map(_numbers(one.counters, driver)) for one in wire.consumes_counters or ()},
-        any(taint.repels for taint in wire.taints or ()),
+        {used.counter_set: shared_map(_numbers(used.counters, driver)) for used in wire.consumes_counters or ()},
+        bool(taints),
         bool(wire.allow_multiple_allocations),
-        next(
-            (shared_name(f"{one.key}={one.value or ''}".rstrip("=")) for one in wire.taints or () if one.repels), None
-        ),
+        shared_name(f"{taints[0].key}={taints[0].value or ''}".rstrip("=")) if taints else None,
     )
 
 
-def _numbers(found: Mapping[str, _Value | RawQuantity] | None, driver: str) -> dict[str, int]:
-    quantities = ((name, one.value if isinstance(one, _Value) else one) for name, one in (found or {}).items())
-    return {_plain(name, driver): amount(name, quantity) for name, quantity in quantities}
+def _numbers(values: Mapping[str, _Quantity | RawQuantity] | None, driver: str) -> dict[str, int]:
+    quantities = ((name, raw.value if isinstance(raw, _Quantity) else raw) for name, raw in (values or {}).items())
+    return {_unqualified(name, driver): amount(name, quantity) for name, quantity in quantities}
 
 
-def _plain(name: str, driver: str) -> str:
+def _unqualified(name: str, driver: str) -> str:
     return shared_name(name.removeprefix(f"{driver}/"))

@@ -14,14 +14,14 @@ _MOST_REPLICAS = 2**31 - 1
 
 @dataclass(frozen=True, slots=True)
 class Stamp:
-    """A pod template, how many pods are made of it, and the labels that their controller adds."""
+    """A pod template, how many pods are made from it, and the labels that their controller adds."""
 
     template: Json
     count: int
     labels: Mapping[str, str] = field(default_factory=dict)
 
 
-# Given the object's name and its spec. A string is a phrase for something that is not read.
+# Takes the object's name and spec. Yields its pod templates, and a phrase for each part that is not judged.
 Stamps = Callable[[str, Json], Iterator[Stamp | str]]
 
 
@@ -34,18 +34,17 @@ class JobKind:
 
 
 def _number(spec: Json, name: str, default: int = 1) -> int:
-    stated = spec.get(name)
-    if stated is None:
+    value = spec.get(name)
+    if value is None:
         return default
-    text = str(stated).strip()
+    text = str(value).strip()
     if not text.isdecimal() or len(text) > 40 or int(text) > _MOST_REPLICAS:
         raise ValueError(f"{name} must be a whole number from 0 to {_MOST_REPLICAS:,}, not {text[:40]}")
     return int(text)
 
 
-def _with(template: Json, *containers: Json, **spec: object) -> Json:
-    whole = template["spec"] | spec
-    return template | {"spec": whole | {"containers": [*whole["containers"], *containers]}}
+def _add_container(template: Json, container: Json) -> Json:
+    return template | {"spec": template["spec"] | {"containers": [*template["spec"]["containers"], container]}}
 
 
 def _replicas(_: str, spec: Json) -> Iterator[Stamp | str]:
@@ -75,11 +74,8 @@ def _job_set(name: str, spec: Json) -> Iterator[Stamp | str]:
 
 def _leader_worker_set(name: str, spec: Json) -> Iterator[Stamp | str]:
     """https://github.com/kubernetes-sigs/lws/blob/main/api/leaderworkerset/v1/leaderworkerset_types.go"""
-    group, groups, labels = (
-        spec["leaderWorkerTemplate"],
-        _number(spec, "replicas"),
-        {"leaderworkerset.sigs.k8s.io/name": name},
-    )
+    group, groups = spec["leaderWorkerTemplate"], _number(spec, "replicas")
+    labels = {"leaderworkerset.sigs.k8s.io/name": name}
     yield Stamp(group.get("leaderTemplate") or group["workerTemplate"], groups, labels)
     yield Stamp(group["workerTemplate"], groups * max(0, _number(group, "size") - 1), labels)
     if group.get("volumeClaimTemplates"):
@@ -90,8 +86,8 @@ def _training_job(roles: str, name: str, spec: Json) -> Iterator[Stamp]:
     """https://github.com/kubeflow/trainer/tree/release-1.9/pkg/apis/kubeflow.org/v1"""
     for role, replicas in spec[roles].items():
         labels = {"training.kubeflow.org/job-name": name, "training.kubeflow.org/replica-type": role.lower()}
-        usual = 0 if (roles, role) == ("mpiReplicaSpecs", "Worker") else 1
-        yield Stamp(replicas["template"], _number(replicas, "replicas", usual), labels)
+        default = 0 if (roles, role) == ("mpiReplicaSpecs", "Worker") else 1
+        yield Stamp(replicas["template"], _number(replicas, "replicas", default), labels)
 
 
 def _train_job(name: str, spec: Json) -> Iterator[Stamp | str]:
@@ -110,15 +106,13 @@ def _ray_cluster(name: str, spec: Json) -> Iterator[Stamp]:
         resources = (spec.get("autoscalerOptions") or {}).get("resources") or {
             "limits": {"cpu": "500m", "memory": "512Mi"}
         }
-        head = _with(head, {"name": "autoscaler", "resources": resources})
+        head = _add_container(head, {"name": "autoscaler", "resources": resources})
     yield Stamp(head, 1, {"ray.io/cluster": name, "ray.io/node-type": "head", "ray.io/group": "headgroup"})
     for group in spec.get("workerGroupSpecs") or ():
         wanted = max(_number(group, "replicas", 0), _number(group, "minReplicas", 0))
-        count = (
-            0
-            if group.get("suspend")
-            else min(wanted, _number(group, "maxReplicas", wanted)) * _number(group, "numOfHosts")
-        )
+        count = 0
+        if not group.get("suspend"):
+            count = min(wanted, _number(group, "maxReplicas", wanted)) * _number(group, "numOfHosts")
         labels = {"ray.io/cluster": name, "ray.io/node-type": "worker", "ray.io/group": group.get("groupName", "")}
         yield Stamp(group["template"], count, labels)
 
@@ -130,26 +124,26 @@ def _ray_job(name: str, spec: Json) -> Iterator[Stamp | str]:
         yield from _ray_cluster(name, spec["rayClusterSpec"])
     if spec.get("submissionMode", "K8sJobMode") == "K8sJobMode":
         resources = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
-        usual = {"spec": {"containers": [{"name": "ray-job-submitter", "resources": resources}]}}
-        yield Stamp(spec.get("submitterPodTemplate") or usual, 1)
+        default = {"spec": {"containers": [{"name": "ray-job-submitter", "resources": resources}]}}
+        yield Stamp(spec.get("submitterPodTemplate") or default, 1)
 
 
 def _volcano_job(name: str, spec: Json) -> Iterator[Stamp]:
-    """It starts with `minAvailable` pods, so only those must fit.
+    """A Volcano Job starts with `minAvailable` pods, so only those must fit.
 
     https://github.com/volcano-sh/volcano/blob/master/pkg/webhooks/admission/jobs/mutate/mutate_job.go
     """
     tasks: Sequence[Json] = spec["tasks"]
-    least = [_number(task, "minAvailable", _number(task, "replicas", 0)) for task in tasks]
-    # Below the sum of the tasks' minimums, those do not bind; above it, any task may make up the rest.
-    missing = (_number(spec, "minAvailable", 0) or sum(least)) - sum(least)
-    for task, count in reversed(list(zip(tasks, least, strict=True))):
+    minimums = [_number(task, "minAvailable", _number(task, "replicas", 0)) for task in tasks]
+    # A `minAvailable` below the sum of the tasks' minimums overrides them. Above it, any task may make up the rest.
+    missing = (_number(spec, "minAvailable", 0) or sum(minimums)) - sum(minimums)
+    for task, count in reversed(list(zip(tasks, minimums, strict=True))):
         change = max(-count, min(missing, _number(task, "replicas", 0) - count))
         missing -= change
-        own = {"schedulerName": spec.get("schedulerName") or "volcano"}
-        own |= {"priorityClassName": spec.get("priorityClassName")} | task["template"]["spec"]
+        pod_spec = {"schedulerName": spec.get("schedulerName") or "volcano"}
+        pod_spec |= {"priorityClassName": spec.get("priorityClassName")} | task["template"]["spec"]
         labels = {"volcano.sh/job-name": name, VOLCANO_QUEUES[1]: spec.get("queue") or "default"}
-        yield Stamp(task["template"] | {"spec": own}, count + change, labels)
+        yield Stamp(task["template"] | {"spec": pod_spec}, count + change, labels)
 
 
 def _inside(stamps: Stamps, *path: str) -> Stamps:
@@ -175,7 +169,7 @@ _TRAINING_JOBS = (
         "sshAuthMountPath",
     ),
 )
-# Of two with one name, the first is meant where a manifest has no apiVersion.
+# If a manifest has no apiVersion and two kinds share its name, the first is used.
 JOB_KINDS = (
     JobKind("", "Pod", lambda _, spec: iter([Stamp({"spec": spec}, 1)]), known_fields.POD),
     JobKind("batch", "Job", _job, known_fields.JOB),

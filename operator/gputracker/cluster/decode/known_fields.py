@@ -30,7 +30,7 @@ class OneOf:
 
 @dataclass(frozen=True, slots=True)
 class Unjudged:
-    """A part that has no bearing on scheduling. It is searched only for judged fields that slipped into it."""
+    """A part that does not affect scheduling. It is searched only for judged fields that were misplaced in it."""
 
 
 @dataclass(frozen=True, slots=True)

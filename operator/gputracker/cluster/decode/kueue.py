@@ -35,14 +35,14 @@ class _WorkloadSpec(Wire):
     maximum_execution_time_seconds: int | None = None
 
 
-class _Assignment(Wire):
+class _PodSetAssignment(Wire):
     flavors: dict[str, str] | None = None
     resource_usage: dict[str, RawQuantity] | None = None
 
 
 class _Admission(Wire):
     cluster_queue: str = ""
-    pod_set_assignments: list[_Assignment] | None = None
+    pod_set_assignments: list[_PodSetAssignment] | None = None
 
 
 class _Check(Wire):
@@ -57,7 +57,7 @@ class _WorkloadStatus(Wire):
     admission: _Admission | None = None
     admission_checks: list[_Check] | None = None
     accumulated_past_execution_time_seconds: int | None = None
-    # v1beta1 spells it so.
+    # v1beta1 has this misspelling.
     accumulated_past_exexcution_time_seconds: int | None = None
 
 
@@ -67,7 +67,7 @@ class _Workload(Wire):
     status: _WorkloadStatus | None = None
 
 
-class _Resource(Wire):
+class _ResourceQuota(Wire):
     name: str
     nominal_quota: RawQuantity = 0
     borrowing_limit: RawQuantity | None = None
@@ -77,10 +77,10 @@ class _Resource(Wire):
 
 class _FlavorAmounts(Wire):
     name: str
-    resources: list[_Resource] | None = None
+    resources: list[_ResourceQuota] | None = None
 
 
-class _Group(Wire):
+class _KueueResourceGroup(Wire):
     covered_resources: list[str]
     flavors: list[_FlavorAmounts]
 
@@ -89,12 +89,12 @@ class _Checks(Wire):
     admission_checks: list[_Check] | None = None
 
 
-class _QueueSpec(Wire):
-    """Of a LocalQueue, a ClusterQueue or a Cohort."""
+class _KueueQueueSpec(Wire):
+    """The spec of a LocalQueue, a ClusterQueue or a Cohort."""
 
     cluster_queue: str = ""
     stop_policy: str | None = None
-    resource_groups: list[_Group] | None = None
+    resource_groups: list[_KueueResourceGroup] | None = None
     cohort_name: str | None = None
     cohort: str | None = None
     parent_name: str | None = None
@@ -108,16 +108,16 @@ class _QueueSpec(Wire):
     admission_scope: dict[str, str] | None = None
 
 
-class _QueueStatus(Wire):
+class _KueueQueueStatus(Wire):
     conditions: list[WireCondition] | None = None
     flavors_reservation: list[_FlavorAmounts] | None = None
     pending_workloads: int = 0
 
 
-class _Queue(Wire):
+class _KueueQueue(Wire):
     metadata: Metadata
-    spec: _QueueSpec | None = None
-    status: _QueueStatus | None = None
+    spec: _KueueQueueSpec | None = None
+    status: _KueueQueueStatus | None = None
 
 
 class _FlavorSpec(Wire):
@@ -135,57 +135,61 @@ class _Flavor(Wire):
 def read_workload(raw: Raw) -> tuple[Key, QueueEntry | None]:
     wire = msgspec.json.decode(raw, type=_Workload)
     key, spec, status = key_in(wire.metadata), wire.spec, wire.status or _WorkloadStatus()
-    holding = {one.type: one for one in status.conditions or () if one.holds}
-    if "Finished" in holding:
+    conditions = {condition.type: condition for condition in status.conditions or () if condition.holds}
+    if "Finished" in conditions:
         return key, None
-    created, evicted = unix_time(wire.metadata.creation_timestamp), holding.get("Evicted")
+    created, evicted = unix_time(wire.metadata.creation_timestamp), conditions.get("Evicted")
     evicted_at = unix_time(evicted.last_transition_time) if evicted else None
-    admitted_at = unix_time(holding["Admitted"].last_transition_time) if "Admitted" in holding else None
+    admitted_at = unix_time(conditions["Admitted"].last_transition_time) if "Admitted" in conditions else None
     spent = status.accumulated_past_execution_time_seconds or status.accumulated_past_exexcution_time_seconds or 0
-    allowed, own = spec.maximum_execution_time_seconds, Workload("Workload", key[1], _GROUP)
+    allowed, workload = spec.maximum_execution_time_seconds, Workload("Workload", key[1], _GROUP)
     owner = owner_of(wire.metadata)
     # The pods of a group all own its Workload.
     is_of_group = owner is not None and owner.kind == "Pod" and len(wire.metadata.owner_references or ()) > 1
     return key, QueueEntry(
         key[0],
-        own,
-        top_of(owner, {}) if owner and not is_of_group else own,
+        workload,
+        top_of(owner, {}) if owner and not is_of_group else workload,
         spec.queue_name or None,
-        reserved=status.admission is not None or "QuotaReserved" in holding,
-        admitted="Admitted" in holding,
+        reserved=status.admission is not None or "QuotaReserved" in conditions,
+        admitted="Admitted" in conditions,
         paused=spec.active is False,
         since=evicted_at or created,
         ordered_at=evicted_at if evicted and evicted.reason in _SENT_BACK else created,
         deadline=admitted_at + allowed - spent if admitted_at and allowed else None,
         priority=spec.priority or 0,
-        pod_sets=tuple(PodSet(one.template.pod(key), one.count) for one in spec.pod_sets or () if one.count > 0),
+        pod_sets=tuple(
+            PodSet(pod_set.template.pod(key), pod_set.count) for pod_set in spec.pod_sets or () if pod_set.count > 0
+        ),
         cluster_queue=status.admission.cluster_queue if status.admission else None,
         usage=_usage(status.admission or _Admission()),
-        verdict=None if "Admitted" in holding else shared_name(_verdict(status, evicted)) or None,
+        verdict=None if "Admitted" in conditions else shared_name(_verdict(status, evicted)) or None,
     )
 
 
 def read_local_queue(raw: Raw) -> tuple[Key, LocalQueue]:
-    wire = msgspec.json.decode(raw, type=_Queue)
-    spec = wire.spec or _QueueSpec()
+    wire = msgspec.json.decode(raw, type=_KueueQueue)
+    spec = wire.spec or _KueueQueueSpec()
     return key_in(wire.metadata), LocalQueue(spec.cluster_queue, spec.stop_policy not in (None, "None"))
 
 
 def read_cluster_queue(raw: Raw) -> tuple[Key, ClusterQueue]:
-    """A Cohort is read in the same way."""
-    wire = msgspec.json.decode(raw, type=_Queue)
-    spec, status = wire.spec or _QueueSpec(), wire.status or _QueueStatus()
+    """Reads a ClusterQueue or a Cohort."""
+    wire = msgspec.json.decode(raw, type=_KueueQueue)
+    spec, status = wire.spec or _KueueQueueSpec(), wire.status or _KueueQueueStatus()
     groups, preemption = spec.resource_groups or [], spec.preemption or {}
-    stated = (spec.admission_checks_strategy or _Checks()).admission_checks or ()
-    faults = (one.message or one.reason for one in status.conditions or () if one.type == "Active" and not one.holds)
+    checks = (spec.admission_checks_strategy or _Checks()).admission_checks or ()
+    problems = (c.message or c.reason for c in status.conditions or () if c.type == "Active" and not c.holds)
     stopped = None if spec.stop_policy in (None, "None") else f"its stopPolicy is {spec.stop_policy}"
     return ("", wire.metadata.name), ClusterQueue(
         cohort=spec.cohort_name or spec.cohort or spec.parent_name or spec.parent,
-        groups=tuple(ResourceGroup(tuple(one.covered_resources), tuple(f.name for f in one.flavors)) for one in groups),
-        allowances={key: _allowance(one) for group in groups for key, one in _by_key(group.flavors).items()},
-        reserved={key: amount(one.name, one.total) for key, one in _by_key(status.flavors_reservation).items()},
+        groups=tuple(
+            ResourceGroup(tuple(group.covered_resources), tuple(f.name for f in group.flavors)) for group in groups
+        ),
+        allowances={key: _allowance(quota) for group in groups for key, quota in _by_key(group.flavors).items()},
+        reserved={key: amount(quota.name, quota.total) for key, quota in _by_key(status.flavors_reservation).items()},
         namespace_selector=rules.selector(spec.namespace_selector),
-        inactive=stopped or next(faults, None),
+        inactive=stopped or next(problems, None),
         waiting=status.pending_workloads,
         strict_order=spec.queueing_strategy == "StrictFIFO",
         orders_by_usage=(spec.admission_scope or {}).get("admissionMode") == "UsageBasedAdmissionFairSharing",
@@ -195,7 +199,7 @@ def read_cluster_queue(raw: Raw) -> tuple[Key, ClusterQueue]:
         avoids_borrowing=(spec.flavor_fungibility or {}).get("whenCanBorrow") == "TryNextFlavor",
         checks=(
             *((name, ()) for name in spec.admission_checks or ()),
-            *((one.name, tuple(one.on_flavors or ())) for one in stated),
+            *((check.name, tuple(check.on_flavors or ())) for check in checks),
         ),
     )
 
@@ -205,7 +209,7 @@ def read_flavor(raw: Raw) -> tuple[Key, Flavor]:
     spec = wire.spec or _FlavorSpec()
     return ("", wire.metadata.name), Flavor(
         tuple((spec.node_labels or {}).items()),
-        tuple(Taint(one.key, one.value, one.effect) for one in rules.tolerations(spec.node_taints)),
+        tuple(Taint(taint.key, taint.value, taint.effect) for taint in rules.tolerations(spec.node_taints)),
         rules.tolerations(spec.tolerations),
         has_topology=bool(spec.topology_name),
     )
@@ -213,27 +217,27 @@ def read_flavor(raw: Raw) -> tuple[Key, Flavor]:
 
 def _usage(admission: _Admission) -> dict[FlavorResource, int]:
     usage: Counter[FlavorResource] = Counter()
-    for one in admission.pod_set_assignments or ():
-        usage.update(
-            {((one.flavors or {}).get(name, ""), name): used for name, used in amounts(one.resource_usage).items()}
-        )
+    for assignment in admission.pod_set_assignments or ():
+        for name, used in amounts(assignment.resource_usage).items():
+            usage[(assignment.flavors or {}).get(name, ""), name] += used
     return dict(usage)
 
 
 def _verdict(status: _WorkloadStatus, evicted: WireCondition | None) -> str:
-    said = [one.message for one in status.conditions or () if one.type == "QuotaReserved" and not one.holds]
+    messages = [c.message for c in status.conditions or () if c.type == "QuotaReserved" and not c.holds]
     for check in status.admission_checks or ():
         if check.state != "Ready" and (status.admission or check.state != "Pending"):
-            said.append(f"admission check {check.name} is {check.state}{f': {check.message}' if check.message else ''}")
-    return "; ".join(dict.fromkeys(filter(None, [*said, evicted.message if evicted else None])))
+            detail = f": {check.message}" if check.message else ""
+            messages.append(f"admission check {check.name} is {check.state}{detail}")
+    return "; ".join(dict.fromkeys(filter(None, [*messages, evicted.message if evicted else None])))
 
 
-def _by_key(flavors: list[_FlavorAmounts] | None) -> dict[FlavorResource, _Resource]:
-    return {(flavor.name, one.name): one for flavor in flavors or () for one in flavor.resources or ()}
+def _by_key(flavors: list[_FlavorAmounts] | None) -> dict[FlavorResource, _ResourceQuota]:
+    return {(flavor.name, quota.name): quota for flavor in flavors or () for quota in flavor.resources or ()}
 
 
-def _allowance(one: _Resource) -> Allowance:
+def _allowance(quota: _ResourceQuota) -> Allowance:
     borrowing, lending = (
-        None if raw is None else amount(one.name, raw) for raw in (one.borrowing_limit, one.lending_limit)
+        None if raw is None else amount(quota.name, raw) for raw in (quota.borrowing_limit, quota.lending_limit)
     )
-    return Allowance(amount(one.name, one.nominal_quota), borrowing, lending)
+    return Allowance(amount(quota.name, quota.nominal_quota), borrowing, lending)

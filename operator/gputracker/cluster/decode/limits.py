@@ -10,10 +10,10 @@ LARGEST_SPEC_BYTES = 2**16
 MOST_RESOURCES = 64
 MOST_LABELS = 128
 MOST_CLAIMS = 256
-# Of a pod: the annotations that the schemes read, and the signs of GPU sharing.
+# For each pod: how many annotations that the schemes read, and how many signs of GPU sharing, are kept.
 MOST_ANNOTATIONS = 64
 MOST_SIGNS = 16
-# How many of its labels, and of its annotations, are searched for those signs.
+# How many of a pod's labels, and of its annotations, are searched for those signs.
 MOST_SEARCHED_KEYS = 256
 # How much of a value is looked at, to tell whether it is a sign of GPU sharing.
 LONGEST_SIGN = 256

@@ -1,4 +1,4 @@
-"""What is wrong with a document, in the words of someone who wrote it, and on which line."""
+"""Explains a decoding error to the person who wrote the document, and finds its line."""
 
 import re
 from collections.abc import Sequence
@@ -22,18 +22,18 @@ _MISSING = re.compile(r"missing required field `(.+?)`")
 
 
 def in_words(error: Exception, whole: str = "it") -> str:
-    """`whole` is what to call the document, where the mistake is in no field of it."""
+    """Returns the error as a sentence. `whole` names the document, for an error that is in no field."""
     if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
         return f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}"
     text, at = _AT.sub("", str(error)), _AT.search(str(error))
     field = at[1].replace("[...]", ".*") if at and at[1] else whole
     if mismatch := _MISMATCH.fullmatch(text):
         wanted = " or ".join(_KINDS.get(kind, kind) for kind in mismatch[1].split(" | ") if kind != "null")
-        cure = " (put it in quotes)" if wanted == "text" and mismatch[2] in ("int", "float", "bool") else ""
-        return f"{field} should be {wanted}, but is {_KINDS.get(mismatch[2], mismatch[2])}{cure}"
+        advice = " (put it in quotes)" if wanted == "text" and mismatch[2] in ("int", "float", "bool") else ""
+        return f"{field} should be {wanted}, but is {_KINDS.get(mismatch[2], mismatch[2])}{advice}"
     if missing := _MISSING.search(text):
         return f"{field} has no {missing[1]}"
-    if isinstance(error, TypeError | AttributeError):  # Their text is about our code, and not about the document.
+    if isinstance(error, TypeError | AttributeError):  # These errors describe our code, not the document.
         return "one of its fields has the wrong type, such as text where a map or a list belongs"
     return f"{field}: {text}" if at else " ".join(text.split())
 
@@ -45,7 +45,7 @@ def path_in(error: Exception) -> list[str | int]:
 
 
 def lines_before(text: bytes, path: Sequence[str | int]) -> int:
-    """How many lines of this JSON or YAML come before the field, or before as much of its path as is there."""
+    """Returns how many lines of this JSON or YAML precede the field, or the part of its path that exists."""
     line = 0
     try:
         node = yaml.compose(text, yaml.CSafeLoader) if path else None

@@ -6,7 +6,16 @@ import msgspec
 
 from gputracker.cluster.decode import limits
 from gputracker.cluster.decode.quantities import RawQuantity, amounts
-from gputracker.cluster.decode.wire import Metadata, Wire, WireCondition, shared, shared_labels, shared_map, shared_name
+from gputracker.cluster.decode.wire import (
+    Metadata,
+    Wire,
+    WireCondition,
+    WireTaint,
+    shared,
+    shared_labels,
+    shared_map,
+    shared_name,
+)
 from gputracker.ledger.marks import DRAIN_ANNOTATION, MARKS
 from gputracker.ledger.out_of_service import out_of_service
 from gputracker.ledger.records import Node, NodeCondition, SystemInfo, Taint
@@ -16,15 +25,9 @@ from gputracker.resources.base import Json
 _ANNOTATIONS = (*sorted(NODE_ANNOTATIONS | MARKS), DRAIN_ANNOTATION)
 
 
-class _Taint(Wire):
-    key: str = ""
-    value: str | None = None
-    effect: str = ""
-
-
-class _Spec(Wire):
+class _NodeObjectSpec(Wire):
     unschedulable: bool | None = None
-    taints: list[_Taint] | None = None
+    taints: list[WireTaint] | None = None
     provider_id: str | None = msgspec.field(default=None, name="providerID")
 
 
@@ -33,7 +36,7 @@ class _Address(Wire):
     address: str = ""
 
 
-class _System(Wire):
+class _NodeSystemInfo(Wire):
     architecture: str | None = None
     kernel_version: str | None = None
     operating_system: str | None = None
@@ -43,27 +46,27 @@ class _System(Wire):
     boot_id: str | None = msgspec.field(default=None, name="bootID")
 
 
-class _Status(Wire):
+class _NodeObjectStatus(Wire):
     capacity: dict[str, RawQuantity] | None = None
     allocatable: dict[str, RawQuantity] | None = None
     conditions: list[WireCondition] | None = None
     addresses: list[_Address] | None = None
-    node_info: _System | None = None
+    node_info: _NodeSystemInfo | None = None
 
 
-class _Node(Wire):
+class _NodeObject(Wire):
     metadata: Metadata
-    spec: _Spec | None = None
-    status: _Status | None = None
+    spec: _NodeObjectSpec | None = None
+    status: _NodeObjectStatus | None = None
 
 
 def read_node(body: Json) -> Node:
-    wire = msgspec.convert(body, _Node)
-    meta, spec, status = wire.metadata, wire.spec or _Spec(), wire.status or _Status()
+    wire = msgspec.convert(body, _NodeObject)
+    meta, spec, status = wire.metadata, wire.spec or _NodeObjectSpec(), wire.status or _NodeObjectStatus()
     addresses = {address.type: address.address[: limits.LONGEST_NAME] for address in reversed(status.addresses or ())}
     labels = shared_labels(meta.labels)
     annotations = meta.annotations or {}
-    *system, boot_id = msgspec.structs.astuple(status.node_info or _System())
+    *system, boot_id = msgspec.structs.astuple(status.node_info or _NodeSystemInfo())
     node = Node(
         name=shared_name(meta.name),
         uid=meta.uid or "",
@@ -89,7 +92,7 @@ def read_node(body: Json) -> Node:
         ip=addresses.get("InternalIP") or addresses.get("ExternalIP"),
         hostname=addresses.get("Hostname") or labels.get("kubernetes.io/hostname"),
         provider_id=spec.provider_id or None,
-        system=shared(SystemInfo(*(shared_name(fact) if fact else None for fact in system))),
+        system=shared(SystemInfo(*(shared_name(text) if text else None for text in system))),
         boot_id=boot_id[: limits.LONGEST_NAME] if boot_id else None,
     )
     why_out = out_of_service(node)

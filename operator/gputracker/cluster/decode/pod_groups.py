@@ -16,38 +16,38 @@ from gputracker.ledger.queues import CappedQueue
 from gputracker.ledger.records import Workload
 from gputracker.ledger.vendors.nvidia import GPU
 
-_Amounts = dict[str, RawQuantity]
+_Quantities = dict[str, RawQuantity]
 
 
-class _GroupSpec(Wire):
+class _PodGroupSpec(Wire):
     min_member: int | None = None
     queue: str | None = None
     priority_class_name: str | None = None
-    min_resources: _Amounts | None = None
+    min_resources: _Quantities | None = None
 
 
-class _Resources(Wire):
-    requested: _Amounts | None = None
-    allocated: _Amounts | None = None
+class _PodGroupResources(Wire):
+    requested: _Quantities | None = None
+    allocated: _Quantities | None = None
 
 
 class _SchedulingCondition(WireCondition):
     reasons: list[WireCondition] | None = None
 
 
-class _GroupStatus(Wire):
+class _PodGroupStatus(Wire):
     phase: str | None = None
     running: int | None = None
     succeeded: int | None = None
     conditions: list[WireCondition] | None = None
     scheduling_conditions: list[_SchedulingCondition] | None = None
-    resources_status: _Resources | None = None
+    resources_status: _PodGroupResources | None = None
 
 
-class _Group(Wire):
+class _PodGroup(Wire):
     metadata: Metadata
-    spec: _GroupSpec | None = None
-    status: _GroupStatus | None = None
+    spec: _PodGroupSpec | None = None
+    status: _PodGroupStatus | None = None
 
 
 class _Limit(Wire):
@@ -56,14 +56,14 @@ class _Limit(Wire):
 
 class _QueueSpec(Wire):
     parent: str | None = None
-    capability: _Amounts | None = None
+    capability: _Quantities | None = None
     parent_queue: str | None = None
     resources: dict[str, _Limit] | None = None
 
 
 class _QueueStatus(Wire):
     state: str | None = None
-    allocated: _Amounts | None = None
+    allocated: _Quantities | None = None
 
 
 class _Queue(Wire):
@@ -73,15 +73,12 @@ class _Queue(Wire):
 
 
 def read_volcano_group(raw: Raw) -> tuple[Key, QueueEntry | None]:
-    wire = msgspec.json.decode(raw, type=_Group)
-    spec, status, entry = (
-        wire.spec or _GroupSpec(),
-        wire.status or _GroupStatus(),
-        _entry(wire, "scheduling.volcano.sh"),
-    )
-    said = (one.message for one in status.conditions or () if one.type == "Unschedulable" and one.holds and one.message)
+    wire = msgspec.json.decode(raw, type=_PodGroup)
+    spec, status = wire.spec or _PodGroupSpec(), wire.status or _PodGroupStatus()
+    entry = _entry(wire, "scheduling.volcano.sh")
+    messages = (c.message for c in status.conditions or () if c.type == "Unschedulable" and c.holds and c.message)
     started = bool(status.phase in ("Running", "Unknown") or status.running or status.succeeded)
-    # Its job controller also lists each amount under the names that a ResourceQuota has for it.
+    # Volcano's job controller also lists each amount under its ResourceQuota names.
     totals = {
         name: n
         for name, n in amounts(spec.min_resources).items()
@@ -94,24 +91,22 @@ def read_volcano_group(raw: Raw) -> tuple[Key, QueueEntry | None]:
         admitted=started,
         totals=totals,
         # The condition stays after the group has started.
-        verdict=None if status.phase == "Running" else shared_name(next(said, "")) or None,
+        verdict=None if status.phase == "Running" else shared_name(next(messages, "")) or None,
     )
 
 
 def read_kai_group(raw: Raw) -> tuple[Key, QueueEntry]:
     """KAI writes no phase. A group waits while it has been given less than it requests."""
-    wire = msgspec.json.decode(raw, type=_Group)
-    status = wire.status or _GroupStatus()
-    resources = status.resources_status or _Resources()
-    given = amounts(resources.allocated)
-    lacking = {
-        name: n - given.get(name, 0) for name, n in amounts(resources.requested).items() if n > given.get(name, 0)
-    }
+    wire = msgspec.json.decode(raw, type=_PodGroup)
+    status = wire.status or _PodGroupStatus()
+    resources = status.resources_status or _PodGroupResources()
+    requested, allocated = amounts(resources.requested), amounts(resources.allocated)
+    lacking = {name: n - allocated.get(name, 0) for name, n in requested.items() if n > allocated.get(name, 0)}
     last = (status.scheduling_conditions or [_SchedulingCondition()])[-1]
-    said = "; ".join(filter(None, (one.message for one in last.reasons or ()))) or last.message
-    started = any(given.values()) or (status.resources_status is not None and not lacking)
+    message = "; ".join(filter(None, (reason.message for reason in last.reasons or ()))) or last.message
+    started = any(allocated.values()) or (status.resources_status is not None and not lacking)
     entry = _entry(wire, "scheduling.run.ai")
-    verdict = shared_name(said) if said and not started else None
+    verdict = shared_name(message) if message and not started else None
     return key_in(wire.metadata), replace(entry, reserved=started, admitted=started, totals=lacking, verdict=verdict)
 
 
@@ -125,7 +120,7 @@ def read_volcano_queue(raw: Raw) -> tuple[Key, CappedQueue]:
 
 
 def read_kai_queue(raw: Raw) -> tuple[Key, CappedQueue]:
-    """Only its limit on cards is kept. -1 is none."""
+    """Keeps only the queue's limit on cards, where -1 means no limit."""
     wire = msgspec.json.decode(raw, type=_Queue)
     spec, status = wire.spec or _QueueSpec(), wire.status or _QueueStatus()
     cards = (spec.resources or {}).get("gpu")
@@ -134,13 +129,14 @@ def read_kai_queue(raw: Raw) -> tuple[Key, CappedQueue]:
     return ("", wire.metadata.name), CappedQueue(spec.parent_queue or None, cap, allocated)
 
 
-def _entry(wire: _Group, api_group: str) -> QueueEntry:
-    meta, spec = wire.metadata, wire.spec or _GroupSpec()
-    own, owner, created = Workload("PodGroup", meta.name, api_group), owner_of(meta), unix_time(meta.creation_timestamp)
+def _entry(wire: _PodGroup, api_group: str) -> QueueEntry:
+    meta, spec = wire.metadata, wire.spec or _PodGroupSpec()
+    workload = Workload("PodGroup", meta.name, api_group)
+    owner, created = owner_of(meta), unix_time(meta.creation_timestamp)
     return QueueEntry(
         key_in(meta)[0],
-        own,
-        top_of(owner, meta.labels or {}) if owner else own,
+        workload,
+        top_of(owner, meta.labels or {}) if owner else workload,
         spec.queue or None,
         since=created,
         ordered_at=created,

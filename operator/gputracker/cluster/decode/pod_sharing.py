@@ -20,7 +20,7 @@ from gputracker.ledger.vendors.sharing_signs import VISIBLE_DEVICES, names_devic
 
 
 class GPUAnnotations(NamedTuple):
-    # Those that a scheme reads, and the parsed quantities among them.
+    # The annotations that a scheme reads, and the parsed quantities among them.
     kept: Mapping[str, str]
     amounts: Mapping[str, Fraction]
     # The amounts of the resources that are requested by annotation.
@@ -30,21 +30,21 @@ class GPUAnnotations(NamedTuple):
     too_many: bool
 
 
-class _Variable(Wire):
+class _EnvVariable(Wire):
     name: str = ""
     value: str | None = None
 
 
-class _Container(Wire):
-    env: list[_Variable] | None = None
+class _ContainerEnvironment(Wire):
+    env: list[_EnvVariable] | None = None
 
 
-class _Spec(Wire):
-    containers: list[_Container] | None = None
+class _SpecEnvironment(Wire):
+    containers: list[_ContainerEnvironment] | None = None
 
 
 class _PodEnvironment(Wire):
-    spec: _Spec
+    spec: _SpecEnvironment
 
 
 _NO_ANNOTATIONS = GPUAnnotations({}, {}, {}, (), too_many=False)
@@ -64,7 +64,7 @@ def read_annotations(annotations: Mapping[str, str] | None) -> GPUAnnotations:
         if meanings[key].is_read:
             kept[key] = text
         if meanings[key].is_quantity:
-            with contextlib.suppress(ValueError):  # The ledger reports what is missing here.
+            with contextlib.suppress(ValueError):  # The ledger reports an annotation that has no amount.
                 amounts[key] = quantity(text)
         if meanings[key].is_resource and text.isdecimal() and int(text):
             resources[key] = min(int(text), limits.LARGEST_QUANTITY)
@@ -91,10 +91,10 @@ def find_signs(annotations: GPUAnnotations, labels: Mapping[str, str] | None, ra
 
 
 def _find_gpu_keys(metadata: Mapping[str, str]) -> dict[str, KeyMeaning]:
-    """Returns the keys that have to do with GPUs, sorted. For an ordinary key this costs one look into a cache."""
+    """Returns the keys that concern GPUs, sorted. An ordinary key costs one cache lookup."""
     keys: Iterable[str] = metadata
     if len(metadata) > limits.MOST_SEARCHED_KEYS:
-        # Padding must neither slow the decoding nor hide an annotation that is counted.
+        # A pod with very many keys must neither slow the decoding nor hide an annotation that is counted.
         read_keys = itertools.islice(filter(registry.is_read_annotation, metadata), limits.MOST_ANNOTATIONS + 1)
         keys = {*itertools.islice(metadata, limits.MOST_SEARCHED_KEYS), *read_keys}
     pairs = [(key, meaning) for key in keys if len(key) <= limits.LONGEST_KEY and (meaning := _meaning_of(key))]

@@ -14,7 +14,7 @@ from gputracker.cluster.decode.wire import Wire, made_once, shared, shared_map, 
 from gputracker.ledger.records import Constraints, Container, Resources
 
 
-class _Resources(Wire):
+class _ResourceRequirements(Wire):
     requests: dict[str, RawQuantity] | None = None
     limits: dict[str, RawQuantity] | None = None
 
@@ -29,7 +29,7 @@ class _Port(Wire):
 class WireContainer(Wire):
     name: str = ""
     image: str | None = None
-    resources: _Resources | None = None
+    resources: _ResourceRequirements | None = None
     restart_policy: str | None = None
     ports: list[_Port] | None = None
     command: list[Any] | None = None
@@ -62,7 +62,7 @@ class PodSpec(Wire):
     containers: list[WireContainer] | None = None
     init_containers: list[WireContainer] | None = None
     overhead: dict[str, RawQuantity] | None = None
-    resources: _Resources | None = None
+    resources: _ResourceRequirements | None = None
     priority: int | None = None
     priority_class_name: str | None = None
     scheduler_name: str | None = None
@@ -90,12 +90,12 @@ class Demand:
     init_containers: tuple[Container, ...]
     qos_class: str
     constraints: Constraints
-    # It asks for more resources than are kept.
+    # Whether the pod asks for more than MOST_RESOURCES resources.
     unreadable: bool
 
 
 def demand_of(spec: PodSpec) -> Demand:
-    """`spec` must be without what differs from pod to pod: its node, its arguments and the names of its claims."""
+    """Returns the demand of a spec from which the node, the arguments and the names of claims have been removed."""
     encoded = msgspec.json.encode(spec)
     if len(encoded) <= LARGEST_SPEC_BYTES:
         return made_once(encoded, lambda: _demand(spec))
@@ -108,10 +108,10 @@ def _demand(spec: PodSpec) -> Demand:
     main, init = spec.containers or [], spec.init_containers or []
     parts = [_container(container) for container in (*main, *init)]
     sidecars = [part.sidecar for part in parts[len(main) :]]
-    own = spec.resources or _Resources()
+    pod_level = spec.resources or _ResourceRequirements()
     requests = _effective([part.requests for part in parts], sidecars)
-    limits = _effective([part.limits for part in parts], sidecars) | amounts(own.limits)
-    requests = amounts(own.limits) | requests | amounts(own.requests)
+    limits = _effective([part.limits for part in parts], sidecars) | amounts(pod_level.limits)
+    requests = amounts(pod_level.limits) | requests | amounts(pod_level.requests)
     for name, extra in amounts(spec.overhead).items():
         requests[name] = requests.get(name, 0) + extra
     return Demand(
@@ -131,16 +131,16 @@ def _bounded(resources: Resources) -> Resources:
 
 
 def _container(wire: WireContainer) -> Container:
-    resources = wire.resources or _Resources()
+    resources = wire.resources or _ResourceRequirements()
     limits = amounts(resources.limits)
-    # The API server fills a missing request from the limit; a manifest has not been there yet.
+    # The API server defaults a missing request to the limit, but a manifest has not passed through it.
     requests = limits | amounts(resources.requests)
     name, image = shared_name(wire.name), shared_name(wire.image or "")
     return Container(name, image, shared_map(requests), shared_map(limits), sidecar=wire.restart_policy == "Always")
 
 
 def _effective(parts: list[Resources], sidecars: list[bool]) -> dict[str, int]:
-    """The scheduler's rule: sidecars add to all that starts after them, other init containers run alone."""
+    """Sums as the scheduler does: sidecars add to all that starts after them; other init containers run alone."""
     first_init = len(parts) - len(sidecars)
     running: Counter[str] = Counter()
     peak: Counter[str] = Counter()
@@ -163,7 +163,7 @@ def _qos_class(parts: list[Container]) -> str:
 
 def _constraints(spec: PodSpec) -> Constraints:
     affinity = spec.affinity or rules.Affinity()
-    sidecars = (one for one in spec.init_containers or () if one.restart_policy == "Always")
+    sidecars = (container for container in spec.init_containers or () if container.restart_policy == "Always")
     ports = [port for container in (*(spec.containers or ()), *sidecars) for port in container.ports or ()]
     numbers = ((port, port.host_port or (spec.host_network and port.container_port)) for port in ports)
     on_host = {f"{port.protocol or 'TCP'}/{number}": port.host_ip for port, number in numbers if number}
@@ -175,7 +175,7 @@ def _constraints(spec: PodSpec) -> Constraints:
         "a hostPort with a hostIP": any(address not in (None, "", "0.0.0.0") for address in on_host.values()),
         "where its ephemeral volume can be made": any(volume.ephemeral for volume in spec.volumes or ()),
         "the rules of its scheduling group": spec.workload_ref or spec.scheduling_group,
-        "a toleration that compares numbers": any(one.operator in ("Gt", "Lt") for one in spec.tolerations or ()),
+        "a toleration that compares numbers": any(rule.operator in ("Gt", "Lt") for rule in spec.tolerations or ()),
     }
     return Constraints(
         node_selector=tuple(sorted((spec.node_selector or {}).items())),

@@ -1,4 +1,4 @@
-"""Reads how far a pod has come, and whose it is."""
+"""Reads a pod's progress and ending, and who runs it."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ import msgspec
 
 from gputracker.cluster.decode.limits import LONGEST_NAME
 from gputracker.cluster.decode.pod_spec import ClaimReference, PodSpec
-from gputracker.cluster.decode.wire import Metadata, Wire, shared_name, unix_time
+from gputracker.cluster.decode.wire import Metadata, Wire, WireCondition, shared_name, unix_time
 from gputracker.cluster.decode.workloads import owner_of, run_of
 from gputracker.ledger.facts import Ending, Outcome, removal
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE
@@ -17,29 +17,21 @@ from gputracker.ledger.records import Life
 _REJECTED = "Pod was rejected"
 
 
-class _Condition(Wire):
-    type: str = ""
-    status: str | bool = ""
-    reason: str | None = None
-    message: str | None = None
-    last_transition_time: str | None = None
-
-
-class _Ended(Wire):
+class _Terminated(Wire):
     exit_code: int = 0
     reason: str | None = None
     finished_at: str | None = None
 
 
-class _Waiting(Wire):
+class _WaitingState(Wire):
     reason: str | None = None
     message: str | None = None
 
 
-class _State(Wire):
-    waiting: _Waiting | None = None
+class _ContainerState(Wire):
+    waiting: _WaitingState | None = None
     running: Wire | None = None
-    terminated: _Ended | None = None
+    terminated: _Terminated | None = None
 
 
 class _DeviceHealth(Wire):
@@ -53,7 +45,7 @@ class _ResourceStatus(Wire):
 
 
 class _ContainerStatus(Wire):
-    state: _State | None = None
+    state: _ContainerState | None = None
     allocated_resources_status: list[_ResourceStatus] | None = None
 
 
@@ -72,7 +64,7 @@ class PodStatus(Wire):
     qos_class: str | None = None
     start_time: str | None = None
     nominated_node_name: str | None = None
-    conditions: list[_Condition] | None = None
+    conditions: list[WireCondition] | None = None
     resource_claim_statuses: list[ClaimReference] | None = None
     extended_resource_claim_status: ExtendedClaim | None = None
     init_container_statuses: list[_ContainerStatus] | None = None
@@ -90,17 +82,15 @@ def is_unready(status: PodStatus) -> bool:
 
 
 def is_initialized(status: PodStatus) -> bool:
-    ends = [one.state and one.state.terminated for one in status.init_container_statuses or ()]
+    ends = [container.state and container.state.terminated for container in status.init_container_statuses or ()]
     return bool(ends) and all(end and end.exit_code == 0 for end in ends)
 
 
 def life_of(meta: Metadata, spec: PodSpec, status: PodStatus, user_labels: Iterable[str]) -> Life:
-    scheduled = next((one.last_transition_time for one in status.conditions or () if one.type == "PodScheduled"), None)
+    scheduled = next((c.last_transition_time for c in status.conditions or () if c.type == "PodScheduled"), None)
     started, allowed = unix_time(status.start_time), spec.active_deadline_seconds
-    inits = [one.state for one in status.init_container_statuses or () if one.state]
-    running = (
-        state.running for state, one in zip(inits, spec.init_containers or (), strict=False) if not one.restart_policy
-    )
+    inits = [container.state for container in status.init_container_statuses or () if container.state]
+    pairs = zip(inits, spec.init_containers or (), strict=False)
     return Life(
         created=unix_time(meta.creation_timestamp),
         bound=unix_time(scheduled) or started,
@@ -110,8 +100,8 @@ def life_of(meta: Metadata, spec: PodSpec, status: PodStatus, user_labels: Itera
         run=run_of(meta),
         group=mark_of(meta, GROUP_KEYS),
         queue=mark_of(meta, QUEUE_KEYS),
-        kubelet=_kubelets_words(status) if status.phase in ("Pending", "Failed") else None,
-        preparing=any(one is not None for one in running),
+        kubelet=_kubelet_message(status) if status.phase in ("Pending", "Failed") else None,
+        preparing=any(state.running is not None and not container.restart_policy for state, container in pairs),
         nominated=status.nominated_node_name or None,
         disruption=_disruption(status),
         unhealthy=_unhealthy_devices(status),
@@ -119,24 +109,27 @@ def life_of(meta: Metadata, spec: PodSpec, status: PodStatus, user_labels: Itera
 
 
 def _unhealthy_devices(status: PodStatus) -> tuple[tuple[str, str], ...] | None:
-    """The kubelet lists them in any order, and only with the feature gate ResourceHealthStatus."""
-    resources = [one for of in status.container_statuses or () for one in of.allocated_resources_status or ()]
-    devices = [(resource.name, one) for resource in resources for one in resource.resources or ()]
-    found = {(name[:LONGEST_NAME], one.id[:LONGEST_NAME]) for name, one in devices if one.health == "Unhealthy"}
-    is_told = found or (devices and all(one.health == "Healthy" for _, one in devices))
-    return tuple(sorted(found)[:MAX_CARDS_PER_NODE]) if is_told else None
+    """Returns None if health is unknown. The kubelet reports it, unsorted, only with ResourceHealthStatus on."""
+    containers = status.container_statuses or ()
+    resources = [resource for container in containers for resource in container.allocated_resources_status or ()]
+    devices = [(resource.name, device) for resource in resources for device in resource.resources or ()]
+    unhealthy = {
+        (name[:LONGEST_NAME], device.id[:LONGEST_NAME]) for name, device in devices if device.health == "Unhealthy"
+    }
+    is_known = unhealthy or (devices and all(device.health == "Healthy" for _, device in devices))
+    return tuple(sorted(unhealthy)[:MAX_CARDS_PER_NODE]) if is_known else None
 
 
 def ending_of(meta: Metadata, status: PodStatus) -> Ending:
-    """Of a pod that has succeeded or failed."""
-    own, inits = (
-        [one.state and one.state.terminated for one in statuses or ()]
+    """Returns how and when a succeeded or failed pod ended."""
+    mains, inits = (
+        [container.state and container.state.terminated for container in statuses or ()]
         for statuses in (status.container_statuses, status.init_container_statuses)
     )
-    ends = [end for end in (*own, *inits) if end]
+    ends = [end for end in (*mains, *inits) if end]
     times = [at for end in ends if (at := unix_time(end.finished_at))]
     # A container that never ran, or was lost with its node, has no time: the pod may have outlived the others.
-    exact = bool(own) and all(end and unix_time(end.finished_at) for end in own)
+    exact = bool(mains) and all(end and unix_time(end.finished_at) for end in mains)
     if not exact:
         marks = meta.creation_timestamp, status.start_time, *(c.last_transition_time for c in status.conditions or ())
         times += filter(None, map(unix_time, marks))
@@ -147,7 +140,7 @@ def ending_of(meta: Metadata, status: PodStatus) -> Ending:
     )
 
 
-def _outcome(meta: Metadata, status: PodStatus, failure: _Ended | None) -> Outcome:
+def _outcome(meta: Metadata, status: PodStatus, failure: _Terminated | None) -> Outcome:
     if status.phase == "Failed" and was_rejected(status):
         return "Rejected"
     if status.reason == "DeadlineExceeded":
@@ -161,21 +154,21 @@ def _outcome(meta: Metadata, status: PodStatus, failure: _Ended | None) -> Outco
 
 
 def _disruption(status: PodStatus) -> str | None:
-    found = (one for one in status.conditions or () if one.type == "DisruptionTarget" and str(one.status) == "True")
-    return next((shared_name(one.reason or "Evicted") for one in found), None)
+    targets = (c for c in status.conditions or () if c.type == "DisruptionTarget" and c.holds)
+    return next((shared_name(target.reason or "Evicted") for target in targets), None)
 
 
 def mark_of(meta: Metadata, keys: Iterable[str]) -> str | None:
-    """The first of these that the object has. An annotation comes before a label, which may be escaped or cut."""
+    """Returns the value of the first key present. An annotation wins over a label, which may be escaped or cut."""
     labels, annotations = meta.labels or {}, meta.annotations or {}
-    found = next((value for key in keys if (value := annotations.get(key, "").strip() or labels.get(key))), None)
-    return shared_name(found[:LONGEST_NAME]) if found else None
+    text = next((value for key in keys if (value := annotations.get(key, "").strip() or labels.get(key))), None)
+    return shared_name(text[:LONGEST_NAME]) if text else None
 
 
-def _kubelets_words(status: PodStatus) -> tuple[str, str] | None:
-    waits = [_Waiting(reason=status.reason, message=status.message)] if status.phase == "Failed" else []
+def _kubelet_message(status: PodStatus) -> tuple[str, str] | None:
+    waits = [_WaitingState(reason=status.reason, message=status.message)] if status.phase == "Failed" else []
     containers = (*(status.init_container_statuses or ()), *(status.container_statuses or ()))
-    waits += [one.state.waiting for one in containers if one.state and one.state.waiting]
+    waits += [container.state.waiting for container in containers if container.state and container.state.waiting]
     # Every container that is not at fault says PodInitializing or ContainerCreating, with no message.
-    found = next((one for one in waits if one.message), waits[0] if waits else None)
-    return (shared_name(found.reason or ""), shared_name(found.message or "")) if found else None
+    cause = next((wait for wait in waits if wait.message), waits[0] if waits else None)
+    return (shared_name(cause.reason or ""), shared_name(cause.message or "")) if cause else None

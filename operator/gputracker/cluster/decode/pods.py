@@ -29,18 +29,18 @@ from gputracker.resources.base import seconds
 _NOTHING = shared_map({})  # type: ignore[var-annotated]
 
 
-class _Pod(Wire):
+class _PodObject(Wire):
     metadata: Metadata
     spec: PodSpec | None = None
     status: PodStatus | None = None
 
 
-_DECODER = msgspec.json.Decoder(_Pod)
-_NO_CLAIM, _NO_LIFE, _USUAL = ExtendedClaim(), Life(), Settings()
+_DECODER = msgspec.json.Decoder(_PodObject)
+_NO_CLAIM, _NO_LIFE, _DEFAULT_SETTINGS = ExtendedClaim(), Life(), Settings()
 
 
-def read_pod(raw: Raw, settings: Settings = _USUAL) -> tuple[PodKey, Pod | None]:
-    """The pod's key, and its record unless it has finished. A GPU pod that its kubelet rejected has one."""
+def read_pod(raw: Raw, settings: Settings = _DEFAULT_SETTINGS) -> tuple[PodKey, Pod | None]:
+    """Returns the pod's key, and its record unless it has finished. A GPU pod that the kubelet rejected has one."""
     wire = _DECODER.decode(raw)
     key, status = key_in(wire.metadata), wire.status
     if status and (status.phase == "Succeeded" or (status.phase == "Failed" and not was_rejected(status))):
@@ -49,7 +49,7 @@ def read_pod(raw: Raw, settings: Settings = _USUAL) -> tuple[PodKey, Pod | None]
 
 
 def read_finished(raw: Raw, settings: Settings, since: float) -> tuple[Pod, Ending] | None:
-    """A pod that was on a node, may have held cards, and has finished; unless that was before `since`."""
+    """Returns a pod that may have held cards on a node, and its ending, if it finished at `since` or later."""
     wire = _DECODER.decode(raw)
     if not (wire.status and wire.status.phase in ("Succeeded", "Failed") and wire.spec and wire.spec.node_name):
         return None
@@ -58,25 +58,25 @@ def read_finished(raw: Raw, settings: Settings, since: float) -> tuple[Pod, Endi
     return (pod, ending) if pod else None
 
 
-def _record(key: PodKey, wire: _Pod, raw: Raw, settings: Settings) -> Pod | None:
+def _record(key: PodKey, wire: _PodObject, raw: Raw, settings: Settings) -> Pod | None:
     meta, spec, status = wire.metadata, wire.spec or PodSpec(), wire.status or PodStatus()
     node, spec.node_name = spec.node_name, None
     models = models_of(meta, spec.containers or ())
     for container in (*(spec.containers or ()), *(spec.init_containers or ())):
         container.command = container.args = None
-    stated, spec.resource_claims, volumes = spec.resource_claims or (), None, _take_volumes(spec)
+    declared, spec.resource_claims, volumes = spec.resource_claims or (), None, _take_volumes(spec)
     demand = demand_of(spec)
     sharing = pod_sharing.read_annotations(meta.annotations)
     annotations = sharing.kept
     if sharing.resources:
         demand = pod_sharing.add_annotated_resources(demand, sharing.resources)
     extended = status.extended_resource_claim_status or _NO_CLAIM
-    made = {one.name for one in status.resource_claim_statuses or ()}
-    templates = [name for one in stated if (name := one.resource_claim_template_name) and one.name not in made]
-    references = (*stated, *(status.resource_claim_statuses or ()), extended)
+    made = {claim.name for claim in status.resource_claim_statuses or ()}
+    templates = [name for claim in declared if (name := claim.resource_claim_template_name) and claim.name not in made]
+    references = (*declared, *(status.resource_claim_statuses or ()), extended)
     mapped = {mapping.resource_name for mapping in extended.request_mappings or ()}
-    claims = tuple(dict.fromkeys(one.resource_claim_name for one in references if one.resource_claim_name))
-    special = annotations or stated or claims or any("/" in name for name in demand.requests)
+    claims = tuple(dict.fromkeys(claim.resource_claim_name for claim in references if claim.resource_claim_name))
+    special = annotations or declared or claims or any("/" in name for name in demand.requests)
     if status.phase in ("Succeeded", "Failed") and not special:
         return None
     waiting = () if node else status.conditions or ()
@@ -120,7 +120,7 @@ def _record(key: PodKey, wire: _Pod, raw: Raw, settings: Settings) -> Pod | None
 
 
 def template_pod(metadata: Mapping[str, object], spec: object) -> Pod:
-    """The pod that would be made of this. One that names its node is bound to it by affinity instead."""
+    """Returns the pod that a template would make. A `nodeName` is turned into a node affinity."""
     _, pod = read_pod(msgspec.json.encode({"metadata": metadata, "spec": spec}))
     if pod is None or not (pod.containers or pod.constraints.unjudged):
         raise ValueError("it has no containers")
@@ -132,7 +132,7 @@ def template_pod(metadata: Mapping[str, object], spec: object) -> Pod:
 
 
 def _take_volumes(spec: PodSpec) -> tuple[str, ...]:
-    """The names of its volume claims, which are taken out of the spec."""
+    """Removes the volume claims from the spec, and returns their names."""
     names = []
     for volume in spec.volumes or ():
         if volume.persistent_volume_claim:

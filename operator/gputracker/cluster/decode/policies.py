@@ -12,7 +12,7 @@ from gputracker.ledger.policies import ZONE_LABELS, LimitRange, PriorityClass, Q
 from gputracker.resources.base import Json
 
 
-class _Object(Wire):
+class _UntypedObject(Wire):
     metadata: Metadata
     spec: dict[str, Any] | None = None
     status: dict[str, Any] | None = None
@@ -53,13 +53,13 @@ def read_quota(raw: Raw) -> tuple[Key, Quota]:
 
 
 def read_limit_range(raw: Raw) -> tuple[Key, LimitRange]:
-    wire = msgspec.json.decode(raw, type=_Object)
+    wire = msgspec.json.decode(raw, type=_UntypedObject)
     limits = (wire.spec or {}).get("limits") or ()
-    own: Json = next((one for one in limits if one.get("type") == "Container"), {})
-    # The API server makes a default of a maximum, and a default request of a minimum.
-    defaults = {name for side in ("default", "defaultRequest", "min", "max") for name in own.get(side) or ()}
-    has_more = any(one.get("type") == "Pod" or one.get("maxLimitRequestRatio") for one in limits)
-    record = LimitRange(tuple(sorted(defaults)), amounts(own.get("min")), amounts(own.get("max")), has_more)
+    container: Json = next((limit for limit in limits if limit.get("type") == "Container"), {})
+    # The API server defaults the limit to the maximum, and the request to the minimum.
+    defaults = {name for side in ("default", "defaultRequest", "min", "max") for name in container.get(side) or ()}
+    has_more = any(limit.get("type") == "Pod" or limit.get("maxLimitRequestRatio") for limit in limits)
+    record = LimitRange(tuple(sorted(defaults)), amounts(container.get("min")), amounts(container.get("max")), has_more)
     return key_in(wire.metadata), record
 
 
@@ -80,7 +80,7 @@ def read_priority_class(raw: Raw) -> tuple[Key, PriorityClass]:
 
 
 def read_volume_claim(raw: Raw) -> tuple[Key, VolumeClaim]:
-    wire = msgspec.json.decode(raw, type=_Object)
+    wire = msgspec.json.decode(raw, type=_UntypedObject)
     spec, phase = wire.spec or {}, (wire.status or {}).get("phase", "Bound")
     return key_in(wire.metadata), VolumeClaim(
         shared_name(spec["volumeName"]) if spec.get("volumeName") and phase == "Bound" else None,
@@ -91,7 +91,7 @@ def read_volume_claim(raw: Raw) -> tuple[Key, VolumeClaim]:
 
 
 def read_volume(raw: Raw) -> tuple[Key, Volume]:
-    wire = msgspec.json.decode(raw, type=_Object)
+    wire = msgspec.json.decode(raw, type=_UntypedObject)
     required = ((wire.spec or {}).get("nodeAffinity") or {}).get("required")
     labels = wire.metadata.labels or {}
     zones = tuple((key, tuple(labels[key].split("__"))) for key in ZONE_LABELS if key in labels)
@@ -100,5 +100,5 @@ def read_volume(raw: Raw) -> tuple[Key, Volume]:
 
 
 def read_namespace(raw: Raw) -> tuple[Key, Mapping[str, str]]:
-    meta = msgspec.json.decode(raw, type=_Object).metadata
+    meta = msgspec.json.decode(raw, type=_UntypedObject).metadata
     return ("", meta.name), shared_labels(meta.labels)

@@ -16,13 +16,13 @@ _SMALLEST = Decimal("1e-18")
 
 
 def quantity(raw: RawQuantity) -> Fraction:
-    """Past what Kubernetes can count it is the largest number that it can, so `1e999999` has no million digits."""
+    """Parses a quantity. It is capped at what Kubernetes can count, so `1e999999` does not take a million digits."""
     text = str(raw).strip()
-    return _parsed(text) if len(text) <= LONGEST_NUMBER else _parsed.__wrapped__(text)
+    return _parse(text) if len(text) <= LONGEST_NUMBER else _parse.__wrapped__(text)
 
 
 @lru_cache(maxsize=4096)
-def _parsed(text: str) -> Fraction:
+def _parse(text: str) -> Fraction:
     with localcontext(Context(traps=[InvalidOperation])):  # A product that overflows becomes infinite.
         try:
             number = parse_quantity(text)
@@ -33,7 +33,7 @@ def _parsed(text: str) -> Fraction:
 
 
 def amount(resource: str, raw: RawQuantity) -> int:
-    """Rounded up, as the scheduler does: CPU to thousandths of a core, all else to whole units."""
+    """Rounds up as the scheduler does: CPU to thousandths of a core, all else to whole units."""
     scale = 1000 if resource in ("cpu", "requests.cpu", "limits.cpu") else 1
     return min(LARGEST_QUANTITY, math.ceil(quantity(raw) * scale))
 

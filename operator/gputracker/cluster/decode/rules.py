@@ -92,19 +92,19 @@ def pod_terms(affinity: _PodAffinity | None) -> tuple[PodTerm, ...]:
 def spreads(listed: list[WireSpread] | None) -> tuple[Spread, ...]:
     return tuple(
         Spread(
-            _pod_term(one),
-            max(1, one.max_skew),
-            one.min_domains or 1,
-            honours_affinity=one.node_affinity_policy != "Ignore",
-            honours_taints=one.node_taints_policy == "Honor",
+            _pod_term(spread),
+            max(1, spread.max_skew),
+            spread.min_domains or 1,
+            honours_affinity=spread.node_affinity_policy != "Ignore",
+            honours_taints=spread.node_taints_policy == "Honor",
         )
-        for one in listed or ()
-        if one.when_unsatisfiable == "DoNotSchedule"
+        for spread in listed or ()
+        if spread.when_unsatisfiable == "DoNotSchedule"
     )
 
 
 def _requirements(listed: list[_Requirement] | None) -> Selector:
-    return tuple(Requirement(one.key, one.operator, tuple(one.values or ())) for one in listed or ())
+    return tuple(Requirement(rule.key, rule.operator, tuple(rule.values or ())) for rule in listed or ())
 
 
 def _pod_term(term: _PodTerm) -> PodTerm:

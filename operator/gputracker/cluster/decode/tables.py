@@ -39,12 +39,12 @@ _namespaced, _global = partial(_kind, namespaced=True), partial(_kind, namespace
 _V1, _DRA, _BETAS = ("v1",), ("v1", *OLDER_DRA), ("v1beta2", "v1beta1")
 _KUEUE, _VOLCANO, _KAI = "kueue.x-k8s.io", "scheduling.volcano.sh", "scheduling.run.ai"
 
-# These name a holder's workload.
+# The kinds that name a pod's top owner.
 OF_OWNERS = (
     _namespaced(tables.RAY_CLUSTERS, "RayCluster", "ray.io", _V1, controllers.read_owner),
     _namespaced(tables.JOB_SETS, "JobSet", "jobset.x-k8s.io", ("v1alpha2",), controllers.read_owner),
 )
-# These tell what waits and why.
+# The kinds that explain which jobs wait, and why.
 OF_WAITS = (
     *OF_OWNERS,
     _namespaced(tables.JOBS, "Job", "batch", _V1, controllers.read_job),
@@ -70,33 +70,33 @@ OF_WAITS = (
     _namespaced(tables.KAI_GROUPS, "PodGroup", _KAI, ("v2alpha2",), pod_groups.read_kai_group),
     _global(tables.KAI_QUEUES, "Queue", _KAI, ("v2",), pod_groups.read_kai_queue),
 )
-# These also tell whether a node can be drained.
+# Also the kinds that decide whether a node can be drained.
 OF_DRAINS = (
     *OF_WAITS,
     _namespaced(tables.DISRUPTION_BUDGETS, "PodDisruptionBudget", "policy", _V1, protections.read_disruption_budget),
 )
-# These also tell whether a workload may be stopped or resized. The operator watches them.
+# Also the kinds that decide whether a job may be stopped or resized. The operator watches all of these.
 OF_ADVICE = (
     *OF_DRAINS,
     _namespaced(tables.SERVICES, "Service", "", _V1, protections.read_service),
     _namespaced(tables.AUTOSCALERS, "HorizontalPodAutoscaler", "autoscaling", ("v2",), protections.read_autoscaler),
     _namespaced(tables.DEPLOYMENTS, "Deployment", "apps", _V1, partial(controllers.read_replicas, "Deployment")),
 )
-# A pod that exists has been given what its RuntimeClass says, so only a manifest needs that kind.
+# An existing pod already has its RuntimeClass applied, so only a manifest needs that kind.
 _RUNTIME_CLASS = _global(tables.RUNTIME_CLASSES, "RuntimeClass", "node.k8s.io", _V1, policies.read_runtime_class)
 OF_MANIFESTS = (*OF_WAITS, _RUNTIME_CLASS)
 ALL = (*OF_ADVICE, _RUNTIME_CLASS)
 
 
 def api_group(raw: Raw) -> str | None:
-    """None where the object does not say, as in a list of the API server's."""
-    stated = msgspec.json.decode(raw, type=_Typed).api_version if raw else None
-    return None if stated is None else stated.strip().lower().rpartition("/")[0]
+    """Returns the object's API group, or None if it has no apiVersion, like the items of an API server's list."""
+    version = msgspec.json.decode(raw, type=_Typed).api_version if raw else None
+    return None if version is None else version.strip().lower().rpartition("/")[0]
 
 
 def table_kind(name: str, raw: Raw, among: Sequence[TableKind]) -> TableKind | None:
-    """A Job, a PodGroup and a Queue are each several kinds, which the API group tells apart."""
-    if not (named := [one for one in among if one.kind.name == name]):
+    """Finds an object's kind by name and API group, as several groups have a Job, a PodGroup or a Queue."""
+    if not (named := [row for row in among if row.kind.name == name]):
         return None
     group = api_group(raw)
-    return next((one for one in named if group in (None, one.kind.group)), None)
+    return next((row for row in named if group in (None, row.kind.group)), None)

@@ -10,8 +10,8 @@ from gputracker.cluster.decode.known_fields import MapOf, OneOf, PodLevelResourc
 FieldPath = tuple[str | int, ...]
 
 _IN_RESOURCES, _IN_POD, _IN_JOB = "a container's resources", "the pod's spec", "the spec of the job, beside template"
-# Where the fields belong that a wrong indent most often moves.
-_HOMES = {
+# The right place for each field that a wrong indent often moves.
+_RIGHT_PLACES = {
     **dict.fromkeys(("limits", "requests"), _IN_RESOURCES),
     "resources": "a container",
     **dict.fromkeys(("containers", "initContainers", "nodeSelector", "tolerations", "affinity"), _IN_POD),
@@ -29,7 +29,7 @@ class UnknownField:
     path: FieldPath
     # Set where the field is known and its value is not.
     value: str | None = None
-    # How to correct a typo. None: it does not look like one.
+    # How to correct the typo. None if the field does not look like a typo.
     correction: str | None = None
 
     def __str__(self) -> str:
@@ -51,7 +51,7 @@ def unknown_fields(value: object, schema: Schema, path: FieldPath = ()) -> Itera
         for key, content in value.items():
             yield from _check_field(key, content, schema, (*path, key))
     elif isinstance(schema, OneOf) and isinstance(value, str) and value and value not in schema.values:
-        yield UnknownField(path, value, _respelled(value, schema.values))
+        yield UnknownField(path, value, _suggest_spelling(value, schema.values))
 
 
 def _check_field(key: str, content: object, parent: Schema, path: FieldPath) -> Iterator[UnknownField]:
@@ -59,29 +59,29 @@ def _check_field(key: str, content: object, parent: Schema, path: FieldPath) -> 
         case Struct(fields) if key in fields:
             yield from unknown_fields(content, fields[key], path)
         case Struct(fields):
-            yield UnknownField(path, correction=_moved(key) or _respelled(key, fields))
+            yield UnknownField(path, correction=_suggest_move(key) or _suggest_spelling(key, fields))
         case MapOf(values):
             yield from unknown_fields(content, values, path)
         case PodLevelResources() if _EXTENDED_RESOURCE.fullmatch(key):
             yield UnknownField(path, correction=f"move it to {_IN_RESOURCES}, as a whole pod cannot ask for it.")
         # A map of text, such as a CSI volume's attributes, may have any key.
-        case Unjudged() if key in _HOMES and not isinstance(content, str):
-            yield UnknownField(path, correction=_moved(key))
+        case Unjudged() if key in _RIGHT_PLACES and not isinstance(content, str):
+            yield UnknownField(path, correction=_suggest_move(key))
         case Unjudged():
             yield from unknown_fields(content, parent, path)
 
 
-def _moved(key: str) -> str | None:
-    if key in _HOMES:
-        return f"check its indent, as it belongs in {_HOMES[key]}."
+def _suggest_move(key: str) -> str | None:
+    if key in _RIGHT_PLACES:
+        return f"check its indent, as it belongs in {_RIGHT_PLACES[key]}."
     if key in ("cpu", "memory") or _EXTENDED_RESOURCE.fullmatch(key):
         return "check its indent, as it belongs in a map such as limits, requests or labels."
     return None
 
 
-def _respelled(written: str, known: Collection[str]) -> str | None:
+def _suggest_spelling(written: str, names: Collection[str]) -> str | None:
     letters = re.sub(r"[\W_]", "", written).lower()
     # Kubernetes often names a new field by adding a word to an old one, so a much longer name is no typo.
-    by_letters = {name.lower(): name for name in known if abs(len(name) - len(letters)) <= 2}
+    by_letters = {name.lower(): name for name in names if abs(len(name) - len(letters)) <= 2}
     closest = difflib.get_close_matches(letters, by_letters, n=1, cutoff=0.8)
     return f"did you mean {by_letters[closest[0]]}?" if closest else None

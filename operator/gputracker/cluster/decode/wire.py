@@ -1,4 +1,4 @@
-"""What all objects have on the wire. Fields that no struct names are skipped without being built."""
+"""The JSON that all Kubernetes objects share. Fields that no struct names are skipped without being built."""
 
 import contextlib
 from collections.abc import Callable, Hashable, Mapping
@@ -14,10 +14,10 @@ from gputracker.cluster.decode.limits import LONGEST_TEXT
 Raw = bytes | msgspec.Raw
 # Namespace ("" for a kind that has none) and name.
 Key = tuple[str, str]
-# What decoding raises for an object that is not as its kind should be.
+# The errors that decoding raises for a malformed object.
 UNREADABLE = (ValueError, TypeError, AttributeError, LookupError, ArithmeticError)
 _Value = TypeVar("_Value")
-# It is bounded by the size of what it holds, since tenants choose that and it outlives their objects.
+# The cache of shared values. It is bounded by size, as tenants choose the values and it outlives their objects.
 _SHARED: FIFOCache[Hashable, tuple[int, Any]] = FIFOCache(2**20, getsizeof=lambda entry: entry[0] + 100)
 
 
@@ -57,12 +57,18 @@ class WireCondition(Wire):
         return str(self.status) == "True"
 
 
-class _Placed(Wire):
+class WireTaint(Wire):
+    key: str = ""
+    value: str | None = None
+    effect: str = ""
+
+
+class _NodeBinding(Wire):
     node_name: str | None = None
 
 
 class Identity(Wire):
-    """The little that is read of an object whose content does not matter, or cannot be read."""
+    """The names and the node of an object whose content does not matter, or cannot be read."""
 
     class Names(Wire):
         name: str = ""
@@ -71,7 +77,7 @@ class Identity(Wire):
         resource_version: str = ""
 
     metadata: Names = msgspec.field(default_factory=Names)
-    spec: _Placed | None = None
+    spec: _NodeBinding | None = None
 
     @property
     def key(self) -> Key:
@@ -83,7 +89,7 @@ def identify(raw: Raw) -> Identity:
 
 
 def key_in(meta: Metadata) -> Key:
-    """Of a namespaced object."""
+    """Returns the key of a namespaced object."""
     return shared_name(meta.namespace or "default"), meta.name
 
 
@@ -92,8 +98,8 @@ def unix_time(text: str | None) -> float | None:
 
 
 def shared_name(text: str) -> str:
-    """One object for equal names, cut to the longest text. `sys.intern` would keep them for ever in Python 3.12."""
-    return _first_name(text[:LONGEST_TEXT])
+    """Truncates the text and shares it among equal names. In Python 3.12, `sys.intern` would never free it."""
+    return _intern(text[:LONGEST_TEXT])
 
 
 def shared_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
@@ -101,7 +107,7 @@ def shared_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def shared(value: _Value) -> _Value:
-    """One object for equal values."""
+    """Returns one shared object for all equal values."""
     return made_once(value, lambda: value)
 
 
@@ -110,16 +116,16 @@ def made_once(key: Hashable, make: Callable[[], _Value]) -> _Value:
         value: _Value = _SHARED[key][1]
     except KeyError:
         value = make()
-        with contextlib.suppress(ValueError):  # It is larger than the whole cache.
+        with contextlib.suppress(ValueError):  # The value is larger than the whole cache.
             _SHARED[key] = len(repr(key)), value
     return value
 
 
-def shared_map(found: Mapping[str, _Value]) -> Mapping[str, _Value]:
-    """One object for equal maps, which thousands of records have."""
-    return made_once((dict, *found.items()), lambda: found)
+def shared_map(mapping: Mapping[str, _Value]) -> Mapping[str, _Value]:
+    """Returns one shared object for all equal maps, as thousands of records have the same ones."""
+    return made_once((dict, *mapping.items()), lambda: mapping)
 
 
 @lru_cache(maxsize=16384)
-def _first_name(text: str) -> str:
+def _intern(text: str) -> str:
     return text

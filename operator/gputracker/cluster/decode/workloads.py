@@ -1,4 +1,4 @@
-"""Tells from a pod alone which workload it belongs to, how it takes a restart and which models it serves."""
+"""Works out from a pod alone its top owner, whether it is safe to restart, and which models it serves."""
 
 import re
 import zlib
@@ -28,13 +28,13 @@ _GENERATED = {
     ("ReplicaSet", "apps"): (re.compile(r"(.+)-[bcdf4-9]{8,10}"), "Deployment"),
     ("Job", "batch"): (re.compile(r"(.+)-[23][0-9]{7}"), "CronJob"),
 }
-# As KubeRay named the clusters that it made before 1.4.
+# The name that KubeRay before 1.4 gave to the clusters that it made.
 _RAY_CLUSTER = re.compile(r"(.+)-raycluster-[bcdfghj-np-tv-z24-9]{5}")
-# For a dump that was cut down by hand, and has no apiVersion in its owners.
+# The API groups to assume in a hand-edited dump whose owners have no apiVersion.
 _USUAL_GROUPS = {"Job": "batch", **dict.fromkeys(("ReplicaSet", "StatefulSet", "DaemonSet"), "apps")}
 _VLLM_MODEL = re.compile(r"--served-model-name[ =]+([^\s-]\S*)|--model[ =]+([^\s-]\S*)|\bserve +([^\s-]\S*)")
 _MOST_MODELS = 20
-# There are few different ones, and pods share them.
+# Few combinations of traits exist, so pods share them.
 _traits = cache(Traits)
 
 
@@ -45,7 +45,7 @@ def workload_of(meta: Metadata) -> Workload:
 
 def _main_owner(meta: Metadata) -> Owner | None:
     owners = meta.owner_references or ()
-    return next((one for one in owners if one.controller), owners[0] if owners else None)
+    return next((owner for owner in owners if owner.controller), owners[0] if owners else None)
 
 
 def run_of(meta: Metadata) -> int:
@@ -62,12 +62,12 @@ def owner_of(meta: Metadata) -> Workload | None:
 
 
 def controller_of(meta: Metadata) -> Workload | None:
-    """The owner that manages the object. Any other owner only ties the object's life to its own."""
+    """Returns the owner that manages the object. Any other owner matters only for garbage collection."""
     return owner_of(meta) if any(owner.controller for owner in meta.owner_references or ()) else None
 
 
 def top_of(owner: Workload, labels: Mapping[str, str]) -> Workload:
-    """The object that a user made, as far as the owner's name and its pods' labels tell."""
+    """Returns the top owner, as far as the direct owner's name and its pods' labels show it."""
     return shared(_top(owner.kind, owner.name, owner.group, labels))
 
 
@@ -80,22 +80,22 @@ def _top(kind: str, name: str, group: str, labels: Mapping[str, str]) -> Workloa
             return Workload(top, name[: -len(labels[label]) - 1], top_group)
     if (kind, group) == ("RayCluster", "ray.io"):
         return _above_ray_cluster(name, labels)
-    if (generated := _GENERATED.get((kind, group))) and (found := generated[0].fullmatch(name)):
-        return Workload(generated[1], found[1], group)
+    if (generated := _GENERATED.get((kind, group))) and (match := generated[0].fullmatch(name)):
+        return Workload(generated[1], match[1], group)
     return Workload(kind, name, group)
 
 
 def _above_ray_cluster(name: str, labels: Mapping[str, str]) -> Workload:
-    """Where neither labels nor the name tell, only the RayCluster object does."""
+    """Returns the RayJob or RayService that the labels or the name show. Otherwise the RayCluster object has it."""
     if (kind := labels.get("ray.io/originated-from-crd")) and (made := labels.get("ray.io/originated-from-cr-name")):
         return Workload(kind, made, "ray.io")
-    if found := _RAY_CLUSTER.fullmatch(name):
-        return Workload("RayService" if "ray.io/serve" in labels else "RayJob", found[1], "ray.io")
+    if match := _RAY_CLUSTER.fullmatch(name):
+        return Workload("RayService" if "ray.io/serve" in labels else "RayJob", match[1], "ray.io")
     return Workload("RayCluster", name, "ray.io")
 
 
 def reuses_names(workload: Workload) -> bool:
-    """A Deployment and a DaemonSet give each pod a random name."""
+    """Returns whether a pod's name may be used again. Deployments and DaemonSets give each pod a random name."""
     return workload.group != "apps" or workload.kind not in ("Deployment", "DaemonSet")
 
 
@@ -121,8 +121,8 @@ def traits_of(meta: Metadata, spec: PodSpec, reservation_namespaces: Collection[
 
 
 def models_of(meta: Metadata, containers: Sequence[WireContainer]) -> tuple[str, ...]:
-    if stated := (meta.annotations or {}).get(MODELS_ANNOTATION):
-        names = stated.split(",", _MOST_MODELS)
+    if annotated := (meta.annotations or {}).get(MODELS_ANNOTATION):
+        names = annotated.split(",", _MOST_MODELS)
     elif service := (meta.labels or {}).get("serving.kserve.io/inferenceservice"):
         names = [service]
     else:
@@ -134,7 +134,7 @@ def _vllm_model(container: WireContainer) -> str:
     line = " ".join(map(str, (*(container.command or ()), *(container.args or ()))))[:LARGEST_SPEC_BYTES]
     if "vllm" not in f"{container.image} {line}":
         return ""
-    # The name that it is served under comes before the place that it is loaded from.
-    found = min(_VLLM_MODEL.finditer(line), key=lambda one: one.lastindex or 0, default=None)
-    name = found[found.lastindex or 0].strip("'\"") if found else ""
+    # Prefer the name that the model is served under to the path that it is loaded from.
+    match = min(_VLLM_MODEL.finditer(line), key=lambda m: m.lastindex or 0, default=None)
+    name = match[match.lastindex or 0].strip("'\"") if match else ""
     return "" if name.startswith("$") else name

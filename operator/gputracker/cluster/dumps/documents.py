@@ -20,7 +20,7 @@ from gputracker.ledger.errors import UserError
 # kubectl prints 150,000 pods in about 3 GiB of JSON.
 MAX_BYTES = 8 * 2**30
 MAX_DEPTH = 100
-# Of one YAML object with its aliases written out; etcd stores no object that has this many.
+# The most values in one YAML object, with its aliases expanded. etcd stores no object that has this many.
 MAX_VALUES = 1_000_000
 
 _JSON_START = re.compile(rb'(?:\s|---)*(?=\{\s*["}]|\[\s*[{\[\]])')
@@ -28,16 +28,16 @@ _BETWEEN = re.compile(rb"(?:\s|---|\xef\xbb\xbf)*")
 _MALFORMED = re.compile(r"malformed: (.+) \(byte (\d+)\)")
 
 
-class _Document(Wire):
+class _ObjectOrList(Wire):
     kind: str | None = None
     items: list[msgspec.Raw] | None = None
 
 
 class Document(NamedTuple):
     kind: str
-    # As JSON.
+    # The object as JSON.
     raw: Raw
-    # The number of its first line, and its text as it was written. Only a mistake needs them.
+    # Returns the number of the object's first line, and its original text. Only error messages need them.
     written: Callable[[], tuple[int, bytes]]
 
     def line(self, path: Sequence[str | int] = ()) -> int:
@@ -45,16 +45,16 @@ class Document(NamedTuple):
         return first + lines_before(text, path)
 
     def mistake(self, name: str, error: Exception) -> UserError:
-        said = f"has no {error.args[0]}" if isinstance(error, KeyError) else f"cannot be read: {in_words(error)}"
-        return UserError(f"{name}, line {self.line(path_in(error))}: the {self.kind or 'object'} {said}")
+        problem = f"has no {error.args[0]}" if isinstance(error, KeyError) else f"cannot be read: {in_words(error)}"
+        return UserError(f"{name}, line {self.line(path_in(error))}: the {self.kind or 'object'} {problem}")
 
 
 class _NoObjectError(Exception):
-    """Its arguments are the line, and what is there."""
+    """Raised with the line number and a description of what is there instead of an object."""
 
 
 def objects_in(file: BinaryIO, name: str, expected: str = "Kubernetes object or list") -> Iterator[Document]:
-    """A list that ends early is an error."""
+    """Yields each object in the file, with lists unpacked. A truncated list is an error."""
     data = utf8(file, name)
     try:
         if start := _JSON_START.match(data):
@@ -62,7 +62,7 @@ def objects_in(file: BinaryIO, name: str, expected: str = "Kubernetes object or 
         else:
             reader = _YamlReader(data)
             for document in reader.objects():
-                yield from _unpacked(msgspec.json.encode(document), "", partial(_in_yaml, data, reader.span))
+                yield from _unpack(msgspec.json.encode(document), "", partial(_in_yaml, data, reader.span))
     except RecursionError:
         raise UserError(f"{name} is nested more than {MAX_DEPTH} levels deep") from None
     except _NoObjectError as error:
@@ -81,12 +81,12 @@ def yaml_parser(data: bytes | bytearray) -> Any:
     return yaml.CSafeLoader(bytes(data).replace(b"\n\xef\xbb\xbf", b"\n"))
 
 
-def known_kind(written: str, known: Collection[str]) -> str:
-    """The known kind that is meant: a Pod passed over for being a `pod` would leave its cards looking free."""
-    if written in known:
+def known_kind(written: str, names: Collection[str]) -> str:
+    """Corrects a kind's spelling. Skipping a Pod because it is written `pod` would make its cards look free."""
+    if written in names:
         return written
     letters = re.sub(r"\W", "", unicodedata.normalize("NFKC", written)).lower()
-    return next((kind for kind in known if kind.lower() == letters), written)
+    return next((kind for kind in names if kind.lower() == letters), written)
 
 
 def utf8(file: BinaryIO, name: str) -> bytes | bytearray:
@@ -114,11 +114,11 @@ def _json_objects(data: bytes | bytearray, start: int) -> Iterator[Document]:
             malformed = _MALFORMED.search(str(error))
             if not malformed:
                 raise ValueError(f"it ends on line {_line_at(data, len(data))}, so it was truncated") from None
-            # What trails is the output of several kubectl commands, one after the other.
+            # Trailing characters are the output of a further kubectl command.
             if malformed[1] != "trailing characters":
                 raise ValueError(f"line {_line_at(data, start + int(malformed[2]))}: {malformed[1]}") from None
             end = int(malformed[2]) - 1
-        yield from _unpacked(rest[:end], "", partial(_in_json, data, start))
+        yield from _unpack(rest[:end], "", partial(_in_json, data, start))
         between = _BETWEEN.match(rest, end)
         start += between.end() if between else end
 
@@ -134,18 +134,18 @@ def _in_json(data: bytes | bytearray, start: int, raw: Raw) -> tuple[int, bytes]
 def _in_yaml(data: bytes | bytearray, span: tuple[int, int, int], _: Raw) -> tuple[int, bytes]:
     first, column, last = span
     lines = list(itertools.islice(io.BytesIO(data), first, last + 1))
-    # Its last line may be the next object's first, and its first may begin with the dash of a list.
-    own = [line for line in lines[1:] if not line[:column].strip() and not line.startswith(b"---")]
-    return first + 1, b" " * column + b"".join([lines[0][column:], *own]) if lines else b""
+    # The span's last line may be the next object's first, and its first line may begin with a list's dash.
+    following = [line for line in lines[1:] if not line[:column].strip() and not line.startswith(b"---")]
+    return first + 1, b" " * column + b"".join([lines[0][column:], *following]) if lines else b""
 
 
-def _unpacked(raw: Any, kind: str, written: Callable[[Raw], tuple[int, bytes]]) -> Iterator[Document]:
+def _unpack(raw: Any, kind: str, written: Callable[[Raw], tuple[int, bytes]]) -> Iterator[Document]:
     try:
-        document = msgspec.json.decode(raw, type=_Document | list[msgspec.Raw] | None)
+        document = msgspec.json.decode(raw, type=_ObjectOrList | list[msgspec.Raw] | None)
     except msgspec.ValidationError as error:
         raise _NoObjectError(written(raw)[0], in_words(error)) from None
     if isinstance(document, list):
-        document = _Document(items=document)
+        document = _ObjectOrList(items=document)
     if document is None:
         return
     if document.items is None and not (document.kind or "").endswith("List"):
@@ -154,7 +154,7 @@ def _unpacked(raw: Any, kind: str, written: Callable[[Raw], tuple[int, bytes]]) 
     elif (item_kind := (document.kind or "").removesuffix("List")) and not document.items:
         yield Document(item_kind, b"", partial(written, raw))
     for item in document.items or ():
-        yield from _unpacked(item, (document.kind or "").removesuffix("List"), written)
+        yield from _unpack(item, (document.kind or "").removesuffix("List"), written)
 
 
 class _YamlReader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml.resolver.Resolver):
@@ -172,7 +172,7 @@ class _YamlReader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml
 
     @property
     def span(self) -> tuple[int, int, int]:
-        """Of the object that was read last, from 0: its first line and column, and the line of what follows it."""
+        """The last object's first line and column, and the line of what follows it, all counted from 0."""
         return *self._start, self.peek_event().start_mark.line
 
     def _begin(self) -> None:
@@ -195,7 +195,7 @@ class _YamlReader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml
             mark, key = self.peek_event().start_mark, self._value()
             if key in fields or (key == "items" and listed):
                 # The output of several kubectl commands, with no `---` between them.
-                yield from self._ended(fields, listed=listed)
+                yield from self._finish_mapping(fields, listed=listed)
                 fields, listed, self._start = {}, False, (mark.line, mark.column)
             if key == "items" and self.check_event(yaml.SequenceStartEvent):
                 listed = True
@@ -203,7 +203,7 @@ class _YamlReader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml
             else:
                 fields[key] = self._value()
         self.get_event()
-        yield from self._ended(fields, listed=listed)
+        yield from self._finish_mapping(fields, listed=listed)
 
     def _items(self, kind: object) -> Iterator[object]:
         self.get_event()
@@ -213,8 +213,8 @@ class _YamlReader(yaml.composer.Composer, yaml.constructor.SafeConstructor, yaml
         self.get_event()
 
     @staticmethod
-    def _ended(fields: dict[object, object], *, listed: bool) -> Iterator[object]:
-        # Cut at a line's end, YAML is still YAML. kubectl prints `kind` after the items.
+    def _finish_mapping(fields: dict[object, object], *, listed: bool) -> Iterator[object]:
+        # YAML that is cut at the end of a line is still valid. kubectl prints `kind` after the items, so check that.
         if listed and not str(fields.get("kind")).endswith("List"):
             raise ValueError("a list ends before its `kind: List`, so the file was truncated")
         if not listed:

@@ -12,7 +12,7 @@ from gputracker.cluster.dumps.documents import Document
 # which is the end of the grace period.
 
 
-class _Event(Wire):
+class _EventTimes(Wire):
     """An entry of managedFields, a taint, a condition, a container's state or a GPUNode's fault."""
 
     time: str | None = None
@@ -27,42 +27,42 @@ class _Event(Wire):
     end: str | None = None
 
 
-class _State(Wire):
-    running: _Event | None = None
-    terminated: _Event | None = None
+class _StateTimes(Wire):
+    running: _EventTimes | None = None
+    terminated: _EventTimes | None = None
 
 
-class _ContainerStatus(Wire):
-    state: _State | None = None
-    last_state: _State | None = None
+class _ContainerTimes(Wire):
+    state: _StateTimes | None = None
+    last_state: _StateTimes | None = None
 
 
-class _Metadata(Wire):
+class _MetadataTimes(Wire):
     creation_timestamp: str | None = None
-    managed_fields: list[_Event] | None = None
+    managed_fields: list[_EventTimes] | None = None
 
 
-class _Spec(Wire):
-    taints: list[_Event] | None = None
-    # Of a Lease.
+class _SpecTimes(Wire):
+    taints: list[_EventTimes] | None = None
+    # A Lease has this field.
     renew_time: str | None = None
 
 
-class _Status(Wire):
+class _StatusTimes(Wire):
     start_time: str | None = None
     completion_time: str | None = None
     last_updated: str | None = None
-    conditions: list[_Event] | None = None
-    faults: list[_Event] | None = None
-    init_container_statuses: list[_ContainerStatus] | None = None
-    container_statuses: list[_ContainerStatus] | None = None
+    conditions: list[_EventTimes] | None = None
+    faults: list[_EventTimes] | None = None
+    init_container_statuses: list[_ContainerTimes] | None = None
+    container_statuses: list[_ContainerTimes] | None = None
 
 
-class _Object(Wire):
-    metadata: _Metadata | None = None
-    spec: _Spec | None = None
-    status: _Status | None = None
-    # Of an Event.
+class _ObjectTimes(Wire):
+    metadata: _MetadataTimes | None = None
+    spec: _SpecTimes | None = None
+    status: _StatusTimes | None = None
+    # An Event has these fields.
     last_timestamp: str | None = None
     event_time: str | None = None
 
@@ -71,7 +71,7 @@ class DumpTime:
     def __init__(self, read_at: float) -> None:
         """A timestamp after `read_at`, the present, comes from a wrong clock and is ignored."""
         self._read_at = read_at
-        # Unix time; None if the dump has no timestamp.
+        # The newest timestamp, in Unix time. None if the dump has no timestamp.
         self.newest: float | None = None
         # A kubelet renews its node's heartbeat every five minutes, so with one the dump is at most that much newer.
         self.has_heartbeat = False
@@ -84,7 +84,7 @@ class DumpTime:
         for dumped in objects:
             # The loader reports an unreadable object, if it is of a kind that matters.
             with contextlib.suppress(*UNREADABLE):
-                times = msgspec.json.decode(dumped.raw, type=_Object)
+                times = msgspec.json.decode(dumped.raw, type=_ObjectTimes)
                 self._note(times)
                 conditions = times.status.conditions if times.status else None
                 self.has_heartbeat |= any(condition.last_heartbeat_time for condition in conditions or ())

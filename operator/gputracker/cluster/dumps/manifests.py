@@ -1,4 +1,4 @@
-"""Reads the jobs that a manifest would start, and the other objects in it that bear on them."""
+"""Reads the jobs that a manifest would start, and the other objects in it that affect them."""
 
 import io
 import itertools
@@ -25,17 +25,17 @@ from gputracker.ledger.tables import CLAIMS, Table, Tables
 from gputracker.resources import kinds
 from gputracker.resources.base import Json
 
-# Of all the documents in a file.
+# The most pod sets in all the documents of one file together.
 MOST_POD_SETS = 200
-# They make no pod, and place none.
+# The kinds that neither create pods nor affect their placement.
 _PODLESS = (
     *("Service", "ConfigMap", "Secret", "ServiceAccount", "Ingress", "HTTPRoute", "Route", "NetworkPolicy"),
     *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "PodDisruptionBudget", "StorageClass"),
     *("ServiceMonitor", "PodMonitor", "HorizontalPodAutoscaler"),
 )
 _TABLE_KINDS = (*table_kinds.ALL, table_kinds.TableKind(CLAIMS, kinds.CLAIM, read_claim))
-_KNOWN = {*(one.kind for one in JOB_KINDS), *(one.kind.name for one in _TABLE_KINDS), *_PODLESS}
-# These ask for devices on a job's behalf.
+_KIND_NAMES = {*(row.kind for row in JOB_KINDS), *(row.kind.name for row in _TABLE_KINDS), *_PODLESS}
+# The kinds that ask for devices on a job's behalf, with their fields.
 _CLAIM_FIELDS = {"ResourceClaim": known_fields.CLAIM, "ResourceClaimTemplate": known_fields.CLAIM_TEMPLATE}
 _MOST_UNKNOWN_FIELDS = 10
 # With these annotations a controller or Kueue adds rules of its own to the pods.
@@ -45,9 +45,9 @@ _TOPOLOGY = re.compile(rb'"([a-z0-9./-]+(?:exclusive-topology|required-topology|
 @dataclass(frozen=True, slots=True)
 class Manifest:
     jobs: tuple[Job, ...]
-    # Its claims, templates, queues and the like.
+    # The manifest's claims, templates, queues and the like.
     tables: Tables = field(default_factory=Tables)
-    # Each as Kind/name: those that start nothing, and those of which that is not known.
+    # As Kind/name: the objects that start no pod, and the objects of unknown kinds, which might.
     podless: tuple[str, ...] = ()
     unread: tuple[str, ...] = ()
 
@@ -61,8 +61,8 @@ def read_manifest(file: BinaryIO, name: str, namespace: str) -> Manifest:
     data = utf8(file, name)
     objects = list(objects_in(io.BytesIO(data), name))
     refuse_repeated_keys(data, name)
-    for stated in objects:
-        kind, raw = known_kind(stated.kind, _KNOWN), stated.raw
+    for document in objects:
+        kind, raw = known_kind(document.kind, _KIND_NAMES), document.raw
         if not (body := msgspec.json.decode(raw) if raw else None):
             continue
         try:
@@ -72,23 +72,23 @@ def read_manifest(file: BinaryIO, name: str, namespace: str) -> Manifest:
                 "namespace": meta.get("namespace") or namespace,
             }
             body["metadata"], group = meta | named, table_kinds.api_group(raw)
-            if job_kind := next((one for one in JOB_KINDS if one.kind == kind and group in (None, one.group)), None):
+            if job_kind := next((row for row in JOB_KINDS if row.kind == kind and group in (None, row.group)), None):
                 job = _job(job_kind, body, sorted({key.decode() for key in _TOPOLOGY.findall(raw)}))
-                jobs.append(_with_unknown_fields(job, _unknown_in(stated, name, job_kind.spec_fields)))
-            elif found := table_kinds.table_kind(kind, raw, _TABLE_KINDS):
-                key, record = found.read(msgspec.json.encode(body))
-                records.setdefault(found.table, {}).update({} if record is None else {key: record})
+                jobs.append(_with_unknown_fields(job, _unknown_in(document, name, job_kind.spec_fields)))
+            elif table_kind := table_kinds.table_kind(kind, raw, _TABLE_KINDS):
+                key, record = table_kind.read(msgspec.json.encode(body))
+                records.setdefault(table_kind.table, {}).update({} if record is None else {key: record})
                 if kind in _CLAIM_FIELDS:
-                    in_claims += _unknown_in(stated, name, _CLAIM_FIELDS[kind])
+                    in_claims += _unknown_in(document, name, _CLAIM_FIELDS[kind])
             else:
                 is_podless = kind in _PODLESS and group != "serving.knative.dev"
                 (podless if is_podless else unread).append(f"{kind or 'an object with no kind'}/{named['name']}")
         except UNREADABLE as error:
-            raise stated.mistake(name, error) from None
+            raise document.mistake(name, error) from None
         if sum(len(job.pod_sets) for job in jobs) > MOST_POD_SETS:
             raise UserError(f"{name} has more than {MOST_POD_SETS} pod sets")
     if not jobs:
-        listed = ", ".join(dict.fromkeys(one.kind for one in JOB_KINDS))
+        listed = ", ".join(dict.fromkeys(row.kind for row in JOB_KINDS))
         has = f", only {', '.join([*unread, *podless][:10])}" if unread or podless else ""
         raise UserError(f"{name} has no job of a kind that is known{has}. The known kinds are {listed}")
     # All jobs of a file get one answer, so it does not matter which of them uses the claim.
@@ -103,11 +103,11 @@ def with_replicas(manifest: Manifest, replicas: int) -> Manifest:
     return replace(manifest, jobs=(replace(job, pod_sets=(replace(job.pod_sets[0], count=replicas),)),))
 
 
-def _unknown_in(stated: Document, name: str, spec_fields: known_fields.Struct) -> list[tuple[str, UnknownField]]:
+def _unknown_in(document: Document, name: str, spec_fields: known_fields.Struct) -> list[tuple[str, UnknownField]]:
     """Returns an object's first unknown fields, each with its file and line."""
-    fields = unknown_fields(msgspec.json.decode(stated.raw), known_fields.object_with(spec_fields))
+    fields = unknown_fields(msgspec.json.decode(document.raw), known_fields.object_with(spec_fields))
     first = itertools.islice(fields, _MOST_UNKNOWN_FIELDS)
-    return [(f"{name}, line {stated.line(unknown.path)}", unknown) for unknown in first]
+    return [(f"{name}, line {document.line(unknown.path)}", unknown) for unknown in first]
 
 
 def _with_unknown_fields(job: Job, fields: list[tuple[str, UnknownField]]) -> Job:
@@ -122,8 +122,9 @@ def _job(kind: JobKind, body: Json, topologies: list[str]) -> Job:
     pod_sets, unjudged = [], [f"the annotation {key}" for key in topologies]
     for stamp in kind.stamps(workload.name, body["spec"]):
         if isinstance(stamp, Stamp):
-            own = meta if kind.kind == "Pod" else stamp.template.get("metadata") or {}
-            stamped = {"labels": (own.get("labels") or {}) | dict(stamp.labels), "annotations": own.get("annotations")}
+            pod_meta = meta if kind.kind == "Pod" else stamp.template.get("metadata") or {}
+            labels = (pod_meta.get("labels") or {}) | dict(stamp.labels)
+            stamped = {"labels": labels, "annotations": pod_meta.get("annotations")}
             pod = template_pod(
                 {"name": workload.name, "namespace": meta["namespace"], **stamped}, stamp.template["spec"]
             )
@@ -134,9 +135,9 @@ def _job(kind: JobKind, body: Json, topologies: list[str]) -> Job:
     metas = (meta, (body["spec"].get("jobTemplate") or {}).get("metadata") or {})
     marks = {
         key: str(value)
-        for one in metas
+        for source in metas
         for side in ("annotations", "labels")
-        for key, value in (one.get(side) or {}).items()
+        for key, value in (source.get(side) or {}).items()
     }
     if queue := ((body["spec"].get("runPolicy") or {}).get("schedulingPolicy") or {}).get("queue"):
         marks[VOLCANO_QUEUES[0]] = str(queue)

@@ -39,8 +39,8 @@ def repeated_key_error(name: str, path: tuple[str, ...], first: LocatedKey, seco
     field = ".".join((*path, second.text))
     spelled = "" if first.text == second.text else f" as {first.text}"
     starts_object = not path and second.text in ("apiVersion", "kind")
-    cure = "Put a line with --- between two objects" if starts_object else "Merge the two, or remove one"
-    return UserError(f"{name}, line {second.line}: {field} is repeated; line {first.line} has it{spelled}. {cure}")
+    advice = "Put a line with --- between two objects" if starts_object else "Merge the two, or remove one"
+    return UserError(f"{name}, line {second.line}: {field} is repeated; line {first.line} has it{spelled}. {advice}")
 
 
 def _json_maps(data: bytes | bytearray) -> Iterator[_Map]:

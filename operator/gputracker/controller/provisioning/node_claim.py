@@ -34,30 +34,30 @@ class _NodeClassRef(Part):
 
 
 class MachineParameters(Part):
-    """A misspelt key is refused: without its zone or capacity type, another machine would be paid for."""
+    """Unknown keys are refused, as a misspelt zone or capacity type would launch and bill the wrong machine."""
 
     model_config = ConfigDict(extra="forbid")
 
     instance_type: _LabelValue
     zone: _LabelValue | None = None
-    # Where it may choose, Karpenter takes spot.
+    # Without a capacity type, Karpenter would choose spot.
     capacity_type: _CapacityType = "on-demand"
     node_class_ref: _NodeClassRef
 
 
 def machine_parameters(text: str | None) -> tuple[MachineParameters | None, tuple[str, ...]]:
-    """The parameters, or what is wrong with them."""
+    """Returns the parsed parameters, or None and the validation errors."""
     if not (text or "").strip():
         return None, ("spec.cloudVendorParam is empty: it needs JSON with instanceType and nodeClassRef.",)
     try:
         return MachineParameters.model_validate_json(text or ""), ()
     except ValidationError as error:
-        where = (".".join(("spec.cloudVendorParam", *map(str, one["loc"]))) for one in error.errors())
-        return None, tuple(f"{path}: {one['msg']}." for path, one in zip(where, error.errors(), strict=True))
+        paths = (".".join(("spec.cloudVendorParam", *map(str, item["loc"]))) for item in error.errors())
+        return None, tuple(f"{path}: {item['msg']}." for path, item in zip(paths, error.errors(), strict=True))
 
 
 def claim_name(gpu_node_uid: str) -> str:
-    """One name for all time, so that the API server itself refuses a second claim."""
+    """Returns a name that never changes, so that the API server itself refuses a second claim."""
     return f"{OPERATOR}-{gpu_node_uid}"
 
 
@@ -77,7 +77,7 @@ def node_claim(gpu_node: Json, parameters: MachineParameters, node_labels: Mappi
         "metadata": {
             "labels": {**node_labels, MANAGED_BY: OPERATOR},
             "annotations": {"karpenter.sh/do-not-disrupt": "true"},
-            # Should the GPUNode's finalizer be taken off by hand, the garbage collector ends the machine.
+            # If someone removes the GPUNode's finalizer, the garbage collector still deletes the claim and its machine.
             "ownerReferences": [owner | {"name": gpu_node["name"], "uid": gpu_node["uid"]}],
         },
         "spec": {

@@ -1,4 +1,4 @@
-"""Gets and gives back the machine of a provisioned GPUNode, through one Karpenter NodeClaim."""
+"""Requests and releases the machine of a provisioned GPUNode, through one Karpenter NodeClaim."""
 
 import asyncio
 from dataclasses import replace
@@ -32,10 +32,10 @@ _EVENT_RETRY_SECONDS = (1, 3, 10, 30)
 
 class Provisioner:
     def __init__(self, cache: Cache, queue: WorkQueue, writer: Writer, node_labels: dict[str, str] | None) -> None:
-        """`node_labels` get a machine tracked. None: provisioning is off."""
+        """`node_labels` are the labels that make a new machine tracked. None switches provisioning off."""
         self._cache, self._queue, self._writer, self._node_labels = cache, queue, writer, node_labels
         self.claims = ObjectStore(kinds.NODE_CLAIM, self._claim_changed)
-        # The name of each claim's GPUNode.
+        # By NodeClaim: the name of its GPUNode.
         self._owners: dict[Key, str] = {}
 
     async def sync(self, edit: Edit, spec: NodeSpec) -> Provisioning:
@@ -45,27 +45,27 @@ class Provisioner:
         deleting = "deletionTimestamp" in edit.metadata
         if self._node_labels is None:
             message = "Start the operator with --provisioner karpenter (the chart's value `provisioner`)."
-            found = _waiting("Destroying" if deleting else "Pending", "NoProvisioner", message, recorded)
+            result = _waiting("Destroying" if deleting else "Pending", "NoProvisioner", message, recorded)
         elif deleting:
-            found = await self._give_back(edit, claim, recorded)
+            result = await self._release(edit, claim, recorded)
         elif claim.body is None and recorded and recorded.generation == edit.metadata["generation"]:
-            found = await self._failed(edit.key, recorded)
+            result = await self._explain_failure(edit.key, recorded)
         elif claim.body is None:
-            found = await self._request(edit, claim, parameters)
+            result = await self._request(edit, claim, parameters)
         else:
-            await self._guard(edit)
-            found = self._progress(edit, claim, parameters)
+            await self._add_finalizer(edit)
+            result = self._progress(edit, claim, parameters)
         edit.writes += claim.writes
-        return replace(found, spec_errors=errors)
+        return replace(result, spec_errors=errors)
 
-    async def _guard(self, edit: Edit) -> None:
+    async def _add_finalizer(self, edit: Edit) -> None:
         if FINALIZER not in (finalizers := edit.metadata.get("finalizers", [])):
             await edit.patch({"metadata": {"finalizers": [*finalizers, FINALIZER]}})
 
     async def _request(self, edit: Edit, claim: Edit, parameters: MachineParameters | None) -> Provisioning:
         if parameters is None:
-            return _waiting("Pending", "InvalidSpec", "No machine is asked for until the spec is valid.")
-        await self._guard(edit)
+            return _waiting("Pending", "InvalidSpec", "No machine is requested until the spec is valid.")
+        await self._add_finalizer(edit)
         if edit.body is None:
             return Provisioning()
         try:
@@ -75,10 +75,10 @@ class Provisioner:
                 machine = MachineStatus(
                     generation=edit.metadata["generation"], failure=f"The NodeClaim was refused: {error}"
                 )
-                return await self._failed(edit.key, machine)
+                return await self._explain_failure(edit.key, machine)
             if error.status not in (403, 404):
                 raise
-            self._look_again(edit.key, 10)
+            self._requeue_after(edit.key, 10)
             message = "Karpenter's NodeClaim CRD is not installed." if error.status == 404 else str(error)
             return _waiting("Pending", "KarpenterUnavailable", message)
         return self._progress(edit, claim, parameters)
@@ -87,7 +87,7 @@ class Provisioner:
         launched: Json = next((c for c in claim.status.get("conditions", ()) if c.get("type") == "Launched"), {})
         trouble = launched.get("reason") not in (None, "AwaitingReconciliation") and launched.get("status") != "True"
         failure = (launched.get("message") or launched["reason"]) if trouble else None
-        # A claim on its way out keeps the generation that it had, so that an edit made now asks again.
+        # A claim that is being deleted keeps its recorded generation, so that a spec edit now requests a new machine.
         leaving = claim.body is None or "deletionTimestamp" in claim.metadata
         generation = edit.status.get("machine", {}).get("generation") if leaving else None
         machine = MachineStatus(
@@ -100,8 +100,8 @@ class Provisioner:
             return _waiting("Failed", "LaunchFailed", failure, machine)
         asked = (claim.body or {}).get("spec", {}).get("requirements", [])
         findings: tuple[Finding, ...] = ()
-        if parameters and not all(one in asked for one in requirements(parameters)):
-            message = "cloudVendorParam has changed, but a machine is never replaced: delete the GPUNode to end it."
+        if parameters and not all(rule in asked for rule in requirements(parameters)):
+            message = "cloudVendorParam has changed, but a machine is never replaced: delete the GPUNode to release it."
             findings = (Finding("MachineCurrent", False, "ParametersChanged", message),)
         state = self._cache.machine_of(edit.key[1])
         account = state.account if state else None
@@ -115,28 +115,28 @@ class Provisioner:
             _waiting("Provisioning", "Provisioning", message, machine), instance_id=instance, findings=findings
         )
 
-    async def _failed(self, key: Key, machine: MachineStatus) -> Provisioning:
+    async def _explain_failure(self, key: Key, machine: MachineStatus) -> Provisioning:
         if machine.claim and machine.failure in (None, _VANISHED):
             about = f"involvedObject.kind=NodeClaim,involvedObject.name={machine.claim},type=Warning"
             events = await list_objects(self._writer.client, kinds.EVENT.path(), about)
             newest = max(events, key=lambda event: int(event["metadata"]["resourceVersion"]), default=None)
             for delay in _EVENT_RETRY_SECONDS if newest is None and machine.failure is None else ():
-                self._look_again(key, delay)
+                self._requeue_after(key, delay)
             machine.failure = f"{newest.get('reason')}: {newest.get('message')}" if newest else _VANISHED
-        return _waiting("Failed", "LaunchFailed", f"{machine.failure} Change the spec to ask again.", machine)
+        return _waiting("Failed", "LaunchFailed", f"{machine.failure} Change the spec to try again.", machine)
 
-    async def _give_back(self, edit: Edit, claim: Edit, recorded: MachineStatus | None) -> Provisioning:
-        """Asks the API server, not the cache: the finalizer must outlast the claim."""
+    async def _release(self, edit: Edit, claim: Edit, recorded: MachineStatus | None) -> Provisioning:
+        """Deletes the claim, then the finalizer. It asks the API server, not the cache, whether the claim is gone."""
         if FINALIZER in edit.metadata.get("finalizers", ()) and "deletionTimestamp" not in claim.metadata:
             await claim.read_again()
             await claim.delete()
             if claim.body is None:
                 rest = [name for name in edit.metadata["finalizers"] if name != FINALIZER]
                 await edit.patch({"metadata": {"finalizers": rest or None}})
-        found = _waiting("Destroying", "Destroying", "Waiting for Karpenter to end the machine.", recorded)
-        return replace(found, instance_id=claim.status.get("providerID"))
+        result = _waiting("Destroying", "Destroying", "Waiting for Karpenter to terminate the machine.", recorded)
+        return replace(result, instance_id=claim.status.get("providerID"))
 
-    def _look_again(self, key: Key, delay_seconds: float) -> None:
+    def _requeue_after(self, key: Key, delay_seconds: float) -> None:
         asyncio.get_running_loop().call_later(delay_seconds, self._queue.add, (kinds.GPU_NODE, key), Lane.NODES)
 
     def _claim_changed(self, key: Key, body: Json | None, ours: bool) -> None:

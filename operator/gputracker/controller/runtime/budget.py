@@ -1,4 +1,4 @@
-"""The write budget for readings: a few writes a second in all, the largest change first."""
+"""Limits the writes for readings to a few a second over all objects, with the largest change first."""
 
 import asyncio
 import contextlib
@@ -7,8 +7,9 @@ import heapq
 from gputracker.controller.runtime.work_queue import Item, Lane, WorkQueue
 from gputracker.resources import kinds
 
-# A change of a reading scores from 0 to 1; these come before or after all of them.
-TROUBLE, FACTS, GONE, FIRST, HEARTBEAT = 5.0, 2.0, 3.0, 2.0, 0.001
+# A changed reading scores from 0 to 1. These scores rank other reasons to write: a fault or overheating, changed
+# details of a card, readings that ended, first readings, and the agent's heartbeat.
+TROUBLE, DETAILS, GONE, FIRST, HEARTBEAT = 5.0, 2.0, 3.0, 2.0, 0.001
 _TURN_SECONDS = 5
 
 
@@ -22,14 +23,14 @@ class Budget:
         self._next: list[Item] = []
         self._wake = asyncio.Event()
 
-    def defer(self, item: Item, score: float = FACTS) -> None:
-        """Keeps an object waiting until it has had its turn. A GPUNode comes before its cards."""
+    def defer(self, item: Item, score: float = DETAILS) -> None:
+        """Queues an object for a budgeted write. A GPUNode comes before its cards."""
         self._deferred[item] = max(self._deferred.get(item, 0), score * (1.1 if item[0] == kinds.GPU_NODE else 1))
         self._next.clear()
         self._wake.set()
 
     def rank(self, scores: dict[Item, float]) -> None:
-        """Takes how far each GPU is from its newest reading, in place of the last such scores."""
+        """Replaces the scores that say how far each GPU object is from its newest reading."""
         self._scores = scores
         self._next.clear()
         self._wake.set()
@@ -49,7 +50,8 @@ class Budget:
     def _take(self) -> Item | None:
         if not self._next:
             # Comparing the scores alone keeps this quick with every card of a large fleet waiting.
-            best = {item for one in (self._scores, self._deferred) for item in heapq.nlargest(64, one, one.__getitem__)}
+            tables = self._scores, self._deferred
+            best = {item for scores in tables for item in heapq.nlargest(64, scores, scores.__getitem__)}
             self._next = sorted(best, key=self._order)[:64][::-1]
         if not self._next:
             return None

@@ -1,4 +1,4 @@
-"""Tells when the events that Kopf has delivered of one kind add up to the cluster's state.
+"""Checks whether the events that Kopf has delivered for one kind add up to the cluster's state.
 
 Kopf reports neither the end of a listing, nor what was deleted while a watch had expired, nor that it is retrying.
 Its requests show when it lists and whether its watch is open, and a list of metadata shows the rest.
@@ -15,7 +15,7 @@ from gputracker.cluster.decode.wire import Key, identify
 from gputracker.cluster.listing import pages
 
 _LISTING = "being listed"
-# An open watch that brings none of the awaited events for this long never will.
+# If an open watch delivers none of the awaited events for this long, they are taken to be lost.
 _PATIENCE_SECONDS = 30
 
 log = logging.getLogger(__name__)
@@ -27,13 +27,13 @@ class LostEventsError(Exception):
 
 class Census:
     def __init__(self, client: Client, store: ObjectStore, report: Callable[[str | None], None], clock: Clock) -> None:
-        """`report` is told why the store may be out of date, or None."""
+        """`report` gets why the store may be out of date, or None."""
         self._client, self._store, self._report, self._clock = client, store, report, clock
         self._listings = 0
         self._confirmed = False
         self._failure: str | None = None
         self._due = asyncio.Event()
-        self._tell()
+        self._report_state()
 
     @property
     def begun(self) -> bool:
@@ -44,19 +44,19 @@ class Census:
         self._confirmed = False
         self._due.clear()
         self._store.begin_listing()
-        self._tell()
+        self._report_state()
 
     def watch_opened(self) -> None:
         self._failure = None
         if not self._confirmed:
             self._due.set()
-        self._tell()
+        self._report_state()
 
     def request_failed(self, error: ApiError) -> None:
         if self._failure is None:
             log.warning("cannot watch", extra={"kind": self._store.kind.name, "error": str(error)})
         self._failure = str(error)
-        self._tell()
+        self._report_state()
 
     def check_again(self) -> None:
         if self._confirmed:
@@ -75,28 +75,28 @@ class Census:
             if listings == self._listings:
                 self._confirmed = True
                 self._due.clear()
-                self._tell()
+                self._report_state()
 
     async def _compare(self, listings: int) -> None:
-        # The list is no older than these. So one that it lacks is gone, or was lost when etcd was restored.
+        # The list is no older than these versions. An object that it lacks was deleted, or lost in an etcd restore.
         unlisted = self._store.versions()
         awaited: list[tuple[Key, str, int]] = []
         async for page in pages(self._client, self._store.kind.path(), metadata_only=True):
-            for found in map(identify, page.items or ()):
-                uid, version = found.metadata.uid, int(found.metadata.resource_version)
-                if (stored := unlisted.get(found.key)) and stored.uid == uid and stored.version <= version:
-                    del unlisted[found.key]
-                if not self._store.has_seen(found.key, uid, version) or found.key in unlisted:
-                    awaited.append((found.key, uid, version))
+            for listed in map(identify, page.items or ()):
+                uid, version = listed.metadata.uid, int(listed.metadata.resource_version)
+                if (stored := unlisted.get(listed.key)) and stored.uid == uid and stored.version <= version:
+                    del unlisted[listed.key]
+                if not self._store.has_seen(listed.key, uid, version) or listed.key in unlisted:
+                    awaited.append((listed.key, uid, version))
         for key, stored in unlisted.items():
             self._store.forget(key, stored)
         progress_at = self._clock.monotonic()
-        while (left := [one for one in awaited if not self._store.has_seen(*one)]) and listings == self._listings:
+        while (left := [event for event in awaited if not self._store.has_seen(*event)]) and listings == self._listings:
             if len(left) < len(awaited) or self._failure:
                 awaited, progress_at = left, self._clock.monotonic()
             elif self._clock.monotonic() - progress_at > _PATIENCE_SECONDS:
                 raise LostEventsError(f"no event has come for the {self._store.kind.name} {left[0][0][1]}")
             await asyncio.sleep(0.02)
 
-    def _tell(self) -> None:
+    def _report_state(self) -> None:
         self._report(self._failure or (None if self._confirmed else _LISTING))

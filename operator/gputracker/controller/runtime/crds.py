@@ -50,7 +50,7 @@ class InstalledCrds:
         self._subscribers: list[Callable[[], None]] = []
 
     async def load(self, client: Client) -> None:
-        """What no waiting will cure ends the program with one line."""
+        """Reads the CRDs. Raises UserError for the problems that waiting will not fix."""
         missing = 0
         for kind in kinds.OUR_KINDS:
             try:
@@ -73,8 +73,8 @@ class InstalledCrds:
         self._subscribers.append(changed)
 
     def served(self) -> dict[kinds.Kind, str]:
-        """The UID of each CRD that is used. TensorFusion has a GPUNode of the same name, and its own controller."""
-        return {kind: one.uid for kind, one in self._installed.items() if one.ours or kind != kinds.GPU_NODE}
+        """Returns the UID of each usable CRD. TensorFusion's GPUNode CRD has the same name, and its own controller."""
+        return {kind: schema.uid for kind, schema in self._installed.items() if schema.ours or kind != kinds.GPU_NODE}
 
     def why_unusable(self, kind: kinds.Kind) -> str | None:
         if kind not in self._installed:
@@ -84,34 +84,34 @@ class InstalledCrds:
         return None
 
     def kept(self, kind: kinds.Kind, field: str, value: Any) -> Any:
-        """`value` as the API server would store it; None if it keeps none of it. Losses are reported once."""
+        """Returns `value` as the API server would store it, or None if none of it is kept. Logs each loss once."""
         schema = self._installed[kind]
-        known = schema.fields.get("properties", {}) if field != "status" or schema.has_status else {}
-        if field in known:
-            return self._pruned(kind, value, known[field], field)
+        properties = schema.fields.get("properties", {}) if field != "status" or schema.has_status else {}
+        if field in properties:
+            return self._prune(kind, value, properties[field], field)
         if schema.fields.get("x-kubernetes-preserve-unknown-fields") and (field != "status" or schema.has_status):
             return value
         self._report(kind, field)
         return None
 
-    def _pruned(self, kind: kinds.Kind, value: Any, schema: Json, path: str) -> Any:
+    def _prune(self, kind: kinds.Kind, value: Any, schema: Json, path: str) -> Any:
         if isinstance(value, list) and "items" in schema:
-            return [self._pruned(kind, item, schema["items"], path) for item in value]
+            return [self._prune(kind, item, schema["items"], path) for item in value]
         if (
             not isinstance(value, dict)
             or "additionalProperties" in schema
             or "x-kubernetes-preserve-unknown-fields" in schema
         ):
             return value
-        known, found = schema.get("properties", {}), {}
+        properties, pruned = schema.get("properties", {}), {}
         for name, part in value.items():
-            if name not in known:
+            if name not in properties:
                 self._report(kind, f"{path}.{name}")
+            elif isinstance(part, dict | list):
+                pruned[name] = self._prune(kind, part, properties[name], f"{path}.{name}")
             else:
-                found[name] = (
-                    self._pruned(kind, part, known[name], f"{path}.{name}") if isinstance(part, dict | list) else part
-                )
-        return found
+                pruned[name] = part
+        return pruned
 
     def _report(self, kind: kinds.Kind, path: str) -> None:
         if (kind, path) not in self._reported:
@@ -137,7 +137,7 @@ class InstalledCrds:
 def _schema(crd: Json, kind: kinds.Kind) -> CRDSchema | None:
     meta, conditions = crd["metadata"], crd.get("status", {}).get("conditions") or ()
     established = any(c["type"] == "Established" and c["status"] == "True" for c in conditions)
-    version = next((one for one in crd["spec"]["versions"] if one["name"] == kind.version and one["served"]), None)
+    version = next((v for v in crd["spec"]["versions"] if v["name"] == kind.version and v["served"]), None)
     if version is None or not established or "deletionTimestamp" in meta:
         return None
     labels = meta.get("labels") or {}

@@ -12,7 +12,7 @@ _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.6, 5.0
 
 
 class Debounce:
-    """Fires once things are quiet; while they never are, at intervals that double up to five seconds."""
+    """Fires once changes stop. While they continue, it fires at intervals that double up to five seconds."""
 
     def __init__(self, fire: Callable[[], None], clock: Clock) -> None:
         self._fire, self._clock = fire, clock

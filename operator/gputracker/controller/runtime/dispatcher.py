@@ -19,13 +19,13 @@ log = logging.getLogger(__name__)
 
 
 class Reconciler(Protocol):
-    """It subscribes to the cache, and queues the objects that a change concerns."""
+    """A reconciler subscribes to the cache, and queues the objects that a change affects."""
 
     kind: Kind
     backlog: Lane
 
     def wanted(self) -> Iterable[Key]:
-        """The objects that should exist."""
+        """Returns the keys of the objects that should exist."""
 
     async def reconcile(self, edit: Edit) -> None: ...
 

@@ -29,7 +29,7 @@ class Election:
         self._reported = ""
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._leading_until = 0.0
-        # The Lease is timed by our own clock from when it last changed: clocks of two hosts differ.
+        # The Lease's last spec, and when we saw it change. We time it with our own clock, as hosts' clocks differ.
         self._seen: Json | None = None
         self._seen_at = 0.0
 
@@ -47,9 +47,9 @@ class Election:
         was_leading, began = self.leading(), self._clock.monotonic()
         try:
             async with asyncio.timeout(_RENEW_DEADLINE_SECONDS / 2):
-                held = await self._hold()
+                acquired = await self._acquire()
             was_leading, self._reported = self.leading(), ""
-            self._leading_until = began + _RENEW_DEADLINE_SECONDS if held else 0.0
+            self._leading_until = began + _RENEW_DEADLINE_SECONDS if acquired else 0.0
         except (ApiError, TimeoutError) as error:
             if getattr(error, "status", 0) != 409 and str(error) != self._reported:
                 self._reported = str(error)
@@ -69,14 +69,14 @@ class Election:
                     lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
                     await self._client.request_json("PUT", path, body=lease)
 
-    async def _hold(self) -> bool:
+    async def _acquire(self) -> bool:
         path = kinds.LEASE.path(self._namespace, OPERATOR)
         try:
             lease = await self._client.request_json("GET", path)
         except ApiError as error:
             if error.status != 404:
                 raise
-            # Whoever held a Lease that was deleted goes on writing until its next renewal.
+            # The holder of a deleted Lease goes on writing until its next renewal.
             if not self._is_free(self._seen or {}):
                 return False
             created = {"metadata": {"name": OPERATOR}, "spec": self._claim({})}

@@ -1,4 +1,4 @@
-"""Kubernetes Events for what an admin would want to know. They are best effort, and never pile up."""
+"""Posts Kubernetes Events for changes of conditions. Posting is best effort, and the backlog is bounded."""
 
 import asyncio
 import logging
@@ -42,16 +42,16 @@ class Events:
         self._wake = asyncio.Event()
 
     def on_transitions(self, kind: kinds.Kind, metadata: Json, before: Json, after: Json) -> None:
-        earlier = {one.get("type"): one for one in before.get("conditions") or ()}
-        for now in after.get("conditions") or ():
-            was, trouble = earlier.get(now["type"], {}), _TROUBLE[kind].get(now["type"])
-            # The GPUNode's Event stands for all of the node's cards.
-            if kind == kinds.GPU and "NodeNotReady" in (now.get("reason"), was.get("reason")):
+        earlier = {condition.get("type"): condition for condition in before.get("conditions") or ()}
+        for current in after.get("conditions") or ():
+            was, trouble = earlier.get(current["type"], {}), _TROUBLE[kind].get(current["type"])
+            # The GPUNode gets one Event for all of the node's cards.
+            if kind == kinds.GPU and "NodeNotReady" in (current.get("reason"), was.get("reason")):
                 continue
-            reason, message = now.get("reason", now["type"]), now.get("message", "")
-            if now["status"] == trouble and (was.get("status"), was.get("reason")) != (trouble, reason):
+            reason, message = current.get("reason", current["type"]), current.get("message", "")
+            if current["status"] == trouble and (was.get("status"), was.get("reason")) != (trouble, reason):
                 self.post(kind, metadata, reason, message, warning=True)
-            elif now["status"] != trouble and was.get("status", "") == trouble:
+            elif current["status"] != trouble and was.get("status", "") == trouble:
                 self.post(kind, metadata, reason, message)
 
     def post(self, kind: kinds.Kind, metadata: Json, reason: str, message: str, *, warning: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Runs the Kopf operator in our event loop, and starts it afresh when a CRD comes or goes or a request ends it."""
+"""Runs Kopf in our event loop, and restarts it when a CRD is added or removed, or when a request ends it."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,8 @@ from gputracker.controller.runtime.crds import InstalledCrds
 from gputracker.resources import kinds
 from gputracker.resources.names import OPERATOR
 
-# Kopf may end this many times in a row, each within a minute, for a cause that no reply of the API server explains.
+# The operator exits once Kopf has ended more than this many times in a row, each within a minute of its start, for a
+# cause other than an API error.
 _MOST_UNEXPLAINED, _SHORT_RUN_SECONDS = 2, 60
 # A watcher ends these tasks itself, and fails or hangs if they are cancelled before it.
 _WATCHERS_HELPERS = ("pause-waiter", "cleaner of", "spawner of")
@@ -62,7 +63,7 @@ class KopfRunner:
 
     def _crds_changed(self) -> None:
         if self._crds.served() != self._served:
-            self._cache.freshness.report("Kopf", "a CRD has come or gone")
+            self._cache.freshness.report("Kopf", "a CRD was added or removed")
             self._restart.set()
 
     async def _run_once(self) -> None:
@@ -94,14 +95,14 @@ class KopfRunner:
                 for task in ours:
                     task.cancel()
         finally:
-            freshness.report("Kopf", "it is being started again")
+            freshness.report("Kopf", "restarting")
             await _stop_kopf(tasks)
             if session := self._session:
                 self._session = None
                 await session.close()
 
     async def _wait_for_restart(self) -> None:
-        """Kopf starts all its watchers at once, but none for a CRD that discovery did not list yet."""
+        """Also returns if only some watchers have started, as Kopf starts none for a CRD that discovery lacked."""
         while not self._restart.is_set():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._restart.wait(), 1)
@@ -119,8 +120,8 @@ class KopfRunner:
         return kopf.AiohttpSession(server=self._client.credentials.server, aiohttp_session=self._session)
 
     async def _observe(self, _session: object, _context: object, request: Any) -> None:
-        census = next((one for kind, one in self._censuses.items() if request.url.path.endswith(kind.path())), None)
-        if census is None:
+        matches = (census for kind, census in self._censuses.items() if request.url.path.endswith(kind.path()))
+        if (census := next(matches, None)) is None:
             return
         if isinstance(request, aiohttp.TraceRequestStartParams):
             if not {"watch", "continue"} & request.url.query.keys():
@@ -135,7 +136,7 @@ class KopfRunner:
 
 
 async def _stop_kopf(roots: Collection[asyncio.Task[Any]]) -> None:
-    """Cancelling the roots leaves tasks behind, and `kopf.run_tasks` would cancel every task, ours too."""
+    """Cancels all of Kopf's tasks. Cancelling only the roots leaves some, and `kopf.run_tasks` cancels ours too."""
     while left := [task for task in asyncio.all_tasks() if _is_kopfs(task)]:
         first = [task for task in left if not task.get_name().startswith(_WATCHERS_HELPERS)] or left
         for task in first:
@@ -149,5 +150,5 @@ def _is_kopfs(task: asyncio.Task[Any]) -> bool:
 
 
 def _is_explained(error: BaseException) -> bool:
-    # Kopf does not export its classes of error; those for a refusal have its status.
+    # Kopf does not export its error classes, but those for API errors have a `status`.
     return hasattr(error, "status") or isinstance(error, ApiError | LostEventsError | aiohttp.ClientError)

@@ -27,6 +27,7 @@ from gputracker.telemetry.fact_series import MOST_FAULTS, fact_lines
 MOST_NAMESPACE_MODELS = 2000
 MOST_WAITING_GROUPS = 1000
 _UNITS = (("gpus", "Cards"), ("vram_bytes", "Card memory"), ("tflops", "Dense FP16 TFLOPS"))
+_STATES = "The state `available` is unallocated; `free` (cards only) is what a job could use now."
 
 
 class Metrics:
@@ -37,21 +38,21 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         gauges: dict[tuple[str, str], Callable[[], float]] = {
-            ("queue_depth", "Objects waiting to be checked."): lambda: len(queue) + cache.behind if leading() else 0,
-            ("leader", "1 on the replica that writes."): leading,
-            ("state_fresh", "1 while the state is complete and current."): lambda: not cache.freshness.problem,
-            ("telemetry_up", "1 while Prometheus answers."): lambda: with_readings and _has_card_readings(cache),
+            ("queue_depth", "Objects waiting to be reconciled."): lambda: len(queue) + cache.behind if leading() else 0,
+            ("leader", "1 on the leader, the replica that writes."): leading,
+            ("state_fresh", "1 while the cached cluster state is current."): lambda: not cache.freshness.problem,
+            ("telemetry_up", "1 while card readings arrive."): lambda: with_readings and _has_card_readings(cache),
         }
         for (name, meaning), value in gauges.items():
             Gauge(f"gputracker_{name}", meaning, registry=registry).set_function(value)
-        self.resyncs = Counter("gputracker_resyncs", "Times that everything was checked afresh.", registry=registry)
-        self.writes = Counter("gputracker_writes", "Writes made.", ["kind"], registry=registry)
+        self.resyncs = Counter("gputracker_resyncs", "Periodic full checks of all objects.", registry=registry)
+        self.writes = Counter("gputracker_writes", "Writes to the API server.", ["kind"], registry=registry)
         self.write_errors = Counter(
             "gputracker_write_errors", "Writes that failed.", ["kind", "code"], registry=registry
         )
         self.latency = Histogram(
             "gputracker_event_to_write_seconds",
-            "From seeing a change to having written it.",
+            "Seconds from seeing a change in the cluster to finishing the write that it causes.",
             ["kind"],
             buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60),
             registry=registry,
@@ -62,10 +63,10 @@ class Metrics:
             self.latency.labels(kind.name)
 
     def scraped(self) -> tuple[Ledger, FactScrape | None] | None:
-        """From the leader alone, so that sums over replicas are right, and never from a stale state."""
+        """Returns what a scrape shows. Only a leader with a current state shows it, so sums over replicas are right."""
         if self._cache.freshness.problem:
             return None
-        # A standby's journal ages by its scrapes too, so that a new leader repeats only the last minutes.
+        # Scrapes also age a standby's journal, so that a new leader repeats only the last minutes.
         page = self._journal.page()
         return (self._cache.snapshot(), page) if self._leading() else None
 
@@ -75,12 +76,12 @@ def _has_card_readings(cache: Cache) -> bool:
 
 
 def ledger_parts(ledger: Ledger, page: FactScrape | None = None) -> Iterator[bytes]:
-    """One family at a time: as samples, they take ten times the memory of their text."""
-    yield from (generate_latest(_One(family)) for family in ledger_families(ledger))
+    """Yields the text of one family at a time, as samples take ten times the memory of their text."""
+    yield from (generate_latest(_SingleFamily(family)) for family in ledger_families(ledger))
     yield from (line.encode() for line in (fact_lines(page, ledger) if page else ()))
 
 
-class _One(NamedTuple):
+class _SingleFamily(NamedTuple):
     family: GaugeMetricFamily
 
     def collect(self) -> list[GaugeMetricFamily]:
@@ -92,20 +93,20 @@ def ledger_families(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
     by_namespace = _by_namespace(accounts)
     for position, (unit, what) in enumerate(_UNITS):
         by_node = ((key, figures[position]) for account in accounts for key, figures in _by_state(account))
-        yield _family(f"node_{unit}", f"{what} of a node.", ["node", "model", "state"], by_node)
-        held = ((key, figures[position]) for key, figures in by_namespace.items())
-        yield _family(f"namespace_{unit}", f"{what} held in a namespace.", ["namespace", "model"], held)
+        yield _family(f"node_{unit}", f"{what} of a node. {_STATES}", ["node", "model", "state"], by_node)
+        allocated = ((key, figures[position]) for key, figures in by_namespace.items())
+        yield _family(f"namespace_{unit}", f"{what} allocated in a namespace.", ["namespace", "model"], allocated)
     by_workload = usage_by_workload(accounts, ledger.readings, labels)
     for name, meaning in MEASURES.items():
         values = ((key, usage.get(name)) for key, usage in by_workload.items())
         yield _family(f"workload_{name}", meaning, ["namespace", "workload", *map(label_name, labels)], values)
-    lasting = collections.Counter(
-        (account.node.name, one.cause.code, one.cause.severity)
+    open_faults = collections.Counter(
+        (account.node.name, fault.cause.code, fault.cause.severity)
         for account in accounts
-        for one in account.memory.recorded
-        if one.end is None
+        for fault in account.memory.recorded
+        if fault.end is None
     )
-    yield _family("node_faults", "Faults that last.", ["node", "cause", "severity"], lasting.most_common(MOST_FAULTS))
+    yield _family("node_faults", "Open faults.", ["node", "cause", "severity"], open_faults.most_common(MOST_FAULTS))
     recent = (([account.node.name], account.recent_outages or None) for account in accounts)
     yield _family("node_recent_outages", f"Outages that began in the last {RECENT_DAYS} days.", ["node"], recent)
     yield GaugeMetricFamily("gputracker_ledger_nodes", "Nodes with cards.", len(accounts))
@@ -119,9 +120,9 @@ def _waiting_families(ledger: Ledger, now: float) -> Iterator[GaugeMetricFamily]
         groups[key if key in groups or len(groups) < MOST_WAITING_GROUPS else (OTHER, OTHER, job.reason)].append(job)
     measures: dict[tuple[str, str], Callable[[list[Waiting]], float | None]] = {
         ("jobs", "Jobs that wait for cards."): len,
-        ("gpus", "The cards that they ask for, where that is known."): lambda jobs: sum(one.gpus or 0 for one in jobs),
-        ("oldest_seconds", "For how long the first of them has waited."): lambda jobs: max(
-            (max(0, now - one.since) for one in jobs if one.since), default=None
+        ("gpus", "Cards that waiting jobs request, where known."): lambda jobs: sum(job.gpus or 0 for job in jobs),
+        ("oldest_seconds", "Seconds that the oldest waiting job has waited."): lambda jobs: max(
+            (max(0, now - job.since) for job in jobs if job.since), default=None
         ),
     }
     for (name, meaning), measure in measures.items():
@@ -150,13 +151,15 @@ def _by_state(account: NodeAccount) -> Iterator[tuple[Sequence[str], Sequence[fl
 
 
 def _by_namespace(accounts: Iterable[NodeAccount]) -> dict[tuple[str, str], Sequence[float | None]]:
-    held: defaultdict[tuple[str, str], list[Amount]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[Amount]] = defaultdict(list)
     for account in accounts:
         model = account.model or UNKNOWN_MODEL
         for holding in account.holdings:
             key = (holding.pod.namespace, model)
-            held[key if key in held or len(held) < MOST_NAMESPACE_MODELS else (OTHER, OTHER)].append(holding.request)
-    return {key: _figures(total_of(amounts)) for key, amounts in held.items()}
+            groups[key if key in groups or len(groups) < MOST_NAMESPACE_MODELS else (OTHER, OTHER)].append(
+                holding.request
+            )
+    return {key: _figures(total_of(amounts)) for key, amounts in groups.items()}
 
 
 def _figures(amount: Amount) -> tuple[float, float | None, float | None]:

@@ -16,8 +16,8 @@ from gputracker.controller.runtime.metrics import Metrics, ledger_parts
 from gputracker.ledger.errors import UserError
 
 
-def _gzipped(parts: Iterable[bytes]) -> bytes:
-    """As they come, so that the text of a large fleet is never in memory as a whole."""
+def _compress(parts: Iterable[bytes]) -> bytes:
+    """Compresses the parts one by one, so that the text of a large fleet is never in memory as a whole."""
     packed = io.BytesIO()
     with io.BufferedWriter(gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=1), 2**18) as file:
         file.writelines(parts)
@@ -29,17 +29,18 @@ async def serving_probes(host: str, port: int, freshness: Freshness, metrics: Me
     one_at_a_time, thread = asyncio.Lock(), ThreadPoolExecutor(1, "metrics")
 
     async def scrape(request: web.Request) -> web.Response:
-        own, packed = generate_latest(metrics.registry), "gzip" in request.headers.get("Accept-Encoding", "")
+        process_metrics = generate_latest(metrics.registry)
+        packed = "gzip" in request.headers.get("Accept-Encoding", "")
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         if request.query.get("ledger") == "false":
-            return web.Response(body=own, headers=headers)
+            return web.Response(body=process_metrics, headers=headers)
         async with one_at_a_time:
-            parts = itertools.chain([own], ledger_parts(*shown) if (shown := metrics.scraped()) else ())
-            body = await asyncio.get_running_loop().run_in_executor(thread, _gzipped if packed else b"".join, parts)
+            parts = itertools.chain([process_metrics], ledger_parts(*shown) if (shown := metrics.scraped()) else ())
+            body = await asyncio.get_running_loop().run_in_executor(thread, _compress if packed else b"".join, parts)
         return web.Response(body=body, headers=headers | ({"Content-Encoding": "gzip"} if packed else {}))
 
     async def healthz(_: web.Request) -> web.Response:
-        """A part that dies ends the process, so an answer is all that there is to check."""
+        """A task that dies ends the process, so any answer proves health."""
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:

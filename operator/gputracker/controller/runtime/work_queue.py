@@ -15,22 +15,22 @@ from gputracker.cluster.decode.wire import Key
 from gputracker.resources.kinds import GPU_NODE, Kind
 
 Item = tuple[Kind, Key]
-# Brings an object up to date, and returns the number of its writes. It is given the time of the event that it
-# follows, if any, and how often it has failed in a row.
+# Reconciles an object and returns the number of writes. It takes the object, the time of the event that queued it (if
+# any), and how often it has failed in a row.
 Reconcile = Callable[[Item, float | None, int], Awaitable[int]]
 
-# For each object: so many writes at once, then so many a second.
+# Each object gets a burst of this many writes, and then this many a second.
 _BURST, _RATE = 10, 3
 _LONGEST_BACKOFF_SECONDS = 15
-# After this many failures in a row a whole kind is taken to be refused, and is tried slowly.
+# After this many failures in a row, the whole kind is assumed to be refused, and is retried slowly.
 _FAILURES_TO_BRAKE = 10
-# GPU objects make way while GPUNodes change: the API server's time is what a GPUNode waits for.
-# While a GPUNode is being written, and for the first of these times from its start, they begin at the second interval.
+# GPU objects yield the API server to GPUNodes. While a GPUNode is being written, and for _MAKE_WAY_SECONDS after such a
+# write starts, writes of GPU objects start at most once in _SLOW_INTERVAL_SECONDS.
 _MAKE_WAY_SECONDS, _SLOW_INTERVAL_SECONDS = 0.15, 0.25
 
 
 class Lane(enum.IntEnum):
-    """Earlier lanes go first. A backlog is what a start or a new CRD finds to do."""
+    """Earlier lanes go first. A backlog is the check of all objects after a start, a new CRD or a resync."""
 
     TRACKERS = 0
     NODES = 1
@@ -40,7 +40,7 @@ class Lane(enum.IntEnum):
     GPU_BACKLOG = 5
 
 
-# An item starts only while fewer than this many of its kind are under way.
+# By lane: an item starts only while fewer than this many of its kind are in progress.
 _CONCURRENCY = (4, 8, 4, 4, 4, 3)
 
 
@@ -59,8 +59,8 @@ class WorkQueue:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lanes: list[OrderedDict[Item, float | None]] = [OrderedDict() for _ in Lane]
-        # Items that are under way or must wait, each with where it goes afterwards.
-        self._held: dict[Item, tuple[Lane, float | None] | None] = {}
+        # The items that are in progress or rate-limited, each with the lane and event time to requeue it with, if any.
+        self._blocked: dict[Item, tuple[Lane, float | None] | None] = {}
         self._paces: TLRUCache[Item, _Pace] = TLRUCache(10**6, lambda _, pace, __: pace.expires_at(), clock.monotonic)
         self._waiters: dict[Item, asyncio.Future[int]] = {}
         self._backlogs: dict[Lane, tuple[Kind, list[Key]]] = {}
@@ -70,16 +70,16 @@ class WorkQueue:
         self._wake = asyncio.Event()
 
     def __len__(self) -> int:
-        return sum(map(len, self._lanes)) + len(self._held) + sum(len(keys) for _, keys in self._backlogs.values())
+        return sum(map(len, self._lanes)) + len(self._blocked) + sum(len(keys) for _, keys in self._backlogs.values())
 
     def congested(self) -> bool:
-        """Whether writes that follow events are piling up. A backlog alone never has this many under way."""
+        """Returns whether writes for events are piling up. A backlog alone never has this many in progress."""
         return self._running[GPU_NODE] > _CONCURRENCY[Lane.NODE_BACKLOG]
 
     def add(self, item: Item, lane: Lane, since: float | None = None) -> None:
-        if item in self._held:
-            earlier = self._held[item] or (lane, since)
-            self._held[item] = min(lane, earlier[0]), earlier[1] or since
+        if item in self._blocked:
+            earlier = self._blocked[item] or (lane, since)
+            self._blocked[item] = min(lane, earlier[0]), earlier[1] or since
             return
         for other, waiting in zip(Lane, self._lanes, strict=True):
             if item in waiting:
@@ -90,7 +90,7 @@ class WorkQueue:
         self._wake.set()
 
     def add_backlog(self, kind: Kind, keys: Iterable[Key], lane: Lane) -> None:
-        """In place of the lane's last backlog. It enters the lane bit by bit, as it may have every card of a fleet."""
+        """Replaces the lane's backlog. Its keys enter the lane one by one, as they may be every card of a fleet."""
         self._backlogs[lane] = kind, list(keys)[::-1]
         self._wake.set()
 
@@ -109,7 +109,7 @@ class WorkQueue:
                 self._wake.clear()
                 while may_write() and (taken := self._take()):
                     group.create_task(self._work(reconcile, *taken))
-                # Leadership, freshness and pauses end without a wake-up.
+                # No event signals a change of leadership or freshness, or the end of a pause, so poll.
                 nudge = asyncio.get_running_loop().call_later(0.05 if len(self) else 60, self._wake.set)
                 await self._wake.wait()
                 nudge.cancel()
@@ -129,10 +129,10 @@ class WorkQueue:
                 pace = self._paces.get(item)
                 wait = max(pace.retry_at, pace.paid_until - _BURST / _RATE) - now if pace else 0
                 if wait > 0:
-                    self._held[item] = lane, since
+                    self._blocked[item] = lane, since
                     asyncio.get_running_loop().call_later(wait, self._release, item)
                     continue
-                self._held[item] = None
+                self._blocked[item] = None
                 self._running[item[0]] += 1
                 if lane == Lane.NODES:
                     self._node_event_at = now
@@ -148,26 +148,26 @@ class WorkQueue:
     async def _work(self, reconcile: Reconcile, item: Item, lane: Lane, since: float | None) -> None:
         try:
             writes = await reconcile(item, since, self._paces.get(item, _Pace()).failures)
-        except Exception as error:  # Whatever one object does, the others go on.
-            self._failed(item, error)
+        except Exception as error:  # One object's failure must not stop the others.
+            self._record_failure(item, error)
             self.add(item, lane, since)
             if self._failing[item[0]] > _FAILURES_TO_BRAKE:
                 await asyncio.sleep(0.5)
         else:
-            self._succeeded(item, writes)
+            self._record_success(item, writes)
             if item in self._waiters and not self._waiters[item].done():
                 self._waiters[item].set_result(writes)
         self._running[item[0]] -= 1
         self._release(item)
 
-    def _succeeded(self, item: Item, writes: int) -> None:
+    def _record_success(self, item: Item, writes: int) -> None:
         now = self._clock.monotonic()
         pace = self._paces.pop(item, _Pace())
         if writes:
             self._failing[item[0]] = 0
         self._paces[item] = _Pace(max(pace.paid_until, now) + writes / _RATE)
 
-    def _failed(self, item: Item, error: Exception) -> None:
+    def _record_failure(self, item: Item, error: Exception) -> None:
         now = self._clock.monotonic()
         pace = self._paces.pop(item, _Pace())
         pace.failures += 1
@@ -180,6 +180,6 @@ class WorkQueue:
         self._paces[item] = pace
 
     def _release(self, item: Item) -> None:
-        if again := self._held.pop(item):
+        if again := self._blocked.pop(item):
             self.add(item, *again)
         self._wake.set()

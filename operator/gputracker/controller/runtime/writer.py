@@ -22,7 +22,7 @@ class Writer:
 
 
 class Edit:
-    """One object on its way to what it should say. `body` follows each write."""
+    """The writes that bring one object up to date. `body` is updated after each write."""
 
     def __init__(self, writer: Writer, store: ObjectStore, key: Key) -> None:
         self._writer, self._store, self.key = writer, store, key
@@ -46,14 +46,14 @@ class Edit:
         await self._send("POST", kind.path(namespace), body)
 
     async def patch(self, changes: Json) -> None:
-        """A merge patch, refused if anyone has changed the object since it was read."""
+        """Sends a merge patch, which is refused if anyone has changed the object since it was read."""
         if changes and self.body:
             version = {"resourceVersion": self.metadata["resourceVersion"]}
             await self._send("PATCH", self._path(), changes | {"metadata": changes.get("metadata", {}) | version})
 
     async def set_status(self, status: Json) -> None:
         before = self.status
-        # Most statuses are equal as they are, and pruning one takes longer than making it.
+        # Compare before pruning: most statuses are unchanged, and pruning one takes longer than building it.
         if self.body is None or status == before or (status := self.kept("status", status)) in (None, before):
             return
         kind = self._store.kind
@@ -79,9 +79,9 @@ class Edit:
             with self._store.requesting(self.key) as replies:
                 reply = await self._writer.client.request_json(method, path, _FIELD_MANAGER, body)
                 if method != "DELETE":
-                    replies.found(reply, True)
+                    replies.store(reply, True)
                 elif not self.metadata.get("finalizers"):
-                    replies.gone(self.metadata["uid"])
+                    replies.remove(self.metadata["uid"])
         except ApiError as error:
             if error.status in (404, 409):
                 await self.read_again()
@@ -93,16 +93,16 @@ class Edit:
     async def read_again(self) -> None:
         with self._store.requesting(self.key) as replies:
             try:
-                replies.found(await self._writer.client.request_json("GET", self._path()), False)
+                replies.store(await self._writer.client.request_json("GET", self._path()), False)
             except ApiError as error:
                 if error.status != 404:
                     raise
-                replies.gone(None)
+                replies.remove(None)
         self.body = self._store.get(self.key)
 
 
 def merge_patch(old: Json, new: Json) -> Json:
-    """What turns `old` into `new`: a merge patch keeps every key that it does not set to null."""
+    """Returns the merge patch that turns `old` into `new`, with null for each key to remove."""
     changes: Json = dict.fromkeys(old.keys() - new.keys())
     for name, value in new.items():
         if old.get(name) != value:
