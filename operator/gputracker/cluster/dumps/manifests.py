@@ -33,7 +33,7 @@ _PODLESS = (
     *("Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding", "PodDisruptionBudget", "StorageClass"),
     *("ServiceMonitor", "PodMonitor", "HorizontalPodAutoscaler"),
 )
-_TABLE_KINDS = (*table_kinds.ALL, table_kinds.TableKind(CLAIMS, kinds.CLAIM, read_claim))
+_TABLE_KINDS = (*table_kinds.OF_MANIFESTS, table_kinds.TableKind(CLAIMS, kinds.CLAIM, read_claim))
 _KIND_NAMES = {*(row.kind for row in JOB_KINDS), *(row.kind.name for row in _TABLE_KINDS), *_PODLESS}
 # The kinds that ask for devices on a job's behalf, with their fields.
 _CLAIM_FIELDS = {"ResourceClaim": known_fields.CLAIM, "ResourceClaimTemplate": known_fields.CLAIM_TEMPLATE}
