@@ -17,12 +17,12 @@ _COLUMNS: dict[kinds.Kind, tuple[tuple[str, ...], ...]] = {
         ("Nodes", "integer", ".status.nodeCount"),
         ("GPUs", "integer", ".status.totalGPUs"),
         ("Allocated", "number", ".status.allocatedGPUs"),
-        ("Available", "number", ".status.availableGPUs"),
-        ("Schedulable", "number", ".status.schedulableGPUs"),
+        ("Free", "number", ".status.schedulableGPUs"),
         ("Unhealthy", "integer", ".status.unhealthyGPUs"),
         ("Ready", "string", f"{_READY}.status"),
         ("Complete", "string", '.status.conditions[?(@.type=="Complete")].status'),
         _AGE,
+        ("Unallocated", "number", ".status.availableGPUs", "wide"),
         ("VRAM", "string", ".status.totalVRAM", "wide"),
         ("TFLOPS", "string", ".status.totalTFlops", "wide"),
     ),
@@ -31,10 +31,11 @@ _COLUMNS: dict[kinds.Kind, tuple[tuple[str, ...], ...]] = {
         ("Model", "string", ".status.nodeInfo.gpuModel"),
         ("GPUs", "integer", ".status.totalGPUs"),
         ("Allocated", "number", ".status.allocatedGPUs"),
-        ("Available", "number", ".status.availableGPUs"),
+        ("Free", "number", ".status.schedulableGPUs"),
         ("Unhealthy", "integer", ".status.unhealthyGPUs"),
         ("Sharing", "string", ".status.sharing"),
         _AGE,
+        ("Unallocated", "number", ".status.availableGPUs", "wide"),
         ("VRAM", "string", ".status.totalVRAM", "wide"),
         ("TFLOPS", "string", ".status.totalTFlops", "wide"),
         ("Mode", "string", ".spec.manageMode", "wide"),
@@ -43,7 +44,7 @@ _COLUMNS: dict[kinds.Kind, tuple[tuple[str, ...], ...]] = {
         ("Node", "string", ".spec.nodeName"),
         ("Model", "string", ".spec.model"),
         ("Memory", "string", ".spec.memory.total"),
-        ("Held", "number", ".status.allocated"),
+        ("Allocated", "number", ".status.allocated"),
         ("State", "string", f"{_READY}.reason"),
         ("Holder", "string", ".status.holders[0].workload"),
         _AGE,
@@ -106,19 +107,19 @@ def _definition(kind: kinds.Kind) -> Json:
 
 
 def _structural(schema: Json, definitions: Json) -> Json:
-    """Kubernetes takes no references, titles or unions with null."""
-    found: Json = {key: value for key, value in schema.items() if key != "title" and value is not None}
-    choices: list[Any] = found.get("anyOf", [])
+    """Returns the schema without references, titles and unions with null, which Kubernetes does not accept."""
+    result: Json = {key: value for key, value in schema.items() if key != "title" and value is not None}
+    choices: list[Any] = result.get("anyOf", [])
     if {"type": "null"} in choices:
-        del found["anyOf"]
-        return _structural(choices[0] | found, definitions)
-    if "$ref" in found:
-        target = definitions[found.pop("$ref").rpartition("/")[2]]
-        return _structural(target | found, definitions)
-    if "description" in found:
-        found["description"] = " ".join(found["description"].split())
-    if "properties" in found:
-        found["properties"] = {name: _structural(part, definitions) for name, part in found["properties"].items()}
-    if "items" in found:
-        found["items"] = _structural(found["items"], definitions)
-    return found
+        del result["anyOf"]
+        return _structural(choices[0] | result, definitions)
+    if "$ref" in result:
+        target = definitions[result.pop("$ref").rpartition("/")[2]]
+        return _structural(target | result, definitions)
+    if "description" in result:
+        result["description"] = " ".join(result["description"].split())
+    if "properties" in result:
+        result["properties"] = {name: _structural(part, definitions) for name, part in result["properties"].items()}
+    if "items" in result:
+        result["items"] = _structural(result["items"], definitions)
+    return result
