@@ -33,7 +33,7 @@ bench: $(READY)
 
 # TRACE=folder, with Alibaba's 2023 GPU trace. STORE=victoria-metrics takes that in place of Prometheus.
 replay: $(READY)
-	$(BIN)/python -m hack.trace_books "$(TRACE)" $(if $(STORE),--$(STORE))
+	$(BIN)/python -m hack.trace_history "$(TRACE)" $(if $(STORE),--$(STORE))
 
 # TRACE=folder, with StepFun's fault trace of 2024.
 replay-faults: $(READY)

@@ -22,7 +22,7 @@ from hack.kubelet import kubelet
 from hack.operator_process import GPUTRACKER, OperatorProcess
 from hack.processes import Process, free_port, wait_for
 from hack.prometheus import PrometheusProcess
-from hack.sample_books import books_history
+from hack.sample_history import sample_history
 from hack.sample_readings import SampleReadings
 from hack.trace import read_trace
 
@@ -124,7 +124,7 @@ def _start_readings(
     kinds = ("Node", "GPUNode", "ResourceSlice", "ResourceClaim")
     objects, now = [one | {"kind": kind} for kind in kinds for one in cluster.all(kind)], int(time.time())
     pods = [one | {"kind": "Pod"} for one in cluster.all("Pod")]
-    prometheus.backfill([*readings.history(now), *books_history(objects, pods, now)])
+    prometheus.backfill([*readings.history(now), *sample_history(objects, pods, now)])
     exporter = Exporter(lambda: readings.at(time.time()))
     stack.callback(exporter.stop)
     stack.callback(

@@ -24,7 +24,7 @@ _KINDS = {kind.name: kind for kind in (kinds.NODE, kinds.POD, kinds.GPU_NODE, ki
 
 
 class Collector:
-    """One process of the operator, which is told events in place of watching."""
+    """One process of the operator, which is handed events in place of watching an API server."""
 
     def __init__(self, clock: Clock, listed: Iterable[Json], settings: Settings | None = None) -> None:
         self.leading = True
@@ -55,7 +55,7 @@ class Collector:
 
 
 class Recording:
-    """Scrapes, gathered by series."""
+    """Gathers the samples of many scrapes by series."""
 
     def __init__(self) -> None:
         self._samples: defaultdict[tuple[str, tuple[tuple[str, str], ...]], list[tuple[float, float]]]
@@ -80,7 +80,7 @@ def _labels(series: str) -> dict[str, str]:
 
 
 def bound(body: PodBody, node: str, created: float, scheduled: float) -> PodBody:
-    """As the scheduler leaves it."""
+    """Returns the pod as the scheduler leaves it after binding it to the node."""
     body.on(node)["metadata"]["creationTimestamp"] = timestamp(created)
     condition = {"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(scheduled)}
     body["status"]["conditions"] = [condition]
@@ -88,7 +88,7 @@ def bound(body: PodBody, node: str, created: float, scheduled: float) -> PodBody
 
 
 def finished(body: Json, at: float, exit_code: int = 0, reason: str = "") -> Json:
-    """As the kubelet leaves it."""
+    """Returns the pod as the kubelet leaves it after its container has exited."""
     ended = {"exitCode": exit_code, "reason": reason or ("Error" if exit_code else "Completed")}
     container = {"name": "main", "image": "x", "imageID": "", "ready": False, "restartCount": 0}
     statuses = [container | {"state": {"terminated": ended | {"finishedAt": timestamp(at)}}}]

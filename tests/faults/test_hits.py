@@ -52,6 +52,19 @@ def test_where_no_source_names_the_holder_all_are_guesses_until_one_does(machine
     assert machine.hit == ["p"]
 
 
+def test_a_pod_on_every_card_is_exact_and_is_hit_for_certain_even_after_it_has_failed():
+    machine = Machine().step(sound(), pod("p").on("a").gpus(4))
+    assert machine.status["allocationDetails"][0]["attribution"] == "Exact"
+    machine.finish("p", 1)
+    assert machine.step(sound().failing(1), after=10).hit == ["p"]
+
+
+def test_slices_that_are_only_guessed_to_be_on_every_card_are_inferred():
+    machine = Machine().step(sound(cards=2).time_sliced(4), pod("p").on("a").gpus(3))
+    held = machine.step(pod("q").on("a").gpus(2)).account.holdings[1]
+    assert (len(held.shares), held.exact) == (2, False)
+
+
 def test_a_pods_own_status_names_it_and_the_card(machine):
     p, q = (machine.objects["Pod", name] for name in "pq")
     machine.step(
@@ -99,10 +112,16 @@ def test_fit_does_not_warn_of_a_card_that_nobody_could_be_given(machine):
     machine.read(holders=HOLDERS, card2="Xid79")
     assert (fit_of(machine.cache.snapshot(), pod("j").gpus(1)).fits, warnings(pod("j").gpus(1))) == (True, [])
     machine.delete("p")
-    assert machine.read(holders={0: "q", 1: "q"}) and warnings(pod("j").gpus(1))
-    assert warnings(pod("j").asks("cpu", 1)) == []
-    assert machine.step(sound().failing(1)) and warnings(pod("j").gpus(1)) == []
-    assert machine.step(sound()) and warnings(pod("j").gpus(1)), "the plugin has restarted, and offers it again"
+    machine.read(holders={0: "q", 1: "q"})
+    (warning,) = warnings(pod("j").gpus(1))
+    assert "a (card 2: Xid79)" in warning
+    (warning,) = warnings(pod("j").asks("cpu", 1))
+    assert "asks for no GPU" in warning
+    machine.step(sound().failing(1))
+    assert warnings(pod("j").gpus(1)) == []
+    machine.step(sound())
+    (warning,) = warnings(pod("j").gpus(1))
+    assert "a (card 2: Xid79" in warning, "the plugin has restarted, and offers it again"
 
 
 def test_fit_leaves_out_a_node_that_is_down_as_a_whole():

@@ -13,9 +13,9 @@ from gputracker.ledger.phrases import timestamp
 from gputracker.ledger.readings import CardReading, NodeReading
 from gputracker.ledger.tables import JOBS
 from gputracker.resources import kinds
-from gputracker.telemetry.past import Wanted
+from gputracker.telemetry.past import HistoryQuery
 from hack.builders import gpu_node, pod
-from tests.history.world import HOUR, START, World, column, jobs_of, read_books, report_of
+from tests.history.world import HOUR, START, World, column, jobs_of, read_records, report_of
 
 JOB = next(one.kind for one in tables.ALL if one.table is JOBS)
 PARTS = ("capacity", "held", "free", "stranded", "down")
@@ -161,7 +161,7 @@ def test_too_long_a_past_is_refused(world, stored):
     for name in "abc":
         world.run(pod(name).gpus(1))
     with pytest.raises(UserError, match="shorter"):
-        read_books(stored(), HOUR, None, Wanted(most_facts=3), START)
+        read_records(stored(), HOUR, None, HistoryQuery(most_facts=3), START)
 
 
 def test_a_nan_in_the_last_scrape_before_a_restart_costs_nothing(world, prometheus):

@@ -5,6 +5,7 @@ import time
 
 from gputracker.ledger.phrases import timestamp
 from gputracker.resources.base import seconds
+from gputracker.resources.names import DEFAULT_TRACKER as TRACKER
 from hack.builders import access, custom, gpu_node, pod
 from hack.cluster import path_of
 from hack.processes import free_port, wait_for
@@ -56,6 +57,21 @@ def test_jobs_between_scrapes_and_through_a_restart_reach_every_face(plane, clus
 
     own = researcher.get("/api/v1/report", params=period | {"namespace": "team-a"}).json()
     assert (column(own["rows"], "cost", "namespace"), own["total"]["cost"], own["balance"]) == ({"team-a": 4}, 4, None)
+    assert own["hidden"] == ["balance", "balances"]
+    for name in ("report", "jobs", "faults"):
+        reply = admin.get(f"/api/v1/{name}", params=period | {"search": "team-b pod:un*", "pool": TRACKER})
+        done = cli(
+            name,
+            *flags,
+            "--search=team-b pod:un*",
+            f"--pool={TRACKER}",
+            f"--kubeconfig={plane.kubeconfig}",
+            "-o",
+            "json",
+        )
+        assert_as_documented(admin, reply)
+        assert json.loads(done.out) == reply.json()
+        assert name != "report" or reply.json()["total"]["cost"] == 2 * 3
     assert [job["workload"] for job in researcher.get("/api/v1/jobs?namespace=Team-A").json()["jobs"]] == ["Pod/short"]
     refused = (
         "jobs?namespace=team-b",

@@ -152,7 +152,7 @@ def test_unheld_cards_are_shared_within_their_model_or_node(store, scope):
     ]
     assert report["unshared"] == {"gpu_hours": 16, "cost": 32}
     assert report["total"]["total_cost"] + 32 == report["balance"]["capacity_cost"]
-    assert f"16.0 unheld GPU-hours are not shared out, as nobody held a card of the same {scope}." in report["notes"]
+    assert f"16.0 GPU-hours are not shared out, as no pod had a card of the same {scope}." in report["notes"]
 
 
 def test_unheld_cards_are_shared_within_their_day(store):

@@ -76,7 +76,7 @@ def test_clusters_that_no_known_label_names_are_not_taken_for_a_pair(store, labe
 
 def test_gauges_name_no_job_and_no_person(store):
     assert column(report_of(store, HOUR, "user", "case=pair")["rows"], "held_gpu_hours", "user") == {"(unknown)": 4}
-    assert "it has no jobs" in jobs_of(store, HOUR, "case=pair")["notes"][0]
+    assert "sampled history has no jobs" in jobs_of(store, HOUR, "case=pair")["notes"][0]
 
 
 def test_a_report_matches_a_hand_calculation_on_a_history_with_a_gap(prometheus, cli):

@@ -1,17 +1,21 @@
-"""A cluster on a fake clock, with operators that come and go, and the books that a store then gives."""
+"""A cluster on a fake clock, with operators that come and go, and the history that a store then gives."""
 
 import asyncio
 import time
 from collections import Counter
 
+import msgspec
+
+from gputracker.answers.answer import Viewer
+from gputracker.answers.filters import Filter
+from gputracker.answers.jobs import JobsQuestion, past_jobs
+from gputracker.answers.report import ReportQuestion, report
 from gputracker.clock import Clock
-from gputracker.history.books import books_of
-from gputracker.history.jobs import Filter, jobs
-from gputracker.history.report import Question, Report
+from gputracker.history.cluster_history import cluster_histories
 from gputracker.ledger.periods import Period
 from gputracker.ledger.phrases import timestamp
 from gputracker.telemetry.access import PrometheusAccess
-from gputracker.telemetry.past import Wanted, read_past
+from gputracker.telemetry.past import read_history
 from gputracker.telemetry.prometheus import Prometheus
 from hack.builders import custom, gpu_node
 from hack.replay import Collector, Recording, bound, finished
@@ -73,24 +77,25 @@ class World:
                 self.scrape(**how)
 
 
-def read_books(store, seconds, selector, wanted, start):
+def read_records(store, seconds, selector, query, start=START):
     async def read():
         async with Prometheus(PrometheusAccess(store.url, selector=selector)) as prometheus:
-            return await read_past(prometheus, Period(start, start + seconds), wanted, time.time())
+            return await read_history(prometheus, Period(start, start + seconds), query, time.time())
 
-    period, pasts = asyncio.run(read())
-    return books_of(pasts, period)
-
-
-def report_of(store, seconds, by="namespace", selector=None, share=False, start=START):
-    question = Question.of(by, share=share)
-    books = read_books(store, seconds, selector, Wanted(question.gauge_labels), start)
-    return Report(books, question, None, with_balance=True).to_json("USD")
+    period, clusters = asyncio.run(read())
+    return clusters, period
 
 
-def jobs_of(store, seconds, selector=None, start=START, **wanted):
-    books = read_books(store, seconds, selector, Wanted(with_memory=True), start)
-    return jobs(books, Filter(**wanted), "USD")
+def report_of(store, seconds, by="namespace", selector=None, share=False, start=START, viewer=None, **wanted):
+    question = ReportQuestion.of(by, Filter.of(**wanted), share=share)
+    histories = cluster_histories(*read_records(store, seconds, selector, question.query, start))
+    return msgspec.to_builtins(report(question, viewer or Viewer(), histories, None, "USD"))
+
+
+def jobs_of(store, seconds, selector=None, start=START, viewer=None, **wanted):
+    question = JobsQuestion(Filter.of(**wanted))
+    histories = cluster_histories(*read_records(store, seconds, selector, question.query, start))
+    return msgspec.to_builtins(past_jobs(question, viewer or Viewer(), histories, None, "USD"))
 
 
 def column(rows, value, *keys):

@@ -16,10 +16,10 @@ from gputracker import __version__
 from gputracker.api.errors import ErrorBody, answer_errors
 from gputracker.api.gate import Gate
 from gputracker.api.routes import (
-    books,
     fleet,
     fleet_node,
     gpus,
+    history,
     holdings,
     node_metrics,
     nodes,
@@ -56,7 +56,7 @@ def build_app(service: Service) -> FastAPI:
     app.add_middleware(Gate, congested=service.congested, clock=service.clock)
     answer_errors(app)
     app.add_api_route("/healthz", _alive, include_in_schema=False)
-    modules = (nodes, fleet, fleet_node, holdings, viewer, gpus, node_metrics, quotas, usage, recommendations, books)
+    modules = (nodes, fleet, fleet_node, holdings, viewer, gpus, node_metrics, quotas, usage, recommendations, history)
     for module in modules:
         app.include_router(module.router)
 

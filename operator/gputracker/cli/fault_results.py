@@ -1,27 +1,31 @@
-"""What `faults` prints."""
+"""The tables of `faults`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import tzinfo
 
-from gputracker.cli.book_results import local_time, shown_figure
+from msgspec import structs
+
+from gputracker.answers.fault_entry import Attribution, FaultEntry
+from gputracker.answers.faults import FaultsAnswer, Reliability
+from gputracker.cli.history_results import csv_cell, local_time, mark_guess, select_columns
 from gputracker.cli.options import View
 from gputracker.cli.result import Cell, Result
 from gputracker.cli.text import Figure, age
-from gputracker.history.sums import Json
+from gputracker.history.sums import readable
 from gputracker.ledger.faults.fault import RECOVERED
 from gputracker.ledger.faults.signals import signal
 from gputracker.ledger.phrases import listed
 
-# Of those that have ended, in the table of all nodes.
-_LATEST = 20
-_OF_CSV = (
+# The most ended faults in a table, unless a node is named.
+_MOST_ENDED = 20
+_CSV_KEYS = (
     *("cluster", "id", "node", "severity", "cause", "signals", "detail", "start", "end", "recovery", "hours", "scope"),
     *("cards", "attribution", "model", "uuid", "serial", "pci_address", "driver_version"),
 )
-_KEYS = {"node": ("node", "model"), "card": ("node", "card", "uuid", "model"), "model": ("model",)}
-_FIGURES = ("outages", "lasting", "down_hours", "gpu_hours_lost", "availability", "mtbf_hours", "mttr_hours")
-_IDENTITY = {
+_GROUP_KEYS = {"node": ("node", "model"), "card": ("node", "card", "uuid", "model"), "model": ("model",)}
+_FIGURE_KEYS = ("outages", "lasting", "down_hours", "gpu_hours_lost", "availability", "mtbf_hours", "mttr_hours")
+_IDENTITY_KEYS = {
     "model": "model",
     "UUID": "uuid",
     "serial": "serial",
@@ -30,118 +34,121 @@ _IDENTITY = {
 }
 
 
-def faults_result(found: Json, zone: tzinfo, view: View, *, of_node: bool, only_rows: bool) -> Result:
-    """With `only_rows`, the figures alone."""
-    faults, notes = found["faults"], found["notes"]
+def faults_result(answer: FaultsAnswer, zone: tzinfo, view: View, *, of_node: bool, only_figures: bool) -> Result:
+    faults, notes = answer.faults, answer.notes
+    if not view.is_table and only_figures:
+        keys = ("cluster", *_GROUP_KEYS[answer.by], *_FIGURE_KEYS)
+        cells = [[getattr(row, key) for key in keys] for row in answer.rows]
+        return Result(lambda: answer, keys, cells, notes=notes, items_at="rows")
     if not view.is_table:
-        keys = ("cluster", *_KEYS[found["by"]], *_FIGURES)
-        if only_rows:
-            return Result(
-                lambda: found, keys, [[row[key] for key in keys] for row in found["rows"]], notes=notes, items_at="rows"
-            )
-        cells: list[list[Cell]] = [[*(_flat(one[key]) for key in _OF_CSV), ";".join(_jobs(one))] for one in faults]
-        return Result(lambda: found, (*_OF_CSV, "jobs"), cells, notes=notes, items_at="faults")
-    names = {one["cluster"] for one in (*faults, *found["rows"])}
-    clusters = ("cluster",) * (len(names) > 1 or (found["source"] == "GPUNodes" and any(names)))
-    figures = _figures(found, clusters)
-    period = f"From {local_time(found['start'], zone)} to {local_time(found['end'], zone)}, {zone}."
-    empty = "No fault is on record for this period."
-    if only_rows:
+        cells = [[*(csv_cell(getattr(fault, key)) for key in _CSV_KEYS), csv_cell(_jobs(fault))] for fault in faults]
+        return Result(lambda: answer, (*_CSV_KEYS, "jobs"), cells, notes=notes, items_at="faults")
+    left_out = set() if view.is_wide else {"UUID", "SERIAL", "DETAIL"}
+    clusters = {fault.cluster for fault in faults} | {row.cluster for row in answer.rows}
+    if len(clusters) < 2 and not (answer.source == "GPUNodes" and any(clusters)):
+        left_out.add("CLUSTER")
+    figures = _figures_table(answer, left_out)
+    period = f"From {local_time(answer.start, zone)} to {local_time(answer.end, zone)}, {zone}."
+    empty = "No matching fault is on record for this period."
+    if only_figures:
         return replace(figures, when_empty=empty, notes=[period, *notes])
-    lasting, ended = [one for one in faults if not one["recovery"]], [one for one in faults if one["recovery"]][::-1]
-    if not of_node and len(ended) > _LATEST:
-        notes = [f"{len(ended) - _LATEST} earlier faults are not listed: name a node, or use -o csv.", *notes]
-    shown = [*lasting, *(ended if of_node else ended[:_LATEST])]
-    wide = ("uuid", "serial", "detail") if view.is_wide else ()
-    rows = [[*(one[key] for key in clusters), *_row(one, zone), *(one[key] for key in wide)] for one in shown]
-    if any("?" in f"{_card(one)}{_jobs(one)}" for one in shown):
+    ended = [fault for fault in reversed(faults) if fault.recovery]
+    if not of_node and len(ended) > _MOST_ENDED:
+        notes = [f"{len(ended) - _MOST_ENDED} earlier faults are not listed: name a node, or use -o csv.", *notes]
+        ended = ended[:_MOST_ENDED]
+    shown = [*(fault for fault in faults if not fault.recovery), *ended]
+    if any("Inferred" in (fault.attribution, *(pod.attribution for pod in fault.pods or ())) for fault in shown):
         notes = ["? marks a guess: no source names the card, or says which pod had it.", *notes]
-    columns = (
-        *map(str.upper, clusters),
-        "ID",
-        "NODE",
-        "CARD",
-        "CAUSE",
-        "STARTED",
-        "LASTED",
-        "STATE",
-        "JOBS",
-        *map(str.upper, wide),
+    more = [figures, *(_vendor_sheets(faults) if of_node else ())] if shown else []
+    return Result(
+        lambda: structs.replace(answer, faults=shown),
+        *select_columns([_fault_cells(fault, zone) for fault in shown], left_out),
+        when_empty=empty,
+        notes=[period, *notes],
+        more=[table for table in more if table.rows],
+        items_at="faults",
     )
-    more = [figures, *(_for_the_vendor(faults) if of_node else ())] if rows else []
-    listing, more = found | {"faults": shown}, [one for one in more if one.rows]
-    return Result(lambda: listing, columns, rows, empty, [period, *notes], more=more, items_at="faults")
 
 
-def _row(fault: Json, zone: tzinfo) -> list[Cell]:
-    state = fault["recovery"] or ("BROKEN" if fault["severity"] == "Down" else "Warning")
-    lasted = None if fault["recovery"] == "Momentary" else age(fault["hours"] * 3600 + 0.5)
-    when = local_time(fault["start"], zone), lasted
-    return [fault["id"], fault["node"], _card(fault), fault["cause"], *when, state, listed(_jobs(fault), 2) or None]
+def _fault_cells(fault: FaultEntry, zone: tzinfo) -> dict[str, Cell]:
+    return {
+        "CLUSTER": fault.cluster or None,
+        "ID": fault.id,
+        "NODE": fault.node,
+        "CARD": _card(fault),
+        "CAUSE": fault.cause,
+        "STARTED": local_time(fault.start, zone),
+        "LASTED": None if fault.recovery == "Momentary" else _duration(fault.hours),
+        "STATE": fault.recovery or ("Unhealthy" if fault.severity == "Down" else "Warning"),
+        "UUID": fault.uuid,
+        "SERIAL": fault.serial,
+        "DETAIL": fault.detail,
+        "JOBS": listed(_jobs(fault), 2),
+    }
 
 
-def _card(fault: Json) -> str:
-    if fault["scope"] == "Node":
-        return "node"
-    return f"{fault['cards'][0]}{'?' * (fault['attribution'] == 'Inferred')}"
+def _card(fault: FaultEntry) -> str:
+    return "node" if fault.scope == "Node" else mark_guess(str(fault.cards[0]), fault.attribution)
 
 
-def _jobs(fault: Json) -> list[str]:
-    """The certain come first."""
-    guesses: dict[str, bool] = {}
-    for pod in fault["pods"]:
-        guesses.setdefault(f"{pod['namespace']}/{pod['workload']}", pod["attribution"] == "Inferred")
-    return [name + "?" * guess for name, guess in guesses.items()] + ["others"] * fault["pods_left_out"]
+def _duration(hours: float | None) -> str | None:
+    return None if hours is None else age(hours * 3600 + 0.5)
 
 
-def _figures(found: Json, clusters: Sequence[str]) -> Result:
-    keys = (*clusters, *_KEYS[found["by"]])
+def _jobs(fault: FaultEntry) -> list[str]:
+    """Returns the jobs that the fault hit, with the certain ones first."""
+    attributions: dict[str, Attribution] = {}
+    for pod in fault.pods or ():
+        attributions.setdefault(f"{pod.namespace}/{pod.workload}", pod.attribution)
+    jobs = [mark_guess(job, attribution) for job, attribution in attributions.items()]
+    return [*jobs, "others"] if fault.pods_left_out else jobs
 
-    def cells(row: Json) -> list[Cell]:
-        share = None if row["availability"] is None else Figure.of(row["availability"], f"{row['availability']:.3%}")
-        means = (row[key] if row[key] is None else age(row[key] * 3600 + 0.5) for key in ("mtbf_hours", "mttr_hours"))
-        causes = listed([f"{count} {cause}" for cause, count in row["causes"].items()], 2)
-        return [row["outages"], shown_figure(row["gpu_hours_lost"]), share, *means, causes or None]
 
-    rows: list[list[Cell]] = [
-        [*("?" if key == "card" and row[key] is None else row[key] for key in keys), *cells(row)]
-        for row in found["rows"]
+def _figures_table(answer: FaultsAnswer, left_out: set[str]) -> Result:
+    keys = [key for key in ("cluster", *_GROUP_KEYS[answer.by]) if key.upper() not in left_out]
+    rows = [
+        [*("?" if key == "card" and row.card is None else getattr(row, key) for key in keys), *_figure_cells(row)]
+        for row in answer.rows
     ]
-    total = ["TOTAL", *(" " for _ in keys[1:]), *cells(found["total"])]
-    columns = (*map(str.upper, keys), "OUTAGES", "GPU-HOURS LOST", "AVAILABLE", "MTBF", "MTTR", "CAUSES")
-    return Result(lambda: found, columns, rows, total=total, items_at="rows")
+    total = ["TOTAL", *(" " for _ in keys[1:]), *_figure_cells(answer.total)]
+    columns = (*map(str.upper, keys), "OUTAGES", "GPU-HOURS LOST", "AVAILABILITY", "MTBF", "MTTR", "CAUSES")
+    return Result(lambda: answer, columns, rows, total=total, items_at="rows")
 
 
-def _for_the_vendor(faults: Sequence[Json]) -> list[Result]:
-    """One sheet for each card, and one for the node."""
-    sheets: dict[tuple[str, str | None, str | None], list[Json]] = {}
+def _figure_cells(row: Reliability) -> list[Cell]:
+    availability = None if row.availability is None else Figure.of(row.availability, f"{row.availability:.3%}")
+    means = _duration(row.mtbf_hours), _duration(row.mttr_hours)
+    causes = listed([f"{count} {cause}" for cause, count in row.causes.items()], 2)
+    return [row.outages, readable(row.gpu_hours_lost), availability, *means, causes]
+
+
+def _vendor_sheets(faults: Sequence[FaultEntry]) -> list[Result]:
+    """Returns a sheet for each card that had a fault, and one for each node that had a fault as a whole."""
+    sheets: dict[tuple[str, str, str, str], list[FaultEntry]] = {}
     for fault in faults:
-        sheets.setdefault((_card(fault), fault["uuid"], fault["cluster"]), []).append(fault)
-    return [_sheet(card, own) for (card, *_), own in sorted(sheets.items(), key=lambda one: one[0][0])]
+        sheets.setdefault((fault.node, _card(fault), fault.uuid or "", fault.cluster or ""), []).append(fault)
+    return [_vendor_sheet(sheets[key]) for key in sorted(sheets, key=lambda key: key[:2])]
 
 
-def _sheet(card: str, faults: Sequence[Json]) -> Result:
+def _vendor_sheet(faults: Sequence[FaultEntry]) -> Result:
     last = faults[-1]
-    rows: list[list[Cell]] = [["node", last["node"]]]
-    for title, key in _IDENTITY.items() if card != "node" else ():
-        rows.append([title, next((one[key] for one in reversed(faults) if one[key]), "unknown")])
-    for one in faults:
-        times = f"{one['start']} to {one['end']}" if one["end"] else f"since {one['start']}"
-        said = "; ".join(f"{code}: {signal(code).meaning}" for code in one["signals"])
-        detail = f" ({one['detail']})" if one["detail"] else ""
-        rows.append([one["id"], f"{times}. {said}{detail}{'; it flaps' * (one['relapses'] > 1)}."])
-    lasting = [one for one in faults if not one["recovery"]]
-    rows.append(["to do", (lasting or faults)[-1]["action"]])
-    if card != "node":
-        if not any(one["serial"] for one in faults):
+    rows: list[list[Cell]] = [["node", last.node]]
+    if last.scope == "Card":
+        for title, key in _IDENTITY_KEYS.items():
+            rows.append([title, next(filter(None, (getattr(fault, key) for fault in reversed(faults))), "unknown")])
+    for fault in faults:
+        times = f"{fault.start} to {fault.end}" if fault.end else f"since {fault.start}"
+        meanings = "; ".join(f"{code}: {signal(code).meaning}" for code in fault.signals)
+        detail = f" ({fault.detail})" if fault.detail else ""
+        rows.append([fault.id, f"{times}. {meanings}{detail}{'; it flaps' if fault.relapses > 1 else ''}."])
+    open_faults = [fault for fault in faults if not fault.recovery]
+    rows.append(["to do", (open_faults or faults)[-1].action])
+    if last.scope == "Card":
+        if not any(fault.serial for fault in faults):
             rows.append(["to find", "The serial number: `nvidia-smi -q` or `amd-smi static` on the node."])
         rows.append(["to attach", "The kernel's log from before any reboot: `nvidia-bug-report.sh` gathers it."])
-    # What Kubernetes itself acts on ends without anyone's word.
-    if ids := ",".join(one["id"] for one in lasting if not all(signal(code).binding for code in one["signals"])):
-        rows.append(["if mended", f"kubectl annotate gpunode {last['node']} --overwrite {RECOVERED}={ids}"])
-    title = "THE NODE" if card == "node" else "UNNAMED CARD" if "?" in card else f"CARD {card}"
-    return Result(dict, (title, " "), rows, ends_in_prose=True)
-
-
-def _flat(value: Cell | list[object]) -> Cell:
-    return ";".join(map(str, value)) if isinstance(value, list) else value
+    # A fault that Kubernetes itself acts on ends without the annotation.
+    if ids := ",".join(fault.id for fault in open_faults if not all(signal(code).binding for code in fault.signals)):
+        rows.append(["once repaired", f"kubectl annotate gpunode {last.node} --overwrite {RECOVERED}={ids}"])
+    card_title = "UNNAMED CARD" if last.attribution == "Inferred" else f"CARD {_card(last)}"
+    return Result(dict, ("THE NODE" if last.scope == "Node" else card_title, " "), rows, ends_in_prose=True)

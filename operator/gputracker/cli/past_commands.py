@@ -1,78 +1,92 @@
-"""The commands that read the past, from Prometheus."""
+"""The commands that read the history."""
 
 import time
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gputracker.cli import options as o
-from gputracker.cli.flag_groups import printed, with_clusters, with_prometheus
-from gputracker.cli.options import View, Where, flag, tidy
+from gputracker.cli.flag_groups import printed, with_clusters, with_filter, with_prometheus
+from gputracker.cli.options import View, Where, flag
 from gputracker.cli.result import Result
 from gputracker.telemetry.access import PrometheusAccess
 
+if TYPE_CHECKING:
+    from gputracker.answers.filters import Filter
 
+# The exit status with --strict if part of the period has no history.
+_INCOMPLETE = 3
+
+
+@with_filter
 @with_prometheus
+@with_clusters
 @printed
 def report(
     view: View,
+    where: Where,
     access: PrometheusAccess,
+    wanted: "Filter",
     by: Annotated[
-        str,
-        flag(
-            "by", "namespace, workload, user, queue, node, model, cluster, day or label:NAME; or several, as user,day."
-        ),
+        str, flag("by", "Group by namespace, job, person, queue, node, model, cluster, day or label:NAME, or several.")
     ] = "namespace",
     period: o.PeriodFlag = None,
     start: o.Start = None,
     end: o.End = None,
     timezone: o.Timezone = None,
-    share: Annotated[bool, flag("share-unheld", "Share what nobody held among those who did.")] = False,
+    share: Annotated[
+        bool, flag("share-unheld", "Share the hours and cost of the cards that were not allocated among the rows.")
+    ] = False,
     strict: o.Strict = False,
-    namespace: o.NamespaceFlag = None,
-    config: o.Config = None,
 ) -> Result:
-    """GPU-hours and cost over a period, and their balance with what the nodes had."""
-    from gputracker.cli.book_results import report_result, strictly
-    from gputracker.cli.config_file import read_settings
-    from gputracker.history.report import Question
+    """Show the GPU-hours and cost of a period, and how the nodes' capacity was divided."""
+    from gputracker.answers.report import ReportQuestion, report
+    from gputracker.cli.history_results import report_result
+    from gputracker.cli.history_sources import ask_about_costs
     from gputracker.ledger.periods import read_period
 
-    question, when = Question.of(by, share=share), read_period(period, start, end, timezone, time.time())
-    result = report_result(access, when, question, tidy(namespace), read_settings(config) if config else None, view)
-    return strictly(result) if strict else result
+    question, when = ReportQuestion.of(by, wanted, share=share), read_period(period, start, end, timezone, time.time())
+    answer = ask_about_costs(report, question, when, where, access)
+    result = report_result(answer, when.zone, view)
+    incomplete = answer.gaps or answer.lossy or answer.undecided_gpu_hours
+    return replace(result, status=_INCOMPLETE) if strict and incomplete else result
 
 
+@with_filter
 @with_prometheus
+@with_clusters
 @printed
 def jobs(
     view: View,
+    where: Where,
     access: PrometheusAccess,
+    wanted: "Filter",
     name: Annotated[
-        str | None, typer.Argument(help="Only this job, with its pods: NAME or KIND/NAME; * is any text.")
+        str | None, typer.Argument(help="Show only this job, and list its pods: NAME or KIND/NAME. * matches any text.")
     ] = None,
-    user: Annotated[str | None, flag("user", "Only this person's.", "-u")] = None,
     period: o.PeriodFlag = None,
     start: o.Start = None,
     end: o.End = None,
     timezone: o.Timezone = None,
     strict: o.Strict = False,
-    namespace: o.NamespaceFlag = None,
-    config: o.Config = None,
 ) -> Result:
-    """Each job that held cards, running or gone: its wait, its end, its use and its cost."""
-    from gputracker.cli.book_results import jobs_result, strictly
-    from gputracker.cli.config_file import read_settings
-    from gputracker.history.jobs import Filter
+    """List the jobs that held cards in a period, running or ended, with their outcome, GPU-hours and cost."""
+    from gputracker.answers.filters import Filter
+    from gputracker.answers.jobs import JobsQuestion, past_jobs
+    from gputracker.cli.history_results import jobs_result
+    from gputracker.cli.history_sources import ask_about_costs
     from gputracker.ledger.periods import read_period
 
+    question = JobsQuestion(Filter(wanted.terms + Filter.of(name=name).terms))
     when = read_period(period, start, end, timezone, time.time())
-    settings = read_settings(config) if config else None
-    result = jobs_result(access, when, Filter(name, user, tidy(namespace)), settings, view)
-    return strictly(result) if strict else result
+    answer = ask_about_costs(past_jobs, question, when, where, access)
+    result = jobs_result(answer, when.zone, view, with_namespace=not wanted.values("namespace"), with_pods=bool(name))
+    incomplete = answer.gaps or answer.lossy or answer.sampled
+    return replace(result, status=_INCOMPLETE) if strict and incomplete else result
 
 
+@with_filter
 @with_prometheus
 @with_clusters
 @printed
@@ -80,48 +94,36 @@ def faults(
     view: View,
     where: Where,
     access: PrometheusAccess,
-    node: Annotated[str | None, typer.Argument(help="Only this node, with what a vendor asks for in a return.")] = None,
-    by: Annotated[str | None, flag("by", "Only the figures, by node, card or model.")] = None,
+    wanted: "Filter",
+    node: Annotated[
+        str | None, typer.Argument(help="Show only this node, with the details that a vendor needs to replace a card.")
+    ] = None,
+    by: Annotated[str | None, flag("by", "Show only the outage figures, grouped by node, card or model.")] = None,
     period: o.PeriodFlag = None,
     start: o.Start = None,
     end: o.End = None,
     timezone: o.Timezone = None,
     strict: o.Strict = False,
 ) -> Result:
-    """What is broken and what was, who was hit, and which nodes keep failing."""
-    from gputracker.cli.book_results import strictly
+    """List open and ended faults, the jobs that they hit, and the nodes that keep failing."""
+    from gputracker.answers.faults import FaultQuestion
+    from gputracker.answers.filters import Filter
     from gputracker.cli.clusters import Clusters, load
     from gputracker.cli.fault_results import faults_result
-    from gputracker.cli.sources import ask, without_memory
-    from gputracker.history.faults import FaultQuestion, recorded_faults, told_faults
+    from gputracker.cli.history_sources import faults_in_clusters, faults_in_prometheus
     from gputracker.ledger.periods import read_period
-    from gputracker.telemetry.past import FAULTS, read_past
 
-    question, when = FaultQuestion.of(by, node), read_period(period, start, end, timezone, time.time())
+    question = FaultQuestion.of(by, Filter(wanted.terms + Filter.of(node=node).terms))
+    when = read_period(period, start, end, timezone, time.time())
     if access.url and not where.dumps:
-        clusters = Clusters(several=False)
-        when, pasts = ask(access, lambda prometheus: read_past(prometheus, when, FAULTS, time.time()))
-        found = told_faults(pasts, when, question)
-        if not found["covered_hours"]:
-            found["notes"].append("Does Prometheus scrape the operator? Without its address, the GPUNodes are read.")
-        if where.contexts or where.all_contexts:
-            found["notes"].append("This is all that Prometheus has, whatever the context: see --prometheus-selector.")
+        clusters, answer = Clusters(several=False), faults_in_prometheus(question, when, where, access)
     else:
         clusters = load(where, access)
-        notes = clusters.each(
-            lambda source: [*source.notes, *without_memory(source), *source.counted_until("Open faults")]
-        )
-        when = read_period(period, start, end, timezone, time.time())
-        snapshots = {
-            name if clusters.several else "": (source.ledger, source.now()) for name, source in clusters.sources.items()
-        }
-        # A period that ends now ends, for a dump, when the dump was made.
-        periods = [when.up_to(int(now)) for _, now in snapshots.values()]
-        when = replace(when, start=min(own.start for own in periods), end=max(own.end for own in periods))
-        found = recorded_faults(snapshots, when, question)
-        found["notes"] += clusters.merged(notes)
-    result = faults_result(found, when.zone, view, of_node=bool(question.node), only_rows=bool(by))
-    return clusters.completed(strictly(result) if strict else result)
+        # The period is read again, so that it includes the faults that were first seen while loading.
+        answer = faults_in_clusters(question, read_period(period, start, end, timezone, time.time()), clusters)
+    result = faults_result(answer, when.zone, view, of_node=bool(question.wanted.values("node")), only_figures=bool(by))
+    incomplete = answer.gaps or answer.lossy or answer.covered_hours is None
+    return clusters.completed(replace(result, status=_INCOMPLETE) if strict and incomplete else result)
 
 
 COMMANDS = (report, jobs, faults)

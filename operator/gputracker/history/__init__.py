@@ -1,1 +1,1 @@
-"""The past: what each pod held and what each node offered, second by second, and the faults of that time."""
+"""History: what each pod held and what each node offered, second by second, and the faults of that time."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gputracker.ledger.past import Past
+from gputracker.ledger.past import HistoryRecords
 from gputracker.ledger.periods import Period
 from gputracker.ledger.settings import Settings
 
@@ -14,11 +14,11 @@ class Currencies:
 
     # The most recently used one comes first. Only its prices are counted.
     recorded: tuple[str, ...]
-    # Some prices have no currency: gauges never have one, nor do facts from before an upgrade.
+    # Some prices have no currency: gauges never have one, nor do records from before an upgrade.
     partly_unrecorded: bool
 
     @classmethod
-    def of(cls, histories: Sequence[Past], period: Period) -> "Currencies":
+    def of(cls, histories: Sequence[HistoryRecords], period: Period) -> "Currencies":
         priced = [
             (min(until, period.end), fact.currency)
             for history in histories
@@ -42,7 +42,7 @@ class Currencies:
             return self.recorded[0]
         return configured or Settings().currency
 
-    def drop_other_prices(self, history: Past) -> Past:
+    def drop_other_prices(self, history: HistoryRecords) -> HistoryRecords:
         """Returns the history without the prices that are in another currency than the one shown."""
         others = self.recorded[1:]
         if not others:

@@ -1,4 +1,4 @@
-"""Puts together what several replicas, before and after restarts, have told of one pod or node."""
+"""Joins the records that several replicas, before and after restarts, have made of one pod or node."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -6,15 +6,18 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 from gputracker.ledger.facts import HoldingFact, NodeFact
-from gputracker.ledger.past import Past, Span, merged, outside
+from gputracker.ledger.past import HistoryRecords, Span, merged, outside
 
 _Fact = TypeVar("_Fact", HoldingFact, NodeFact)
 # Remote write may bring the series of one scrape a little apart.
-LAG_SECONDS = 60
+_LAG_SECONDS = 60
+# After a record with one of these outcomes, the pod may still hold cards.
 _MAY_GO_ON = ("", "Changed", "Unknown", "NodeLost")
 
 
 class Spell(NamedTuple, Generic[_Fact]):
+    """The span of time for which one record counts."""
+
     start: float
     end: float
     fact: _Fact
@@ -23,67 +26,77 @@ class Spell(NamedTuple, Generic[_Fact]):
 @dataclass(frozen=True, slots=True)
 class PodLife:
     spells: list[Spell[HoldingFact]]
-    # What is known of it in the end.
+    # The pod's final record, completed from its earlier ones.
     fact: HoldingFact
-    # When it let its cards go, or was last seen with them.
+    # When the pod released its cards, or was last seen with them.
     end: int
     # An `Outcome`, `Running` or `Released`.
     outcome: str
-    # It may have gone on after `end`.
+    # True if the pod may have held its cards after `end`.
     unsure: bool
 
-
-def node_spells(past: Past) -> dict[str, list[Spell[NodeFact]]]:
-    told: defaultdict[str, list[tuple[int, NodeFact]]] = defaultdict(list)
-    for fact, until in past.nodes.items():
-        told[fact.node].append((until, fact))
-    return {node: _spells(facts) for node, facts in told.items()}
+    def outcome_at(self, time: int) -> tuple[str, int | None]:
+        """Returns the pod's outcome and exit code as they were at this time."""
+        return ("Running", None) if self.end > time else (self.outcome, self.fact.exit_code)
 
 
-def pod_lives(past: Past) -> Iterator[PodLife]:
-    told: defaultdict[str, list[tuple[int, HoldingFact]]] = defaultdict(list)
-    for fact, until in past.holdings.items():
-        told[fact.uid].append((until, fact))
-    return (_life(facts, past.watched[-1] if past.watched else (0, 0)) for facts in told.values())
+def is_current(until: int, records: HistoryRecords) -> bool:
+    """Returns whether a record that ends at `until` was still in the last scrape."""
+    start, end = records.watched[-1] if records.watched else (0, 0)
+    return until >= max(start, end - _LAG_SECONDS)
 
 
-def _life(told: list[tuple[int, HoldingFact]], last_watch: Span) -> PodLife:
-    # Of two that end in one second, the one that goes on from the other is the last.
-    told.sort(key=lambda one: (one[0], one[1].since, one[1].outcome))
-    # Of two replicas, the first to see the end is the nearer to it. A node that is lost may come back with its pods.
-    ends = (one for one in told if one[1].outcome not in _MAY_GO_ON and not one[1].outcome.endswith("?"))
-    end, last = next(ends, told[-1])
+def node_spells(records: HistoryRecords) -> dict[str, list[Spell[NodeFact]]]:
+    by_node: defaultdict[str, list[tuple[int, NodeFact]]] = defaultdict(list)
+    for fact, until in records.nodes.items():
+        by_node[fact.node].append((until, fact))
+    return {node: _spells(facts) for node, facts in by_node.items()}
+
+
+def pod_lives(records: HistoryRecords) -> Iterator[PodLife]:
+    by_uid: defaultdict[str, list[tuple[int, HoldingFact]]] = defaultdict(list)
+    for fact, until in records.holdings.items():
+        by_uid[fact.uid].append((until, fact))
+    return (_life(facts, records) for facts in by_uid.values())
+
+
+def _life(with_ends: list[tuple[int, HoldingFact]], records: HistoryRecords) -> PodLife:
+    # Of two records that end in the same second, the one that started later comes last.
+    with_ends.sort(key=lambda record: (record[0], record[1].since, record[1].outcome))
+    # Of two replicas, the first to see the end has the more exact time. A lost node may come back with its pods.
+    ends = ((until, fact) for until, fact in with_ends if fact.outcome not in _MAY_GO_ON and not fact.may_end_later)
+    end, last = next(ends, with_ends[-1])
     outcome = {"": "Unknown", "Changed": "Released"}.get(last.outcome, last.outcome)
-    if not last.outcome and end >= max(last_watch[0], last_watch[1] - LAG_SECONDS):
+    if not last.outcome and is_current(end, records):
         outcome = "Running"
     elif outcome == "Unknown":
-        hints = (fact for until, fact in told if fact.outcome.endswith("?") or until >= end - LAG_SECONDS)
+        hints = (fact for until, fact in with_ends if fact.may_end_later or until >= end - _LAG_SECONDS)
         last = next((fact for fact in hints if fact.outcome not in ("", "Changed", "Unknown")), last)
         outcome = last.outcome or outcome
-    # An owner may be learnt late, and be deleted before its pod.
-    longest = max(told, key=lambda one: (not one[1].outcome, one[0] - one[1].since))[1]
-    fact = last._replace(
+    # The longest record names the job, as a pod's owner may be learnt late, or be deleted before the pod.
+    longest = max(with_ends, key=lambda record: (not record[1].outcome, record[0] - record[1].since))[1]
+    placed = next((fact for _, fact in reversed(with_ends) if fact.cards_exact), last)
+    final = last._replace(
         workload=longest.workload,
-        queue=next((fact.queue for _, fact in told if fact.queue), ""),
-        cards=next((fact.cards for _, fact in reversed(told) if not fact.cards.endswith("?")), last.cards),
-        submitted=min(fact.submitted for _, fact in told),
-        created=min(fact.created for _, fact in told),
-        started=min(fact.started for _, fact in told),
+        queue=next((fact.queue for _, fact in with_ends if fact.queue), ""),
+        cards=placed.cards,
+        cards_exact=placed.cards_exact,
+        submitted=min(fact.submitted for _, fact in with_ends),
+        created=min(fact.created for _, fact in with_ends),
+        started=min(fact.started for _, fact in with_ends),
     )
-    return PodLife(
-        _spells((min(until, end), fact) for until, fact in told),
-        fact,
-        end,
-        outcome.rstrip("?"),
-        outcome == "Unknown" or outcome.endswith("?"),
-    )
+    spells = _spells((min(until, end), fact) for until, fact in with_ends)
+    for position, spell in enumerate(spells):
+        if (spell.fact.workload, spell.fact.queue) != (final.workload, final.queue):
+            spells[position] = spell._replace(fact=spell.fact._replace(workload=final.workload, queue=final.queue))
+    return PodLife(spells, final, end, outcome, unsure=outcome == "Unknown" or last.may_end_later)
 
 
-def _spells(told: Iterable[tuple[int, _Fact]]) -> list[Spell[_Fact]]:
-    """Where facts overlap, the one that was told first holds: a new process dates what it finds back to the start."""
-    found: list[Spell[_Fact]] = []
+def _spells(with_ends: Iterable[tuple[int, _Fact]]) -> list[Spell[_Fact]]:
+    """Returns spells that do not overlap. The record that ends first wins, as a new process backdates what it finds."""
+    spells: list[Spell[_Fact]] = []
     taken: list[Span] = []
-    for until, fact in sorted(told, key=lambda one: one[0]):
-        found += [Spell(*span, fact) for span in outside(taken, fact.since, until)]
+    for until, fact in sorted(with_ends, key=lambda record: record[0]):
+        spells += [Spell(*span, fact) for span in outside(taken, fact.since, until)]
         taken = merged([*taken, (fact.since, until)]) if fact.since < until else taken
-    return sorted(found, key=lambda spell: spell.start)
+    return sorted(spells, key=lambda spell: spell.start)

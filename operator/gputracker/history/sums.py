@@ -1,17 +1,18 @@
-"""GPU-hours and money that add up. Each sum knows how much of it was measured, and how much priced."""
+"""GPU-hours and money that add up. Each sum knows how much of it was measured, and how much was priced."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 from gputracker.ledger.facts import HoldingFact
 
-Json = dict[str, Any]
-UNHELD = ("free", "stranded", "down")
-
 
 def figure(amount: float) -> float:
-    """Fine enough for one second of a tenth of a card."""
+    """Rounds an amount for JSON, finely enough for one second of a tenth of a card."""
     return round(amount, 6) + 0.0
+
+
+def readable(amount: float) -> float:
+    """Rounds an amount for people: to two decimals, or to four if two would give 0."""
+    return round(amount, 2) or round(amount, 4)
 
 
 @dataclass(slots=True)
@@ -35,68 +36,73 @@ class Hours:
     def known_cost(self) -> float | None:
         return figure(self.cost) if self.priced else None
 
+    @property
+    def unpriced(self) -> float:
+        return max(0.0, self.hours - self.priced)
+
 
 @dataclass(slots=True)
-class HeldHours(Hours):
+class AllocatedHours(Hours):
     measured: float = 0.0
     used: float = 0.0
     idle_cost: float | None = None
 
     def merge(self, other: Hours) -> None:
         Hours.merge(self, other)
-        if isinstance(other, HeldHours):
+        if isinstance(other, AllocatedHours):
             self.measured += other.measured
             self.used += other.used
             if other.idle_cost is not None:
                 self.idle_cost = (self.idle_cost or 0) + other.idle_cost
 
-    def to_json(self) -> Json:
-        return {
-            "held_gpu_hours": figure(self.hours),
-            "used_gpu_hours": figure(self.used) if self.measured else None,
-            "idle_gpu_hours": figure(max(0.0, self.measured - self.used)) if self.measured else None,
-            "unmeasured_gpu_hours": figure(max(0.0, self.hours - self.measured)),
-            "cost": self.known_cost,
-            "idle_cost": None if self.idle_cost is None else figure(self.idle_cost),
-            "unpriced_gpu_hours": figure(max(0.0, self.hours - self.priced)),
-        }
 
-
+@dataclass(slots=True)
 class Balance:
-    def __init__(self) -> None:
-        self.parts = {name: Hours() for name in ("held", *UNHELD)}
-        # The gauges have no prices of nodes, and a store may lack those of the nodes' cards.
-        self.costs_known = self.hours_known = True
+    """A capacity's GPU-hours, divided by what the cards were doing."""
+
+    allocated: Hours = field(default_factory=Hours)
+    free: Hours = field(default_factory=Hours)
+    unallocatable: Hours = field(default_factory=Hours)
+    unavailable: Hours = field(default_factory=Hours)
+    # These two are about the cards without a holder. Sampled history has no prices for those, and may lack their hours.
+    costs_known: bool = True
+    hours_known: bool = True
 
     def merge(self, other: "Balance") -> None:
-        for name, part in other.parts.items():
-            self.parts[name].merge(part)
+        self.allocated.merge(other.allocated)
+        self.merge_without_holder(other)
+
+    def merge_without_holder(self, other: "Balance") -> None:
+        self.free.merge(other.free)
+        self.unallocatable.merge(other.unallocatable)
+        self.unavailable.merge(other.unavailable)
         self.costs_known &= other.costs_known
         self.hours_known &= other.hours_known
 
-    def sum_of(self, *names: str) -> Hours:
-        found = Hours()
-        for name in names:
-            found.merge(self.parts[name])
-        return found
+    @property
+    def without_holder(self) -> Hours:
+        return _total(self.free, self.unallocatable, self.unavailable)
 
-    def to_json(self) -> Json:
-        capacity = self.sum_of(*self.parts)
-        found: Json = {}
-        for name, part in ({"capacity": capacity} | self.parts).items():
-            has_cost = (self.costs_known or name == "held") and (part.priced or (capacity.priced and not part.hours))
-            found[f"{name}_gpu_hours"] = figure(part.hours) if self.hours_known or name == "held" else None
-            found[f"{name}_cost"] = figure(part.cost) if has_cost else None
-        return found | {"unpriced_gpu_hours": figure(capacity.hours - capacity.priced) if self.hours_known else None}
+    @property
+    def capacity(self) -> Hours:
+        return _total(self.allocated, self.free, self.unallocatable, self.unavailable)
+
+
+def _total(*parts: Hours) -> Hours:
+    total = Hours()
+    for part in parts:
+        total.merge(part)
+    return total
 
 
 @dataclass(slots=True)
-class Entry:
+class PodDay:
     """What one pod held on one day, under one set of labels."""
 
     fact: HoldingFact
     day: str
-    held: HeldHours
-    # Of those hours, the ones in a gap; and the hours that it was not charged, as its node had too few cards.
+    allocated: AllocatedHours
+    # The part of those hours that lies in a gap of the history.
     in_gaps: float
+    # The hours that the pod was not charged for, because its node was overbooked.
     waived: float

@@ -1,4 +1,4 @@
-"""Draws up the account of one node."""
+"""Counts one node's cards, their holders and what is free."""
 
 import math
 from collections import defaultdict
@@ -10,7 +10,7 @@ from typing import cast, get_args
 from gputracker.ledger import vendors
 from gputracker.ledger.account import Amount, Holding, NodeAccount, Qos, amount_of, total_of
 from gputracker.ledger.availability import Taken, available
-from gputracker.ledger.checkpoint import GRACE_SECONDS, Checkpoint, standing
+from gputracker.ledger.checkpoint import GRACE_SECONDS, Checkpoint, Shares, standing
 from gputracker.ledger.faults.blame import Hints
 from gputracker.ledger.faults.fault import FAULT_ID, RECOVERED, FaultRecords
 from gputracker.ledger.faults.following import followed, next_look
@@ -43,7 +43,7 @@ _SYSTEM_PRIORITIES = ("system-cluster-critical", "system-node-critical")
 
 @dataclass(frozen=True, slots=True)
 class Sources:
-    """All that is known of one node."""
+    """The objects and readings from which one node is counted."""
 
     node: Node
     pods: Iterable[Pod] = ()
@@ -56,12 +56,12 @@ class Sources:
     # A sentence that names an object on the node which could not be read at all.
     unreadable: str | None = None
     taint_rules: Sequence[TaintRule] = ()
-    # Those that have been given devices of the node's pools.
+    # The claims that have been given devices of the node's DRA pools.
     pool_claims: Sequence[ResourceClaim] = ()
-    # The pods that its kubelet has rejected, and those of any node that have failed lately.
+    # The pods that the node's kubelet has rejected, and the recently failed pods of any node.
     rejected: Sequence[Pod] = ()
     failed: Mapping[PodKey, Pod] = field(default_factory=dict)
-    # The words in its GPUNode's annotation for faults that are over.
+    # The fault ids that an admin has listed as recovered in the GPUNode's annotation.
     recovered: tuple[str, ...] = ()
 
 
@@ -90,10 +90,10 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     named |= _named_before(allocations, named, checkpoint, len(cards)) if sources.reading else {}
 
     plugin_away = missing_since is not None and not fresh.advertised
-    held = {
-        key: {*named.get(key, ()), *(one.card for one in found if one.card is not None)}
+    cards_by_pod = {
+        key: {*named.get(key, ()), *(allocation.card for allocation in of_pod if allocation.card is not None)}
         or {at for at, _ in checkpoint.shares.get(key, ())}
-        for key, found in allocations.items()
+        for key, of_pod in allocations.items()
     }
     scene = Scene(
         node,
@@ -107,26 +107,29 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         away=plugin_away and not (unread or fresh.broken),
         unjudged=bool(unread or fresh.broken),
     )
-    known = followed(remembered, scene, Hints(checkpoint.unhealthy, held), int(now))
-    unhealthy, broken = unhealthy_cards(known, scene, checkpoint.unhealthy), broken_on_offer(known, scene)
-    usable = [at for at in managed if at not in unhealthy]
+    fault_state = followed(remembered, scene, Hints(checkpoint.unhealthy, cards_by_pod), int(now))
+    unhealthy, broken = unhealthy_cards(fault_state, scene, checkpoint.unhealthy), broken_on_offer(fault_state, scene)
+    healthy = [at for at in managed if at not in unhealthy]
 
-    placement = CardPlacement(len(cards), usable)
+    placement = CardPlacement(len(cards), healthy)
     placement.place(allocations, named, checkpoint.shares)
     holdings, taken = [], []
     for key in allocations:
-        exact = key in named or all(allocation.card is not None for allocation in allocations[key])
+        is_named = key in named or all(allocation.card is not None for allocation in allocations[key])
         holding, amounts = _holding(
-            pods[key], allocations[key], placement.assignments[key], inventory.cards, exact=exact
+            pods[key], allocations[key], placement.assignments[key], inventory.cards, is_named=is_named
         )
         holdings.append(holding)
-        # A pod on a broken card has one of the units on offer, but none of the cards that work.
-        amounts = [(*one[:3], Amount()) if exact and one[2] in broken else one for one in amounts]
-        taken += [one for one in amounts if not exact or one[2] in managed]
+        # A pod on an unhealthy card has one of the units on offer, but none of the healthy cards.
+        for source, count, index, amount in amounts:
+            if not is_named or index in managed:
+                taken.append((source, count, index, Amount() if is_named and index in broken else amount))
 
-    for one in claims.kept_idle(sources.pool_claims, inventory, pods.values(), settings) if sources.pool_claims else ():
-        if one.card in managed:
-            taken.append((one.source, 1, one.card, amount_of(inventory.cards[one.card], one.share, 1, one.vram_bytes)))
+    kept_idle = claims.kept_idle(sources.pool_claims, inventory, pods.values(), settings) if sources.pool_claims else ()
+    for idle in kept_idle:
+        if idle.card in managed:
+            amount = amount_of(inventory.cards[idle.card], idle.share, 1, idle.vram_bytes)
+            taken.append((idle.source, 1, idle.card, amount))
 
     # The card of a reservation without members is not free. It is no holding either: the history bills a holder
     # from its start, which would charge again for the time in which the members held the card.
@@ -137,12 +140,12 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
             taken.append((kept.source, kept.count, kept.card, amount))
 
     total = total_of(amount_of(inventory.cards[at], WHOLE) for at in managed)
-    free = Amount() if plugin_away else available(inventory, usable, node.allocatable, taken)
+    free = Amount() if plugin_away else available(inventory, healthy, node.allocatable, taken)
     cost, spec_errors = node_price(spec.cost_per_hour, inventory.cards, settings)
     allocated = total_of(holding.request for holding in holdings)
     if allocated.gpus > len(cards) and not (unread or fresh.broken):
         doubts.append(f"Pods hold {float(allocated.gpus):g} cards, but the node has {len(cards)}.")
-    memory = with_hits(known, scene, holdings, checkpoint, sources.failed, int(now))
+    memory = with_hits(fault_state, scene, holdings, checkpoint, sources.failed, int(now))
     outages = recent_outages(memory, now)
     ends = [next_look(memory, scene, int(now)), *(start + RECENT_SECONDS for start in outages[:1])]
     ends.append(None if missing_since is None else missing_since + GRACE_SECONDS)
@@ -155,7 +158,7 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         tuple(holdings),
         total,
         allocated,
-        # What is free of an unknown amount is unknown too.
+        # If the total memory or compute is unknown, so is the unallocated part of it.
         Amount(free.gpus, total.vram_bytes and free.vram_bytes, total.gflops and free.gflops),
         cost,
         (*spec_errors, *_index_errors(spec, len(cards)), *_recovery_errors(sources.recovered, memory)),
@@ -180,17 +183,17 @@ def uncounted(account: NodeAccount, failure: str) -> NodeAccount:
 
 
 def cards_alone(sources: Sources, settings: Settings, now: float) -> NodeAccount:
-    """For a node that cannot be counted and has no last account: the cards of its checkpoint, and nothing else."""
-    node, known = sources.node, sources.checkpoint or Checkpoint()
+    """Returns an account with only the checkpoint's cards, for a node that has never been counted successfully."""
+    node, checkpoint = sources.node, sources.checkpoint or Checkpoint()
     bare = Sources(Node(node.name, node.uid), spec=sources.spec, registered=sources.registered)
-    account = account_for(replace(bare, checkpoint=replace(known, missing_since=None)), settings, now)
-    return replace(account, node=node, missing_since=None, holdings_known=False, memory=known.memory)
+    account = account_for(replace(bare, checkpoint=replace(checkpoint, missing_since=None)), settings, now)
+    return replace(account, node=node, missing_since=None, holdings_known=False, memory=checkpoint.memory)
 
 
 def _allocations(
     pods: Mapping[PodKey, Pod], inventory: Inventory, sources: Sources, settings: Settings
 ) -> tuple[dict[PodKey, Sequence[Allocation]], list[str], dict[str, PodKey], dict[str, PodKey]]:
-    """Each holder's allocations, sorted by pod; doubts; and the first pod with each uncounted name and unread sign."""
+    """Returns each pod's allocations, the doubts, and the first pod with each uncounted resource and unread sign."""
     allocations: dict[PodKey, Sequence[Allocation]] = {}
     doubts: list[str] = []
     unread: dict[str, PodKey] = {}
@@ -203,7 +206,7 @@ def _allocations(
                 unread.setdefault(name, key)
             for sign in request.unread_signs:
                 signs.setdefault(sign, key)
-            possible = _possible(request.allocations, len(inventory.cards))
+            possible = _cap_requests(request.allocations, len(inventory.cards))
             if possible != request.allocations:
                 doubts.append(f"Pod {'/'.join(key)} asks for more cards than the node has, and counts on each of them.")
             if possible:
@@ -211,19 +214,19 @@ def _allocations(
     return claims.shared_out(allocations) if inventory.devices else allocations, doubts, unread, signs
 
 
-def _possible(allocations: tuple[Allocation, ...], cards: int) -> tuple[Allocation, ...]:
-    """A pod may be bound with any request. One that no node could grant must not swamp the sums of a whole pool."""
-    found, cards_left = [], max(1, cards)
-    for one in allocations:
-        count = one.count
-        if one.one_per_card:
+def _cap_requests(allocations: tuple[Allocation, ...], cards: int) -> tuple[Allocation, ...]:
+    """Caps requests that no node could grant. A pod may be bound with any request, which would swamp a pool's sums."""
+    capped, cards_left = [], max(1, cards)
+    for allocation in allocations:
+        count = allocation.count
+        if allocation.one_per_card:
             count = min(count, cards_left)
             cards_left -= count
-        elif count > MAX_CARDS_PER_NODE and one.share * count > MAX_CARDS_PER_NODE:
-            count = math.ceil(cards / one.share)
+        elif count > MAX_CARDS_PER_NODE and allocation.share * count > MAX_CARDS_PER_NODE:
+            count = math.ceil(cards / allocation.share)
         if count:
-            found.append(one if count == one.count else replace(one, count=count))
-    return tuple(found)
+            capped.append(allocation if count == allocation.count else replace(allocation, count=count))
+    return tuple(capped)
 
 
 def _named_by_kubelet(
@@ -249,18 +252,25 @@ def _named_before(
     checkpoint: Checkpoint,
     cards: int,
 ) -> dict[PodKey, list[int]]:
-    """dcgm-exporter names one holder of a shared card, and not always the same. A pod stays where it was named."""
-    found = {}
+    """Returns the shared cards on which pods were named earlier. dcgm-exporter names only one holder at a time."""
+    cards_by_pod = {}
     for key in checkpoint.exact & allocations.keys():
-        if all(one.share < WHOLE and one.card is None for one in allocations[key]):
-            before = [at for at, _ in checkpoint.shares.get(key, ()) if at < cards]
-            known = list(dict.fromkeys([*named.get(key, ()), *before]))
-            found[key] = sorted(known[: sum(one.count for one in allocations[key])])
-    return {key: known for key, known in found.items() if known}
+        shares = checkpoint.shares.get(key, ())
+        if _needs_every_card(shares, len(checkpoint.inventory.cards)):
+            continue  # Such a holding is exact even if no source has named it.
+        if all(allocation.share < WHOLE and allocation.card is None for allocation in allocations[key]):
+            indices = list(dict.fromkeys([*named.get(key, ()), *(at for at, _ in shares if at < cards)]))
+            cards_by_pod[key] = sorted(indices[: sum(allocation.count for allocation in allocations[key])])
+    return {key: indices for key, indices in cards_by_pod.items() if indices}
+
+
+def _needs_every_card(shares: Shares, cards: int) -> bool:
+    """Returns whether these shares would fit on no fewer cards than the node has, which leaves no card to guess."""
+    return len(shares) == cards and sum(share for _, share in shares) > max(0, cards - 1)
 
 
 def _holding(
-    pod: Pod, allocations: Sequence[Allocation], assignments: list[Assignment], cards: Sequence[Card], *, exact: bool
+    pod: Pod, allocations: Sequence[Allocation], assignments: list[Assignment], cards: Sequence[Card], *, is_named: bool
 ) -> tuple[Holding, list[Taken]]:
     taken: list[Taken] = []
     shares: dict[int, Fraction] = {}
@@ -270,13 +280,16 @@ def _holding(
         taken.append((allocation.source, count, index, request))
         if index is not None:
             shares[index] = shares[index] + request.gpus if index in shares else request.gpus
-    request = limit = total_of(one[3] for one in taken)
-    if any(one.vram_limit_bytes or one.gflops_limit or (one.unit and one.unit.burst > 1) for one in allocations):
+    request = limit = total_of(amount for *_, amount in taken)
+    if any(part.vram_limit_bytes or part.gflops_limit or (part.unit and part.unit.burst > 1) for part in allocations):
         # How a guess has spread an allocation over the cards must not change its limit.
         placed = {allocation: index for allocation, index, _ in assignments}
-        limited = assignments if exact else [(one, placed[one], one.count) for one in allocations]
-        limit = total_of(_limit(one, Card() if index is None else cards[index], count) for one, index, count in limited)
-    return Holding(pod, request, limit, tuple(sorted(shares.items())), exact, _qos(pod)), taken
+        limited = assignments if is_named else [(part, placed[part], part.count) for part in allocations]
+        limit = total_of(
+            _limit(part, Card() if index is None else cards[index], count) for part, index, count in limited
+        )
+    by_index = tuple(sorted(shares.items()))
+    return Holding(pod, request, limit, by_index, is_named or _needs_every_card(by_index, len(cards)), _qos(pod)), taken
 
 
 def _limit(allocation: Allocation, card: Card, count: int) -> Amount:
@@ -296,15 +309,15 @@ def _qos(pod: Pod) -> Qos:
     return "critical" if pod.priority_class in _SYSTEM_PRIORITIES else _QOS_BY_CLASS.get(pod.qos_class, "low")
 
 
-def _recovery_errors(words: Sequence[str], memory: FaultRecords) -> list[str]:
-    if all(map(FAULT_ID.fullmatch, words)):
+def _recovery_errors(stated_ids: Sequence[str], memory: FaultRecords) -> list[str]:
+    if all(map(FAULT_ID.fullmatch, stated_ids)):
         return []
-    ids = ",".join(one.id for one in memory.recorded if one.end is None)
+    ids = ",".join(fault.id for fault in memory.recorded if fault.end is None)
     return [f"Annotation {RECOVERED} takes the ids of faults{f', such as {ids}' if ids else ', and none is open'}."]
 
 
 def _index_errors(spec: NodeSpec, cards: int) -> list[str]:
-    past = [str(index) for index in spec.card_indices if index >= cards]
-    if not past or not cards:
+    out_of_range = [str(index) for index in spec.card_indices if index >= cards]
+    if not out_of_range or not cards:
         return []
-    return [f"spec.gpuCardIndices has {', '.join(past[:10])}, but the node's cards are 0 to {cards - 1}."]
+    return [f"spec.gpuCardIndices has {', '.join(out_of_range[:10])}, but the node's cards are 0 to {cards - 1}."]

@@ -1,6 +1,6 @@
-"""The past as facts: what a pod held, how a node stood and what was broken, each from one second until another.
+"""The records that history is made of: a pod's cards, a node's capacity and price, and a fault, each with its start.
 
-A fact that is told twice, or by two replicas, is still one fact. Times are whole seconds of Unix time.
+A record that is scraped twice, or from two replicas, counts once. Times are whole seconds of Unix time.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from gputracker.ledger.faults.fault import Fault, Hit
 from gputracker.ledger.pools import UNKNOWN_MODEL
 from gputracker.ledger.usage import label_name
 
-# The worse before the better: a job ends as the worst of its last pods does.
+# Ordered from worst to best. A job's outcome is the worst among its last pods.
 Outcome = Literal[
     "OOMKilled",
     "Failed",
@@ -55,33 +55,36 @@ class HoldingFact(NamedTuple):
     run: int
     user: str
     queue: str
-    # By their names in a series.
+    # The pod's report labels, under the names that they have in a series.
     labels: tuple[tuple[str, str], ...]
     node: str
     model: str
     gpus: float
-    # Indices, such as `0,1`; with `?` at the end if they are a guess.
-    cards: str
+    # The indices of the pod's cards. They are a guess unless `cards_exact` is true.
+    cards: tuple[int, ...]
+    cards_exact: bool
     submitted: int
     created: int
-    # When the pod was given its node, and since when all of the above has held.
+    # When the pod was bound to its node, and since when all of the fields above have had these values.
     started: int
     since: int
-    # Empty while it lasts; with `?` at the end if the pod may have ended later.
+    # Empty while the pod holds the cards.
     outcome: str = ""
     exit_code: int | None = None
+    # True if the pod may have ended later than the record does.
+    may_end_later: bool = False
 
 
 class NodeFact(NamedTuple):
     node: str
     model: str
     cards: int
-    # Of the cards that nobody holds: the most that are down, and the most that work and yet are not on offer.
+    # Upper bounds for the cards without a holder: how many are unavailable, and how many are unallocatable.
     down: float
     stranded: float
-    # For an hour of the whole node.
+    # The price of the whole node for one hour.
     price: float | None
-    # False: pods may hold more than is known.
+    # False if the node could not be counted, so that pods may hold more than is recorded.
     counted: bool
     created: int
     since: int
@@ -91,7 +94,7 @@ class NodeFact(NamedTuple):
 
 class FaultFact(NamedTuple):
     node: str
-    # Without its end, and without what only the following of it needs.
+    # The fault without its end, and without the fields that only the operator needs to follow it.
     fault: Fault
 
 
@@ -99,7 +102,7 @@ Fact = HoldingFact | NodeFact | FaultFact
 
 
 class FactScrape(NamedTuple):
-    """What one scrape is told: every fact of the time from `since` to `until`, each with its own end so far."""
+    """The content of one scrape: every record of the time from `since` to `until`, each with its end so far."""
 
     since: int
     until: int
@@ -110,7 +113,7 @@ class FactScrape(NamedTuple):
 
 
 def removal(disruption: str | None) -> Outcome:
-    """From the reason of a pod's DisruptionTarget condition."""
+    """Returns the outcome of a deleted pod, given the reason of its DisruptionTarget condition."""
     return _REMOVALS.get(disruption, "Evicted")
 
 
@@ -119,7 +122,6 @@ def holding_fact(
 ) -> HoldingFact:
     pod, life = holding.pod, holding.pod.life
     started = min(now, int(life.bound or life.created or now))
-    known = holding.exact or len(holding.shares) == len(account.cards)
     return HoldingFact(
         uid=pod.uid,
         namespace=pod.namespace,
@@ -132,7 +134,8 @@ def holding_fact(
         node=account.node.name,
         model=account.model or UNKNOWN_MODEL,
         gpus=float(holding.request.gpus),
-        cards=",".join(str(index) for index, _ in holding.shares) + ("" if known else "?"),
+        cards=tuple(index for index, _ in holding.shares),
+        cards_exact=holding.exact,
         submitted=min(started, origin.submitted or started),
         created=min(started, int(life.created or started)),
         started=started,
@@ -141,9 +144,9 @@ def holding_fact(
 
 
 def fault_fact(node: str, fault: Fault) -> FaultFact:
-    """Who was hit follows from the holdings, unless it is a pod's own status that says so."""
-    said = [one.uid for one in fault.pods if not one.guess] if "DeviceUnhealthy" in fault.signals else []
-    pods = tuple(Hit("", "", uid, "", guess=False) for uid in said[:8])
+    """Returns a fault's record. It names only the pods whose status reported the fault; the holdings give the rest."""
+    reporting_uids = [hit.uid for hit in fault.pods if not hit.guess] if "DeviceUnhealthy" in fault.signals else []
+    pods = tuple(Hit("", "", uid, "", guess=False) for uid in reporting_uids[:8])
     return FaultFact(
         node, fault._replace(end=None, pods=pods, pods_left_out=False, node_uuids=0, rebooted=(), clear_since=None)
     )
@@ -152,18 +155,18 @@ def fault_fact(node: str, fault: Fault) -> FaultFact:
 def node_fact(account: NodeAccount, currency: str, created: int, now: int) -> NodeFact:
     cards, node = len(account.cards), account.node
     if node.schedulable and not (node.deleting or account.broken):
-        unavailable = max(0.0, float(cards - account.allocated.gpus - account.available.gpus))
-        down = min(unavailable, _lost_to_faults(account, unavailable))
-        stranded = unavailable - down
+        not_offered = max(0.0, float(cards - account.allocated.gpus - account.available.gpus))
+        unavailable = min(not_offered, _lost_to_faults(account, not_offered))
+        unallocatable = not_offered - unavailable
     else:
-        down, stranded = cards, 0
+        unavailable, unallocatable = cards, 0
     return NodeFact(
         node=node.name,
         model=account.model or UNKNOWN_MODEL,
         cards=cards,
-        down=round(down, 9),
-        # All that nobody holds, said in a way that stays true as pods come and go.
-        stranded=cards if account.failure else round(stranded, 9),
+        down=round(unavailable, 9),
+        # On an uncounted node every card without a holder is unallocatable. This bound holds as pods come and go.
+        stranded=cards if account.failure else round(unallocatable, 9),
         price=None if account.cost_per_hour is None else float(account.cost_per_hour),
         counted=not account.failure,
         created=created,
@@ -172,20 +175,22 @@ def node_fact(account: NodeAccount, currency: str, created: int, now: int) -> No
     )
 
 
-def _lost_to_faults(account: NodeAccount, unavailable: float) -> float:
-    """How many of the `unavailable` cards, which are neither held nor free, the node's broken cards account for."""
-    broken = account.unhealthy
-    if not broken:
+def _lost_to_faults(account: NodeAccount, not_offered: float) -> float:
+    """Returns how many of the `not_offered` cards, which are neither allocated nor free, are due to unhealthy cards."""
+    unhealthy = account.unhealthy
+    if not unhealthy:
         return 0.0
-    # A pod whose cards are only inferred may be on working cards, so it does not count as holding a broken one.
+    # A pod whose cards are only inferred may be on healthy cards, so it does not count as holding an unhealthy one.
     named_shares = [share for holding in account.holdings if holding.exact for share in holding.shares]
-    unheld = sum(max(0.0, 1 - float(sum(share for card, share in named_shares if card == index))) for index in broken)
-    # A broken card that is held costs a working one too, once the device plugin has lowered the allocatable count.
-    return max(unheld, min(len(broken), unavailable - _never_offered(account)))
+    without_holder = sum(
+        max(0.0, 1 - float(sum(share for card, share in named_shares if card == index))) for index in unhealthy
+    )
+    # An allocated card that is unhealthy costs a healthy one too, once the device plugin lowers the allocatable count.
+    return max(without_holder, min(len(unhealthy), not_offered - _never_offered(account)))
 
 
 def _never_offered(account: NodeAccount) -> float:
-    """How much of the working cards would not be on offer even if the node were empty and had no fault."""
+    """Returns how much of the healthy cards would not be on offer even if the node were empty and had no fault."""
     working = set(range(len(account.cards))).difference(account.unhealthy)
     all_units = {
         unit.resource: max(unit.expected, account.node.capacity.get(unit.resource, 0))

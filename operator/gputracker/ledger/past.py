@@ -1,17 +1,17 @@
-"""What Prometheus has kept of one cluster for a period: facts, and samples for the time that has none."""
+"""What Prometheus has kept of one cluster for a period: records, and sampled gauges for the time without records."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gputracker.ledger.facts import FaultFact, HoldingFact, NodeFact
 
-# From and to, in Unix time.
+# A start and an end, in Unix time.
 Span = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True)
 class Sampled:
-    """A stretch within one day, and the means of the gauges in it."""
+    """A span of time within one day, and the means of the gauges in it."""
 
     start: float
     end: float
@@ -23,36 +23,34 @@ class Sampled:
 
 
 @dataclass(slots=True)
-class Past:
+class HistoryRecords:
     cluster: str = ""
-    # When an operator watched, in order. It may reach past the period.
+    # The spans in which an operator watched the cluster, in order. They may reach past the period.
     watched: list[Span] = field(default_factory=list)
-    # The days on which the store has fewer facts than it was given.
+    # The days on which Prometheus has fewer records than the operator exposed.
     lossy: list[Span] = field(default_factory=list)
-    # Each with the latest end that it has been seen with.
+    # Each record, with the latest end that any scrape has for it.
     holdings: dict[HoldingFact, int] = field(default_factory=dict)
     nodes: dict[NodeFact, int] = field(default_factory=dict)
     faults: dict[FaultFact, int] = field(default_factory=dict)
-    # The part of `watched` in which the operator was one that keeps faults.
-    watched_faults: list[Span] = field(default_factory=list)
-    # By a pod's UID and a date: its mean load, and the part of its scrapes that had one.
+    # By a pod's UID and a date: the pod's mean load, and the fraction of its scrapes that had a reading.
     loads: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
     peak_bytes: dict[str, float] = field(default_factory=dict)
     sampled: list[Sampled] = field(default_factory=list)
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
-    found: list[Span] = []
+    joined: list[Span] = []
     for start, end in sorted(spans):
-        if found and start <= found[-1][1]:
-            found[-1] = found[-1][0], max(end, found[-1][1])
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
         else:
-            found.append((start, end))
-    return found
+            joined.append((start, end))
+    return joined
 
 
 def outside(spans: Iterable[Span], start: float, end: float) -> Iterator[Span]:
-    """The parts of the time from `start` to `end` that are in none of these, which are in order."""
+    """Yields the parts of the time from `start` to `end` that are in none of `spans`, which must be in order."""
     for first, last in spans:
         if start < min(first, end):
             yield start, min(first, end)

@@ -11,13 +11,13 @@ from gputracker.ledger.durations import duration_seconds
 from gputracker.ledger.errors import UserError
 
 MOST_DAYS = 400
-_USUAL = "7d"
+_DEFAULT_PERIOD = "7d"
 _YEARS = range(1971, 2201)
 _FORMS = "like 24h, 7d, 2026-11, 2026-11-05, last-month, this-month, yesterday or today"
 
 
 class ArgumentError(UserError):
-    """The command line and the API spell the argument's name differently."""
+    """An invalid argument. Its name is kept apart, because the command line and the API spell it differently."""
 
     def __init__(self, argument: str, problem: str) -> None:
         super().__init__(f"--{argument} {problem}")
@@ -30,45 +30,46 @@ class Period:
     start: int
     end: int
     zone: tzinfo = UTC
-    # Which of its ends follow from the present, and not from what was stated.
+    # Which ends of the period were not stated, and so depend on the current time.
     moving: Literal["", "end", "both"] = ""
 
     def up_to(self, newest: int) -> "Period":
-        """For a period that ends now: the last seconds have not been scraped yet."""
+        """Moves a period that ends now back to `newest`, because its last seconds have not been scraped yet."""
         start = self.start - (self.end - newest) * (self.moving == "both")
         return replace(self, start=start, end=newest) if self.moving and start < newest < self.end else self
 
     def days(self) -> list[tuple[str, int, int]]:
-        """Each date, with the part of the period that falls on it."""
-        found, start, day = [], self.start, datetime.fromtimestamp(self.start, self.zone).date()
+        """Returns each date, with the start and the end of the part of the period that falls on it."""
+        days, start, day = [], self.start, datetime.fromtimestamp(self.start, self.zone).date()
         while start < self.end:
             end = min(self.end, _midnight(day + timedelta(1), self.zone))
-            found += [(day.isoformat(), start, end)] * (end > start)
+            if end > start:
+                days.append((day.isoformat(), start, end))
             start, day = max(start, end), day + timedelta(1)
-        return found
+        return days
 
 
 def read_period(period: str | None, start: str | None, end: str | None, zone: str | None, now: float) -> Period:
     where, period, present = _zone(zone or ""), (period or "").strip(), int(now)
     first, last = read_moment("start", start, where), read_moment("end", end, where)
-    length = duration_seconds(period or _USUAL)
+    length = duration_seconds(period or _DEFAULT_PERIOD)
     if period and (None not in (first, last) or (length is None and (first or last))):
-        raise ArgumentError("period", "goes with a start or with an end, and only if it is a length such as 7d")
+        raise ArgumentError("period", "can be combined with either a start or an end, and only as a length such as 7d")
     if length is None:
-        found = _named(period, where, present)
+        span = _calendar_period(period, where, present)
     elif first is None:
-        found = Period((last or present) - length, last or present, where, "" if last else "both")
+        span = Period((last or present) - length, last or present, where, "" if last else "both")
     else:
         last = first + length if period else last
-        found = Period(first, last or present, where, "" if last else "end")
-    if found.start >= min(found.end, present):
+        span = Period(first, last or present, where, "" if last else "end")
+    if span.start >= min(span.end, present):
         raise ArgumentError("start" if first else "period", "must begin in the past, and before its end")
-    if found.end - found.start > MOST_DAYS * 86400:
+    if span.end - span.start > MOST_DAYS * 86400:
         raise ArgumentError("period" if period else "start", f"may span at most {MOST_DAYS}d")
-    return found
+    return span
 
 
-def _named(text: str, zone: tzinfo, now: int) -> Period:
+def _calendar_period(text: str, zone: tzinfo, now: int) -> Period:
     today = datetime.fromtimestamp(now, zone).date()
     name, month = re.sub(r"[\s_-]+", "-", text.lower()), today.replace(day=1)
     if name in ("today", "this-month"):
@@ -93,8 +94,8 @@ def _zone(text: str) -> tzinfo:
         return UTC
     if offset := re.fullmatch(r"(?:utc)?([-+_]?)(0?\d|1[0-4])(?::?([0-5]\d))?", name):
         return timezone((-1 if offset[1] == "-" else 1) * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
-    if known := next((one for one in zoneinfo.available_timezones() if one.lower() == name), None):
-        return zoneinfo.ZoneInfo(known)
+    if zone_key := next((key for key in zoneinfo.available_timezones() if key.lower() == name), None):
+        return zoneinfo.ZoneInfo(zone_key)
     raise ArgumentError("timezone", "must be like Europe/Berlin, UTC or +05:30")
 
 

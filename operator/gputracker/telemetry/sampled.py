@@ -1,4 +1,4 @@
-"""The past of a time that has no facts, from the gauges of what is held at each scrape."""
+"""Reads the history of a time without records, from the gauges of what is allocated at each scrape."""
 
 import math
 from collections import defaultdict
@@ -8,24 +8,24 @@ from gputracker.ledger.past import Sampled, outside
 from gputracker.ledger.periods import Period
 from gputracker.ledger.usage import MEASURES
 from gputracker.telemetry.current import all_of
-from gputracker.telemetry.fact_series import own_label
+from gputracker.telemetry.fact_series import exported_label
 from gputracker.telemetry.prometheus import Prometheus
 from gputracker.telemetry.promql import literal
 from gputracker.telemetry.runs import Run, chosen_runs
 from gputracker.telemetry.scrapes import Scrapes, Stream
 
 _OF_NODES = ("node", "model")
-# On these gauges they are the holder's and the card's, whatever the target's are.
-_OWN = {"namespace", "workload", "state", *_OF_NODES}
+# On these gauges, these labels describe the holder or the card, and not the scraped target.
+_GAUGE_LABELS = {"namespace", "workload", "state", *_OF_NODES}
 
 
 async def read_sampled(
     prometheus: Prometheus, scrapes: Scrapes, others: Sequence[Stream], period: Period, by: Sequence[str] | None
 ) -> list[Sampled]:
-    """`by` are labels of the gauges; with None only the stretches are found. `others` are all streams of the store."""
-    of_workloads = [one for one in by or () if one not in _OF_NODES]
-    of_nodes = [one for one in by or () if one in _OF_NODES]
-    differing = sorted({name for stream in others for name, _ in stream ^ others[0]} - _OWN)
+    """Returns the gauges' means by the labels `by`; with None, only the spans. `others` are all the streams."""
+    of_workloads = [label for label in by or () if label not in _OF_NODES]
+    of_nodes = [label for label in by or () if label in _OF_NODES]
+    differing = sorted({name for stream in others for name, _ in stream ^ others[0]} - _GAUGE_LABELS)
 
     async def read(start: float, end: float, run: Run) -> Sampled:
         if by is None:
@@ -45,7 +45,9 @@ async def read_sampled(
         series = f"gputracker_node_gpus{{{matchers}}}"
         for key, total in (await _sums(prometheus, series, [*of_nodes, "state"], times, run.interval)).items():
             nodes[key[:-1]][key[-1]] = total / scrape_count
-        return Sampled(start, end, run.interval, _named(of_workloads, workloads), _named(of_nodes, nodes))
+        return Sampled(
+            start, end, run.interval, _with_label_names(of_workloads, workloads), _with_label_names(of_nodes, nodes)
+        )
 
     days = period.days()
     return await all_of(
@@ -65,21 +67,24 @@ async def _sums(
     prometheus: Prometheus, series: str, by: Sequence[str], times: Sequence[float], interval: float
 ) -> dict[tuple[str, ...], float]:
     window = _window(times)
-    grouped, sums = f"sum by ({','.join(f'{one},exported_{one}' for one in by)})", f"sum_over_time({series}[{window}])"
+    grouped, sums = (
+        f"sum by ({','.join(f'{label},exported_{label}' for label in by)})",
+        f"sum_over_time({series}[{window}])",
+    )
     rows = await prometheus.samples(f"{grouped} ({sums})", times[-1])
     if not all(math.isfinite(total) for _, points in rows for total in points.values()):
         # One NaN spoils a whole sum. Each is taken to be the mean of its series' other samples.
         step = max(1, round(interval))
         finite = f"avg_over_time(({series} < Inf)[{round(times[-1] - times[0]) + step}s:{step}s])"
-        mended = f"{sums} < Inf or {finite} * count_over_time({series}[{window}])"
-        rows = await prometheus.samples(f"{grouped} ({mended})", times[-1])
-    found: defaultdict[tuple[str, ...], float] = defaultdict(float)
+        without_nan = f"{sums} < Inf or {finite} * count_over_time({series}[{window}])"
+        rows = await prometheus.samples(f"{grouped} ({without_nan})", times[-1])
+    totals: defaultdict[tuple[str, ...], float] = defaultdict(float)
     for labels, points in rows:
-        found[tuple(own_label(labels, one) for one in by)] += sum(points.values())
-    return found
+        totals[tuple(exported_label(labels, label) for label in by)] += sum(points.values())
+    return totals
 
 
-def _named(
+def _with_label_names(
     names: Sequence[str], groups: Mapping[tuple[str, ...], Mapping[str, float]]
 ) -> list[tuple[Mapping[str, str], Mapping[str, float]]]:
     return [(dict(zip(names, key, strict=True)), means) for key, means in groups.items()]

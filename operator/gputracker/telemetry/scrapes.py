@@ -1,4 +1,4 @@
-"""When each cluster's operator was scraped, and for which time it had every fact."""
+"""Reads when each cluster's operator was scraped, and for which time its records are complete."""
 
 import bisect
 import itertools
@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from gputracker.ledger.past import Span, merged
 from gputracker.telemetry.clusters import cluster_in, several_among
 from gputracker.telemetry.current import all_of
-from gputracker.telemetry.fact_series import FAULT_COUNT, SINCE, UNTIL
+from gputracker.telemetry.fact_series import SINCE, UNTIL
 from gputracker.telemetry.prometheus import Points, Prometheus
 
 _NODES = "gputracker_ledger_nodes"
@@ -31,20 +31,19 @@ Stream = frozenset[tuple[str, str]]
 @dataclass
 class Scrapes:
     watched: list[Span] = field(default_factory=list)
-    watched_faults: list[Span] = field(default_factory=list)
-    # The times of the scrapes that had no facts.
+    # The times of the scrapes that had gauges but no records.
     sampled: defaultdict[Stream, "array[float]"] = field(default_factory=lambda: defaultdict(lambda: array("d")))
     streams: set[Stream] = field(default_factory=set)
-    # For each window, a few scrapes in which to count the facts.
+    # For each window, a few scrapes in which to check that no series was dropped.
     probes: dict[Span, list[float]] = field(default_factory=dict)
 
 
-async def read_scrapes(prometheus: Prometheus, windows: Iterable[Span], *, with_faults: bool) -> dict[str, Scrapes]:
-    """By cluster. The windows are in order."""
-    found: defaultdict[str, Scrapes] = defaultdict(Scrapes)
+async def read_scrapes(prometheus: Prometheus, windows: Iterable[Span]) -> dict[str, Scrapes]:
+    """Returns the scrapes by cluster. The windows must be in order."""
+    by_cluster: defaultdict[str, Scrapes] = defaultdict(Scrapes)
     for start, end in windows:
         streams: defaultdict[Stream, defaultdict[str, Points]] = defaultdict(lambda: defaultdict(dict))
-        names = _NODES, SINCE, UNTIL, *[FAULT_COUNT] * with_faults
+        names = _NODES, SINCE, UNTIL
         replies = await all_of(prometheus.samples(f"{name}[{round(end - start)}s]", end) for name in names)
         for name, rows in zip(names, replies, strict=True):
             for labels, points in rows:
@@ -52,46 +51,43 @@ async def read_scrapes(prometheus: Prometheus, windows: Iterable[Span], *, with_
                 # Prometheus 2 takes in both ends of a range.
                 streams[frozenset(labels.items())][name] = {at: value for at, value in points.items() if at > start}
         for stream, series in streams.items():
-            scrapes, since, until = found[cluster_in(dict(stream))], series[SINCE], series[UNTIL]
+            scrapes, since, until = by_cluster[cluster_in(dict(stream))], series[SINCE], series[UNTIL]
             spans = {
                 at: (since[at], until[at]) for at in since.keys() & until.keys() if math.isfinite(since[at] + until[at])
             }
             scrapes.watched = merged([*scrapes.watched, *spans.values()])
-            scrapes.watched_faults = merged(
-                [*scrapes.watched_faults, *(spans[at] for at in spans.keys() & series[FAULT_COUNT].keys())]
-            )
             scrapes.sampled[stream].extend(sorted(series[_NODES].keys() - until.keys() - since.keys()))
             scrapes.streams.add(stream)
             if len(until) > _PROBES:
                 times = sorted(until)
                 scrapes.probes[start, end] = [times[len(times) * (n + 1) // (_PROBES + 1)] for n in range(_PROBES)]
-        for one, other in itertools.combinations(streams, 2):
-            if cluster_in(dict(one)) == cluster_in(dict(other)):
-                _require_replicas(one, other, streams[one][_NODES], streams[other][_NODES])
-    return dict(found)
+        for first, second in itertools.combinations(streams, 2):
+            if cluster_in(dict(first)) == cluster_in(dict(second)):
+                _require_replicas(first, second, streams[first][_NODES], streams[second][_NODES])
+    return dict(by_cluster)
 
 
-def _require_replicas(one: Stream, other: Stream, ones: Points, others: Points) -> None:
-    """Two leaders at once are one that is scraped twice, or those of two clusters that no known label tells apart."""
-    pairs = _together(ones, others)
+def _require_replicas(first: Stream, second: Stream, first_points: Points, second_points: Points) -> None:
+    """Raises an error if two simultaneous leaders seem to be in two clusters, and not one leader scraped twice."""
+    pairs = _simultaneous_values(first_points, second_points)
     if len(pairs) < _LEAST_TOGETHER:
         return
-    differing = sorted({name for name, _ in one ^ other})
+    differing = sorted({name for name, _ in first ^ second})
     unknown = [name for name in differing if not _OF_ONE_CLUSTER.fullmatch(name)]
     if unknown or sum(abs(a - b) > 0 for a, b in pairs) > 0.9 * len(pairs):
         label = (unknown or differing)[0]
-        raise several_among(label, [dict(stream).get(label, "") for stream in (one, other)])
+        raise several_among(label, [dict(stream).get(label, "") for stream in (first, second)])
 
 
-def _together(ones: Points, others: Points) -> list[tuple[float, float]]:
-    """The values of both, wherever a scrape of the other falls between two of the one that follow each other."""
-    times: Sequence[float] = sorted(ones)
+def _simultaneous_values(first_points: Points, second_points: Points) -> list[tuple[float, float]]:
+    """Returns both streams' values wherever a scrape of the second falls between consecutive ones of the first."""
+    times: Sequence[float] = sorted(first_points)
     if len(times) < _LEAST_TOGETHER:
         return []
     longest = 1.5 * statistics.median(b - a for a, b in itertools.pairwise(times))
-    places = ((bisect.bisect_right(times, at), value) for at, value in others.items())
+    places = ((bisect.bisect_right(times, at), value) for at, value in second_points.items())
     return [
-        (ones[times[at - 1]], value)
+        (first_points[times[at - 1]], value)
         for at, value in places
         if 0 < at < len(times) and times[at] - times[at - 1] <= longest
     ]

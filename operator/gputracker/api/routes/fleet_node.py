@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from fastapi import APIRouter, Response
 
+from gputracker.answers.answer import Viewer
+from gputracker.answers.fault_entry import fault_entry
 from gputracker.api.drain.state import drain_of
 from gputracker.api.errors import not_found
 from gputracker.api.replies import json_reply
 from gputracker.api.routes import schemas
 from gputracker.api.routes.parameters import Name
 from gputracker.api.service import Who
-from gputracker.history.fault_history import Case
-from gputracker.history.faults import fault_json, hit_json
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.faults.fault import on_card
 from gputracker.ledger.node_facts import ZONE, cuda_of, driver_of, state_of
@@ -55,11 +55,7 @@ async def node_cards(caller: Who, node_id: Name) -> Response:
             _card(account, index, reading, sees) | {"state": letter if visible is None or letter in "dtun" else None}
             for index, letter in enumerate(letters(account, reading))
         ],
-        "faults": [
-            fault_json(Case(node_id, one, now if one.end is None else one.end))
-            | {"pods": [hit_json(hit) for hit in one.pods if sees(hit.namespace)], "pods_left_out": one.pods_left_out}
-            for one in faults
-        ],
+        "faults": [fault_entry(node_id, fault, now, Viewer(namespaces=visible)) for fault in faults],
     }
     return json_reply(found)
 

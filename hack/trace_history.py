@@ -1,4 +1,4 @@
-"""Replays Alibaba's 2023 trace into a real store, and holds `report` and `jobs` against the trace's own sums."""
+"""Replays Alibaba's 2023 trace into a real store, and compares `report` and `jobs` with the trace's own sums."""
 
 import json
 import subprocess
@@ -37,8 +37,8 @@ def main(
             report, jobs = timed("report", *flags), timed("jobs", *flags)["jobs"]
         finally:
             store.stop()
-    found = {pod["name"]: pod["gpu_hours"] for job in jobs for pod in job["pods"]}
-    wrong = [name for name, hours in true_hours.items() if abs(found.get(name, -1) - hours) > 1e-6]
+    hours_by_pod = {pod["name"]: pod["gpu_hours"] for job in jobs for pod in job["pods"]}
+    wrong = [name for name, hours in true_hours.items() if abs(hours_by_pod.get(name, -1) - hours) > 1e-6]
     truth, total = sum(true_hours.values()), report["total"]["held_gpu_hours"]
     print(f"The trace: {len(true_hours):,} pods, {truth:,.4f} GPU-hours")
     print(f"report: {total:,.4f} GPU-hours; jobs: {len(jobs):,}, of which {len(wrong)} are missing or wrong")

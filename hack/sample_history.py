@@ -1,4 +1,4 @@
-"""A made-up week of the sample fleet, as the operator's own collector would have told it."""
+"""A made-up week of the sample fleet, as the operator's own collector would have recorded it."""
 
 import copy
 import random
@@ -22,15 +22,15 @@ _FAULTS = (
 )
 
 
-def books_history(objects: list[Json], pods: list[Json], present: int) -> Iterator[Series]:
-    """The pods of today have run all week, and short jobs have come and gone on a card that is free. So have faults."""
+def sample_history(objects: list[Json], pods: list[Json], present: int) -> Iterator[Series]:
+    """Returns a week in which today's pods ran throughout, short jobs ran on a free card, and three faults occurred."""
     now = start = present - DAYS * 86400 - 3600
-    running = {one["metadata"]["uid"]: one for one in pods if one["spec"].get("nodeName")}
-    old = [bound(PodBody(copy.deepcopy(one)), one["spec"]["nodeName"], now - 5, now) for one in running.values()]
-    collector, recording = Collector(Clock(lambda: now), [*map(_sound, objects), *old]), Recording()
+    running = {body["metadata"]["uid"]: body for body in pods if body["spec"].get("nodeName")}
+    old = [bound(PodBody(copy.deepcopy(body)), body["spec"]["nodeName"], now - 5, now) for body in running.values()]
+    collector, recording = Collector(Clock(lambda: now), [*map(_before_fault, objects), *old]), Recording()
     accounts = collector.cache.snapshot().accounts
     home = max(accounts, key=lambda name: (accounts[name].cost_per_hour is not None, accounts[name].available.gpus))
-    events = sorted([*_short_jobs(home, start, present), *_faults(objects, start)], key=lambda one: one[0])
+    events = sorted([*_short_jobs(home, start, present), *_faults(objects, start)], key=lambda event: event[0])
     for at in (*range(start, present, _SCRAPE_SECONDS), present):
         while events and events[0][0] <= at:
             now, body = events.pop(0)
@@ -40,8 +40,8 @@ def books_history(objects: list[Json], pods: list[Json], present: int) -> Iterat
     return recording.taken()
 
 
-def _sound(body: Json) -> Json:
-    """As it was before today's fault."""
+def _before_fault(body: Json) -> Json:
+    """Returns the object as it was before today's fault."""
     status = body.get("status", {})
     if body["kind"] == "GPUNode":
         return body | {"status": status | {"faults": []}}
@@ -49,7 +49,7 @@ def _sound(body: Json) -> Json:
 
 
 def _faults(objects: list[Json], start: int) -> Iterator[tuple[int, Json]]:
-    nodes = {one["metadata"]["name"]: _sound(one) for one in objects if one["kind"] == "Node"}
+    nodes = {body["metadata"]["name"]: _before_fault(body) for body in objects if body["kind"] == "Node"}
     for name, hour, hours, condition in _FAULTS:
         yield start + hour * 3600, NodeBody(copy.deepcopy(nodes[name])).condition(*condition)
         yield start + round((hour + hours) * 3600), nodes[name]

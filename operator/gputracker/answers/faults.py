@@ -1,0 +1,228 @@
+"""Which faults there were in a period, which pods they hit, and which nodes, cards and models keep failing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, cast, get_args
+
+from msgspec import UNSET, Struct, UnsetType, structs
+
+from gputracker.answers.answer import Answer, Viewer
+from gputracker.answers.fault_entry import FaultEntry, fault_entry
+from gputracker.answers.filters import Filter
+from gputracker.answers.history_coverage import HistoryCoverage, TimeSpan
+from gputracker.answers.history_filter import HistoryFilter, NodePools, node_subject
+from gputracker.history.cluster_history import cluster_histories
+from gputracker.history.fault_history import (
+    END_NOT_SEEN,
+    FaultHistory,
+    NodeFault,
+    faults_in_gpu_nodes,
+    faults_in_history,
+)
+from gputracker.history.reliability import OutageGroup, OutageGrouping, OutageTally, tally_outages
+from gputracker.history.sums import figure
+from gputracker.ledger.faults.following import MOST_ENDED
+from gputracker.ledger.ledger import Ledger
+from gputracker.ledger.past import HistoryRecords
+from gputracker.ledger.periods import ArgumentError, Period
+from gputracker.ledger.phrases import counted, listed, timestamp
+from gputracker.ledger.pools import UNKNOWN_MODEL
+from gputracker.telemetry.past import HistoryQuery
+
+
+@dataclass(frozen=True)
+class FaultQuestion:
+    by: OutageGrouping
+    wanted: Filter = field(default_factory=Filter)
+
+    @classmethod
+    def of(cls, by: str | None, wanted: Filter) -> "FaultQuestion":
+        grouping = (by or "").strip().lower().removesuffix("s") or ("card" if wanted.values("node") else "node")
+        if grouping not in get_args(OutageGrouping):
+            raise ArgumentError("by", "takes node, card or model")
+        return cls(cast(OutageGrouping, grouping), wanted)
+
+    @property
+    def query(self) -> HistoryQuery:
+        return HistoryQuery(with_faults=True, only_faults=True)
+
+
+class Reliability(Struct, kw_only=True):
+    """The outages of one node, card or model. Only the fields that `by` groups by are set, and none in the total."""
+
+    cluster: str | UnsetType | None = UNSET
+    node: str | UnsetType = UNSET
+    # None: no source names the card.
+    card: int | UnsetType | None = UNSET
+    uuid: str | UnsetType | None = UNSET
+    model: str | UnsetType = UNSET
+    outages: int
+    lasting: int
+    down_hours: float
+    gpu_hours_lost: float
+    availability: float | None
+    mtbf_hours: float | None
+    mttr_hours: float | None
+    # The number of outages for each cause, the most frequent first.
+    causes: dict[str, int]
+
+
+class FaultsAnswer(Answer, kw_only=True):
+    start: str
+    end: str
+    timezone: str
+    # These four are as in a report. They are unknown if the source is the GPUNodes.
+    covered_hours: float | None = None
+    gaps: list[TimeSpan] | None = None
+    bridged: list[TimeSpan] | None = None
+    lossy: list[TimeSpan] | None = None
+    source: Literal["Prometheus", "GPUNodes"] = "GPUNodes"
+    by: OutageGrouping
+    faults: list[FaultEntry]
+    rows: list[Reliability]
+    total: Reliability
+
+
+def faults_from_history(
+    question: FaultQuestion,
+    viewer: Viewer,
+    clusters: Sequence[HistoryRecords],
+    period: Period,
+    pools: NodePools | None = None,
+) -> FaultsAnswer:
+    # Sampled history has no faults, so its time is a gap here.
+    histories = cluster_histories([replace(records, sampled=[]) for records in clusters], period)
+    coverage, faults = HistoryCoverage(histories, lambda _: False), list(map(faults_in_history, histories))
+    notes = list(coverage.notes(when_bridged="a fault that began and ended in that time may be missing"))
+    nodes = {node for history in faults for node in (*history.watched, *(entry.node for entry in history.faults))}
+    for node in question.wanted.values("node"):
+        if node not in nodes:
+            notes.append(f"The history has no node named {node} in this period.")
+    wanted = HistoryFilter(question.wanted, viewer, pools)
+    if wanted.of_records:
+        notes.append("Availability and MTBF are left out, because they need all faults of a node.")
+    return structs.replace(
+        _answer(question.by, wanted, faults, period, notes),
+        source="Prometheus",
+        covered_hours=coverage.covered_hours,
+        gaps=coverage.spans("gap"),
+        bridged=coverage.spans("bridged"),
+        lossy=coverage.spans("lossy"),
+    )
+
+
+def faults_from_gpu_nodes(
+    question: FaultQuestion,
+    viewer: Viewer,
+    clusters: Mapping[str, tuple[Ledger, float]],
+    period: Period,
+    pools: NodePools | None = None,
+) -> FaultsAnswer:
+    """`clusters` has each cluster's ledger and its time, by the cluster's name, which is empty if there is only one."""
+    histories = [faults_in_gpu_nodes(name, ledger, period, int(now)) for name, (ledger, now) in clusters.items()]
+    ledgers, wanted = [ledger for ledger, _ in clusters.values()], HistoryFilter(question.wanted, viewer, pools)
+    unknown = (node for node in question.wanted.values("node") if not any(node in ledger.nodes for ledger in ledgers))
+    notes = [f"There is no node named {node}." for node in unknown]
+    notes.append(
+        f"These are the open faults, and the last {MOST_ENDED} ended ones that each GPUNode records. "
+        "Availability and MTBF need the whole history, from Prometheus."
+    )
+    if question.wanted.only("person", "queue"):
+        notes.append("GPUNodes record no person or queue: only pods that still hold cards and name theirs can match.")
+    without_plugin = [
+        name
+        for ledger in ledgers
+        for name, account in ledger.accounts.items()
+        if any(fault.tentative and fault.end is None for fault in account.memory.faults)
+        and wanted.matches_node(name, account.model or UNKNOWN_MODEL)
+    ]
+    if names := listed(sorted(without_plugin)):
+        notes.append(f"No cards are offered on {names}. That is a fault unless the device plugin is back in 5 minutes.")
+    return _answer(question.by, wanted, histories, period, notes)
+
+
+def _answer(
+    by: OutageGrouping, wanted: HistoryFilter, unfiltered: Sequence[FaultHistory], period: Period, notes: list[str]
+) -> FaultsAnswer:
+    histories = [_apply_filter(history, wanted) for history in unfiltered]
+    faults = [
+        structs.replace(fault_entry(*entry, wanted.viewer), cluster=history.cluster or None)
+        for history in histories
+        for entry in history.faults
+    ]
+    if unseen := sum(fault.recovery == END_NOT_SEEN for fault in faults):
+        notes.append(f"The end of {counted(unseen, 'fault')} was not seen: each counts until it was last seen.")
+    if by == "card" and any(fault.scope == "Node" and fault.severity == "Down" for fault in faults):
+        notes.append("Faults of a whole node are in the total, and in no card's row.")
+    hidden = [] if wanted.viewer.sees_all_pods else ["faults.pods"]
+    if wanted.may_hide_pods and wanted.of_records.without("state"):
+        hidden += ["faults", "rows", "total"]
+        notes.append("Only the pods that you may list were compared with the filter.")
+    complete = not wanted.of_records and all(history.watched for history in histories if history.faults)
+    tallies, total = tally_outages(histories, period, by)
+    rows = [_with_group(_reliability(tally, complete=complete), group, by) for group, tally in tallies.items()]
+    return FaultsAnswer(
+        notes=[*notes, *wanted.notes()],
+        hidden=hidden,
+        start=timestamp(period.start),
+        end=timestamp(period.end),
+        timezone=str(period.zone),
+        by=by,
+        faults=faults,
+        rows=sorted(rows, key=lambda row: (-row.outages, -row.gpu_hours_lost)),
+        total=_reliability(total, complete=complete),
+    )
+
+
+def _apply_filter(history: FaultHistory, wanted: HistoryFilter) -> FaultHistory:
+    faults = [entry for entry in history.faults if _matches(history, entry, wanted)]
+    # Nodes without a matching fault count only towards availability, which a filter on faults leaves out.
+    watched = {
+        node: spells
+        for node, spells in history.watched.items()
+        if not wanted.of_records and wanted.matches_node(node, history.models.get(node, UNKNOWN_MODEL))
+    }
+    return replace(history, faults=faults, watched=watched)
+
+
+def _matches(history: FaultHistory, entry: NodeFault, wanted: HistoryFilter) -> bool:
+    """Returns whether the fault matches, alone or together with one hit pod that the caller may list."""
+    fault, model = entry.fault, history.model_of(entry)
+    states = ("ended", fault.recovery) if fault.recovery else ("open", "unhealthy" if fault.is_down else "warning")
+    subject = node_subject(entry.node, model)._replace(
+        states=(*states, *fault.signals), other_text=(fault.id, fault.uuid, fault.serial)
+    )
+    subjects = [subject]
+    for hit in fault.pods if wanted.of_records else ():
+        if wanted.viewer.sees(hit.namespace):
+            person, queue = history.owners.get(hit.uid, (None, None))
+            subjects.append(
+                subject._replace(
+                    namespaces=(hit.namespace,),
+                    jobs=(hit.workload,),
+                    pods=(hit.pod,),
+                    persons=(person,),
+                    queues=(queue,),
+                )
+            )
+    return any(map(wanted.of_records.matches, subjects)) and wanted.matches_node(entry.node, model)
+
+
+def _reliability(tally: OutageTally, *, complete: bool) -> Reliability:
+    """`complete` says that the tally has every fault of its nodes, and all the time for which they were watched."""
+    watched, card_seconds = tally.watched_seconds if complete else 0, tally.card_seconds_watched if complete else 0
+    return Reliability(
+        outages=tally.outages,
+        lasting=tally.lasting,
+        down_hours=figure(tally.outage_seconds / 3600),
+        gpu_hours_lost=figure(tally.card_seconds_lost / 3600),
+        availability=figure(1 - tally.card_seconds_lost / card_seconds) if card_seconds else None,
+        mtbf_hours=figure((watched - tally.outage_seconds) / tally.begun / 3600) if watched and tally.begun else None,
+        mttr_hours=figure(tally.repair_seconds / tally.repaired / 3600) if tally.repaired else None,
+        causes=dict(sorted(tally.causes.items(), key=lambda cause: (-cause[1], cause[0]))),
+    )
+
+
+def _with_group(row: Reliability, group: OutageGroup, by: OutageGrouping) -> Reliability:
+    row = structs.replace(row, cluster=group.cluster or None, model=group.model, node=group.node or UNSET)
+    return structs.replace(row, card=group.card, uuid=group.uuid) if by == "card" else row

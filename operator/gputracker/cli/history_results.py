@@ -1,0 +1,182 @@
+"""The tables of `report` and `jobs`."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, tzinfo
+
+from gputracker.answers.fault_entry import Attribution
+from gputracker.answers.history_coverage import CostAnswer
+from gputracker.answers.jobs import JobsAnswer, PastJob, PastPod
+from gputracker.answers.report_figures import ReportAnswer
+from gputracker.cli.options import View
+from gputracker.cli.result import Cell, Result, csv_name
+from gputracker.cli.text import Figure, age
+from gputracker.history.sums import readable
+from gputracker.ledger.grouping import LABEL
+from gputracker.ledger.phrases import listed
+from gputracker.ledger.pools import rounded
+
+_GROUP_TITLES = {"workload": "JOB", "user": "PERSON"}
+_REPORT_KEYS = {
+    "ALLOCATED": "held_gpu_hours",
+    "USED": "used_gpu_hours",
+    "IDLE": "idle_gpu_hours",
+    "COST": "cost",
+    "IDLE COST": "idle_cost",
+    "UNPRICED": "unpriced_gpu_hours",
+}
+_SHARE_KEYS = {"SHARED": "shared_gpu_hours", "SHARED COST": "shared_cost", "TOTAL COST": "total_cost"}
+_JOB_CSV_KEYS = (
+    *("cluster", "namespace", "workload", "user", "queue", "outcome", "exit_code", "submitted", "started", "ended"),
+    *("waited_seconds", "ran_seconds", "gpus", "models", "nodes", "gpu_hours", "mean_load", "peak_memory_bytes"),
+    *("cost", "unpriced_gpu_hours"),
+)
+# The columns that only -o wide has, so that the other tables fit 120 characters.
+_WIDE_WITH_SHARES = ("USED", "IDLE", "IDLE COST")
+_WIDE_OF_JOBS = ("QUEUE", "WAITED", "ENDED", "GPUS", "MODELS", "NODES", "LOAD", "PEAK")
+
+
+def report_result(answer: ReportAnswer, zone: tzinfo, view: View) -> Result:
+    figures = _REPORT_KEYS
+    if answer.unshared:
+        left_out = _WIDE_WITH_SHARES if view.is_table and not view.is_wide else ()
+        figures = {title: key for title, key in (figures | _SHARE_KEYS).items() if title not in left_out}
+    rows = [[row.value_of(key) for key in (*answer.by, *figures.values())] for row in answer.rows]
+    totals = (shown_figure(answer.total.value_of(key)) for key in figures.values())
+    return Result(
+        lambda: answer,
+        columns=(*map(_group_title, answer.by), *figures),
+        rows=[list(map(shown_figure, row)) for row in rows] if view.is_table else rows,
+        when_empty="The history of this period has no matching allocation.",
+        notes=_notes(answer, zone),
+        more=_balance_table(answer),
+        total=["TOTAL", *(" " for _ in answer.by[1:]), *totals],
+        items_at="rows",
+    )
+
+
+def _group_title(key: str) -> str:
+    # A label such as `job` would otherwise get the CSV header of the column with the same name.
+    is_renamed = csv_name(key) != key.lower()
+    return _GROUP_TITLES.get(key) or (LABEL + key if is_renamed else key).upper()
+
+
+def _balance_table(answer: ReportAnswer) -> list[Result]:
+    balance = answer.balance
+    if not balance or not (balance.capacity_gpu_hours or balance.held_gpu_hours):
+        return []
+    columns = {
+        "BALANCE OF ALL PODS" if answer.balance_ignores else "BALANCE": ("GPU-hours", answer.currency),
+        "ALLOCATED": (balance.held_gpu_hours, balance.held_cost),
+        "FREE": (balance.free_gpu_hours, balance.free_cost),
+        "UNALLOCATABLE": (balance.stranded_gpu_hours, balance.stranded_cost),
+        "UNAVAILABLE": (balance.down_gpu_hours, balance.down_cost),
+        "CAPACITY": (balance.capacity_gpu_hours, balance.capacity_cost),
+    }
+    return [Result(dict, list(columns), [list(map(shown_figure, row)) for row in zip(*columns.values(), strict=True)])]
+
+
+def jobs_result(answer: JobsAnswer, zone: tzinfo, view: View, *, with_namespace: bool, with_pods: bool) -> Result:
+    jobs, notes = answer.jobs, _notes(answer, zone)
+    if not view.is_table:
+        cells = [[*(csv_cell(getattr(job, key)) for key in _JOB_CSV_KEYS), csv_cell(_faults(job))] for job in jobs]
+        return Result(lambda: answer, (*_JOB_CSV_KEYS, "faults"), cells, notes=notes, items_at="jobs")
+    rows = [_job_cells(job, zone) for job in jobs]
+    left_out = {title for title in ("PERSON", "QUEUE", "FAULTS") if not any(row[title] for row in rows)}
+    if len({job.cluster for job in jobs}) < 2:
+        left_out.add("CLUSTER")
+    if not with_namespace:
+        left_out.add("NAMESPACE")
+    if not view.is_wide:
+        left_out.update(_WIDE_OF_JOBS)
+    if any(fault.hit == "Inferred" for job in jobs for fault in job.faults):
+        notes.append("A fault with ? was on the job's node, but no source says whether on one of the job's cards.")
+    return Result(
+        lambda: answer,
+        *select_columns(rows, left_out),
+        when_empty="The history of this period has no matching job.",
+        notes=notes,
+        more=[_pods_table([pod for job in jobs for pod in job.pods], zone, view)] if with_pods and jobs else [],
+        items_at="jobs",
+    )
+
+
+def _job_cells(job: PastJob, zone: tzinfo) -> dict[str, Cell]:
+    return {
+        "CLUSTER": job.cluster,
+        "NAMESPACE": job.namespace,
+        "JOB": job.workload,
+        "PERSON": job.user,
+        "QUEUE": job.queue,
+        **_outcome_cells(job, zone),
+        "WAITED": None if job.waited_seconds is None else age(job.waited_seconds),
+        "RAN": age(job.ran_seconds),
+        "GPUS": rounded(job.gpus),
+        "MODELS": listed(job.models),
+        "NODES": listed(job.nodes, 1),
+        **_use_cells(job),
+        "FAULTS": listed(_faults(job), 2),
+    }
+
+
+def _pods_table(pods: Sequence[PastPod], zone: tzinfo, view: View) -> Result:
+    rows = [
+        {
+            "POD": pod.name,
+            **_outcome_cells(pod, zone),
+            "NODE": pod.node,
+            "CARDS": mark_guess(",".join(map(str, pod.cards)), pod.attribution),
+            **_use_cells(pod),
+        }
+        for pod in pods
+    ]
+    guessed = any(pod.attribution == "Inferred" for pod in pods)
+    notes = ["Cards with ? are a guess: no exporter has named them."] if guessed else []
+    return Result(dict, *select_columns(rows, () if view.is_wide else _WIDE_OF_JOBS), notes=notes)
+
+
+def _outcome_cells(run: PastJob | PastPod, zone: tzinfo) -> dict[str, Cell]:
+    return {
+        "OUTCOME": f"Failed ({run.exit_code})" if run.outcome == "Failed" and run.exit_code else run.outcome,
+        "STARTED": local_time(run.started, zone),
+        "ENDED": local_time(run.ended, zone),
+    }
+
+
+def _use_cells(run: PastJob | PastPod) -> dict[str, Cell]:
+    return {
+        "GPU-HOURS": readable(run.gpu_hours),
+        "LOAD": None if run.mean_load is None else Figure.of(run.mean_load, f"{run.mean_load:.0%}"),
+        "PEAK": None if run.peak_memory_bytes is None else f"{run.peak_memory_bytes / 2**30:.1f}Gi",
+        "COST": shown_figure(run.cost),
+    }
+
+
+def _faults(job: PastJob) -> list[str]:
+    return list(dict.fromkeys(f"{mark_guess(fault.cause, fault.hit)}@{fault.node}" for fault in job.faults))
+
+
+def _notes(answer: CostAnswer, zone: tzinfo) -> list[str]:
+    start, end = (datetime.fromisoformat(time).astimezone(zone).isoformat() for time in (answer.start, answer.end))
+    return [f"GPU-hours from {start} to {end}; cost in {answer.currency}.".replace("+00:00", "Z"), *answer.notes]
+
+
+def select_columns(rows: Sequence[dict[str, Cell]], left_out: Collection[str]) -> tuple[list[str], list[list[Cell]]]:
+    """Returns a table's titles and rows, given each row's cells by title."""
+    titles = [title for title in rows[0] if title not in left_out] if rows else []
+    return titles, [[row[title] for title in titles] for row in rows]
+
+
+def mark_guess(text: str, attribution: Attribution) -> str:
+    return f"{text}?" if attribution == "Inferred" else text
+
+
+def shown_figure(cell: Cell) -> Cell:
+    return readable(cell) if isinstance(cell, float) else cell
+
+
+def csv_cell(value: Cell | list[str] | list[int]) -> Cell:
+    return ";".join(map(str, value)) if isinstance(value, list) else value
+
+
+def local_time(moment: str | None, zone: tzinfo) -> str | None:
+    return moment and f"{datetime.fromisoformat(moment).astimezone(zone):%Y-%m-%dT%H:%M}"
