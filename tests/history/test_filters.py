@@ -143,6 +143,14 @@ def test_a_row_has_a_label_under_its_name_and_csv_keeps_its_headers(ask):
     assert ask("report", "--person=kim", "--strict", case=SAMPLED).returncode == 3
 
 
+@pytest.mark.parametrize(
+    "arguments", [["report", "--by=job", "--share-unheld"], ["jobs", "train"], ["faults"], ["faults", "--by=model"]]
+)
+def test_tables_fit_120_columns(ask, arguments):
+    table = [line for line in ask(*arguments).out.splitlines() if "  " in line]
+    assert max(map(len, table)) <= 120
+
+
 def test_a_researcher_is_told_what_is_hidden(store):
     report, jobs = (
         report_of(store, 2 * HOUR, selector=RECORDED, viewer=RESEARCHER),

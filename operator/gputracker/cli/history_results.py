@@ -32,7 +32,7 @@ _JOB_CSV_KEYS = (
 )
 # The columns that only -o wide has, so that the other tables fit 120 characters.
 _WIDE_WITH_SHARES = ("USED", "IDLE", "IDLE COST")
-_WIDE_OF_JOBS = ("QUEUE", "WAITED", "ENDED", "GPUS", "MODELS", "NODES", "LOAD", "PEAK")
+_WIDE_OF_JOBS = ("QUEUE", "WAITED", "ENDED", "RAN", "GPUS", "MODELS", "NODES", "LOAD", "PEAK")
 
 
 def report_result(answer: ReportAnswer, zone: tzinfo, view: View) -> Result:

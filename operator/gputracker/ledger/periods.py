@@ -54,7 +54,7 @@ def read_period(period: str | None, start: str | None, end: str | None, zone: st
     first, last = read_moment("start", start, where), read_moment("end", end, where)
     length = duration_seconds(period or _DEFAULT_PERIOD)
     if period and (None not in (first, last) or (length is None and (first or last))):
-        raise ArgumentError("period", "can be combined with either a start or an end, and only as a length such as 7d")
+        raise ArgumentError("period", "can be given with a start or with an end, and only if it is a length like 7d")
     if length is None:
         span = _calendar_period(period, where, present)
     elif first is None:
