@@ -29,13 +29,13 @@ from hack.trace import read_trace
 _TABLE_LINES = 12
 _THIS_HOST = "this-host"
 _COMMANDS = {
-    "status --all-contexts": "what is held, free and down, in two clusters",
+    "status --all-contexts": "what is allocated, free and unhealthy, in two clusters",
     "nodes -o wide": "drivers, pools, zones, and which nodes can be drained",
     "who --by user --watch": "who holds the cards, and what they use",
     "pending": "why each job waits",
     "fit --gpus 8 --all-contexts": "which cluster has room",
     "jobs --period 24h": "each job's wait, end, use and cost",
-    "report --by workload": "a week's hours and cost, and their balance",
+    "report --by workload": "a week's GPU-hours and cost",
     "faults h100-2": "a node that keeps failing",
     "advise": "what is wasted",
 }
@@ -117,7 +117,7 @@ def _load_trace(cluster: Cluster, folder: Path) -> None:
 def _start_readings(
     stack: contextlib.ExitStack, plane: ControlPlane, prometheus: PrometheusProcess, operator: OperatorProcess
 ) -> None:
-    print("Making up a week of readings; this host's are real", flush=True)
+    print("Generating a week of sample readings. Only those of the node this-host are real", flush=True)
     cluster, agent_port = plane.cluster, free_port()
     gpu_nodes = [one for one in cluster.all("GPUNode") if one["status"].get("totalGPUs")]
     readings = SampleReadings(gpu_nodes, cluster.all("GPU"), cluster.all("Pod"))

@@ -72,13 +72,12 @@ def jobs(
     strict: o.Strict = False,
 ) -> Result:
     """List the jobs that held cards in a period, running or ended, with their outcome, GPU-hours and cost."""
-    from gputracker.answers.filters import Filter
     from gputracker.answers.jobs import JobsQuestion, past_jobs
     from gputracker.cli.history_results import jobs_result
     from gputracker.cli.history_sources import ask_about_costs
     from gputracker.ledger.periods import read_period
 
-    question = JobsQuestion(Filter(wanted.terms + Filter.of(name=name).terms))
+    question = JobsQuestion(wanted.narrowed(name=name))
     when = read_period(period, start, end, timezone, time.time())
     answer = ask_about_costs(past_jobs, question, when, where, access)
     result = jobs_result(answer, when.zone, view, with_namespace=not wanted.values("namespace"), with_pods=bool(name))
@@ -107,13 +106,12 @@ def faults(
 ) -> Result:
     """List open and ended faults, the jobs that they hit, and the nodes that keep failing."""
     from gputracker.answers.faults import FaultQuestion
-    from gputracker.answers.filters import Filter
     from gputracker.cli.clusters import Clusters, load
     from gputracker.cli.fault_results import faults_result
     from gputracker.cli.history_sources import faults_in_clusters, faults_in_prometheus
     from gputracker.ledger.periods import read_period
 
-    question = FaultQuestion.of(by, Filter(wanted.terms + Filter.of(node=node).terms))
+    question = FaultQuestion.of(by, wanted.narrowed(node=node))
     when = read_period(period, start, end, timezone, time.time())
     if access.url and not where.dumps:
         clusters, answer = Clusters(several=False), faults_in_prometheus(question, when, where, access)
