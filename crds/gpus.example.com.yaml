@@ -184,7 +184,8 @@ spec:
                       - Exact
                       - Inferred
                       type: string
-                      description: Exact if the sharing scheme or the kubelet names the card; otherwise Inferred.
+                      description: Exact if the sharing scheme or the kubelet names the card, or the pod needs every
+                        card; otherwise Inferred.
                   type: object
                 type: array
                 description: The pods that hold the card. A GPU outside the operator's namespace lists only its

@@ -67,24 +67,11 @@ _OF_VIEW = {
 }
 _OF_FILTER = {
     "namespace": Annotated[str | None, flag("namespace", "Only this namespace.", "-n")],
-    "job": Annotated[
-        str | None,
-        typer.Option(
-            "--job",
-            "--workload",
-            envvar=["GPUTRACKER_JOB", "GPUTRACKER_WORKLOAD"],
-            help="Only this job: NAME or KIND/NAME. * matches any text.",
-        ),
-    ],
+    "job": Annotated[str | None, flag("job", "Only this job: NAME or KIND/NAME. * matches any text.", "--workload")],
     "pod": Annotated[str | None, flag("pod", "Only this pod. * matches any text.")],
-    "person": Annotated[
-        str | None,
-        typer.Option(
-            "--person", "--user", "-u", envvar=["GPUTRACKER_PERSON", "GPUTRACKER_USER"], help="Only this person's pods."
-        ),
-    ],
+    "person": Annotated[str | None, flag("person", "Only this person's pods.", "--user", "-u")],
     "queue": Annotated[str | None, flag("queue", "Only this queue.")],
-    "node": Annotated[list[str] | None, flag("node", "Only this node. May be repeated.")],
+    "node": Annotated[list[str] | None, flag("node", "Only this node. May be repeated.", metavar="NAME")],
     "model": Annotated[str | None, flag("model", "Only this GPU model, such as A100.")],
     "pool": Annotated[str | None, flag("pool", "Only the nodes of this GPUTracker.")],
     "state": Annotated[str | None, flag("state", "Only rows in this state, such as idle, Cordoned or Queued.")],

@@ -13,7 +13,9 @@ from gputracker.cluster.decode.limits import RECURSION_LIMIT
 from gputracker.ledger.errors import UserError
 
 app = typer.Typer(
-    rich_markup_mode=None, pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for command in (*read_commands.COMMANDS, *past_commands.COMMANDS, *serve_commands.COMMANDS):
     app.command()(command)
@@ -23,7 +25,10 @@ for command in (*read_commands.COMMANDS, *past_commands.COMMANDS, *serve_command
 def _root(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
 ) -> None:
-    """Shows which GPUs a Kubernetes cluster has, who holds them, what is free, what they cost and which ones fail."""
+    """Shows which GPUs a Kubernetes cluster has, who holds them, what is free, what they cost and which ones fail.
+
+    A flag can also be set with a variable: --prometheus-url is GPUTRACKER_PROMETHEUS_URL, and so on.
+    """
     if context.invoked_subcommand is None:
         print(__version__ if version else context.get_help())
 

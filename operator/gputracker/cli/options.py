@@ -9,10 +9,11 @@ from typing import Annotated, Any
 import typer
 
 
-def flag(name: str, meaning: str, *short: str, **more: Any) -> Any:
-    return typer.Option(
-        f"--{name}", *short, help=meaning, envvar=f"GPUTRACKER_{name.upper().replace('-', '_')}", **more
-    )
+def flag(name: str, meaning: str, *names: str, **more: Any) -> Any:
+    """`names` are other spellings of the flag. Each long one has a variable, which `gputracker --help` explains once."""
+    spellings = (f"--{name}", *names)
+    variables = [f"GPUTRACKER_{long[2:].upper().replace('-', '_')}" for long in spellings if long.startswith("--")]
+    return typer.Option(*spellings, help=meaning, envvar=variables, show_envvar=False, **more)
 
 
 def tidy(name: str | None) -> str | None:
@@ -70,9 +71,7 @@ Kubeconfig = Annotated[
 ]
 Context = Annotated[str | None, flag("context", "The kubeconfig's context to use.")]
 Config = Annotated[Path | None, flag("config", "A YAML file with prices, extra GPU models and other settings.")]
-NamespaceFlag = Annotated[str | None, flag("namespace", "Only this namespace.", "-n")]
 SelectorFlag = Annotated[str | None, flag("selector", "Only nodes with these labels.", "-l")]
-ModelFlag = Annotated[str | None, flag("model", "Only cards of this model, such as A100.")]
 PeriodFlag = Annotated[
     str | None, flag("period", "The period, such as 24h, 2026-11, last-month or yesterday. Default: 7d.")
 ]

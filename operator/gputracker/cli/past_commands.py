@@ -40,7 +40,10 @@ def report(
     ] = False,
     strict: o.Strict = False,
 ) -> Result:
-    """Show the GPU-hours and cost of a period, and how the nodes' capacity was divided."""
+    """Show the GPU-hours and cost of a period.
+
+    A second table shows how all capacity was divided: allocated, free, unallocatable or unavailable.
+    """
     from gputracker.answers.report import ReportQuestion, report
     from gputracker.cli.history_results import report_result
     from gputracker.cli.history_sources import ask_about_costs
@@ -71,7 +74,7 @@ def jobs(
     timezone: o.Timezone = None,
     strict: o.Strict = False,
 ) -> Result:
-    """List the jobs that held cards in a period, running or ended, with their outcome, GPU-hours and cost."""
+    """List the GPU jobs of a period, with their outcome and cost."""
     from gputracker.answers.jobs import JobsQuestion, past_jobs
     from gputracker.cli.history_results import jobs_result
     from gputracker.cli.history_sources import ask_about_costs
@@ -104,7 +107,10 @@ def faults(
     timezone: o.Timezone = None,
     strict: o.Strict = False,
 ) -> Result:
-    """List open and ended faults, the jobs that they hit, and the nodes that keep failing."""
+    """List GPU faults, and the jobs that they hit.
+
+    A second table shows which nodes keep failing.
+    """
     from gputracker.answers.faults import FaultQuestion
     from gputracker.cli.clusters import Clusters, load
     from gputracker.cli.fault_results import faults_result

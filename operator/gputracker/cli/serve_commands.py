@@ -55,7 +55,7 @@ def run(
     config: o.Config = None,
     level: o.Level = LogLevel.INFO,
 ) -> int:
-    """Runs the operator, which keeps GPUTracker, GPUNode and GPU objects current."""
+    """Run the operator, which keeps the custom resources current."""
     from gputracker.cli import config_file, logs, running
     from gputracker.clock import Clock
     from gputracker.cluster.client import Client
@@ -104,7 +104,7 @@ def agent(
     ] = False,
     level: o.Level = LogLevel.INFO,
 ) -> None:
-    """Exports one node's metrics for Prometheus: its cards, its host, and which pod holds which card."""
+    """Export this node's GPU and host metrics for Prometheus."""
     import platform
 
     from gputracker.agent.server import serve
@@ -116,7 +116,7 @@ def agent(
 
 
 def crds() -> None:
-    """Prints the three CustomResourceDefinitions."""
+    """Print the three CustomResourceDefinitions."""
     import json
 
     import yaml

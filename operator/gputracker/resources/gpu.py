@@ -76,7 +76,7 @@ class Holder(Part):
     share: Number | None = None
     """The fraction of this card that is allocated to the pod."""
     attribution: Literal["Exact", "Inferred"] | None = None
-    """Exact if the sharing scheme or the kubelet names the card; otherwise Inferred."""
+    """Exact if the sharing scheme or the kubelet names the card, or the pod needs every card; otherwise Inferred."""
 
 
 class GPUStatus(Part):

@@ -58,7 +58,7 @@ class AllocationDetail(Part):
     shares: dict[str, str] | None = None
     """The exact fraction of each card that is allocated to the pod, by card index."""
     attribution: Literal["Exact", "Inferred"] | None = None
-    """Exact if the sharing scheme or the kubelet names the cards; otherwise Inferred."""
+    """Exact if the sharing scheme or the kubelet names the cards, or the pod needs every card; otherwise Inferred."""
 
 
 class Hypervisor(Part):

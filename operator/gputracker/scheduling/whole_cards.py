@@ -54,6 +54,8 @@ def fit_whole_cards(ledger: Ledger, count: int, replicas: int, namespace: str, a
     best = min(results, key=_rank)
     message = best.message if ways else _none_whole(others)
     nodes = sorted(name for result in results for name in result.nodes)
+    if elsewhere := sorted(set(nodes) - set(best.nodes)):
+        message += f" A pod that asks for another GPU resource could also run on {listed(elsewhere)}."
     warnings = [warning for result in results for warning in result.warnings]
     return replace(best, message=message, nodes=nodes, warnings=warnings)
 

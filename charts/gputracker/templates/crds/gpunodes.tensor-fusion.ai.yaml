@@ -298,7 +298,8 @@ spec:
                       - Exact
                       - Inferred
                       type: string
-                      description: Exact if the sharing scheme or the kubelet names the cards; otherwise Inferred.
+                      description: Exact if the sharing scheme or the kubelet names the cards, or the pod needs
+                        every card; otherwise Inferred.
                   type: object
                 type: array
                 description: One item for each pod that holds cards, sorted.

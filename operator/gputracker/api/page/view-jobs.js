@@ -31,7 +31,7 @@ function runs(data) {
 }
 
 function past(data) {
-  const rows = data.jobs.filter((job) => job.outcome !== "Running");
+  const rows = data.jobs;
   const outcome = (word, job) => (ORDINARY.includes(word) ? word : trouble(word === "Failed" && job.exit_code ? `${word} (${job.exit_code})` : word));
   const columns = [
     namespaceColumn,
@@ -56,5 +56,5 @@ function past(data) {
 export const jobsView = () => [
   section("pending", "Waiting", part(waiting(), waits)),
   section("running", "Running", part(holdings(), runs)),
-  section("past", "Ended", periodChoice(), part(ofThePast("jobs", { namespace: namespace(), search: search() }), past)),
+  section("past", "Ended", periodChoice(), part(ofThePast("jobs", { namespace: namespace(), search: search(), state: "ended" }), past)),
 ];
