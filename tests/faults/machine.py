@@ -1,12 +1,22 @@
-"""One node on a fake clock, with an operator that keeps its GPUNode, and readings as a poll would bring them."""
+"""One node on a fake clock, whose GPUNode the real reconciler and writer keep, with readings as a poll brings them."""
 
 import asyncio
 import copy
+import functools
+import json
 
+from gputracker.clock import Clock
+from gputracker.controller.gpu_node import GPUNodeReconciler
+from gputracker.controller.provisioning.provisioner import Provisioner
+from gputracker.controller.runtime.budget import Budget
+from gputracker.controller.runtime.crds import InstalledCrds
+from gputracker.controller.runtime.events import Events
+from gputracker.controller.runtime.work_queue import WorkQueue
+from gputracker.controller.runtime.writer import Writer
 from gputracker.ledger.faults.fault import RECOVERED
 from gputracker.ledger.readings import CardReading, NodeReading, Sign
-from gputracker.ledger.settings import Settings
-from gputracker.resources.node_status import NodeView, node_status
+from gputracker.resources import kinds
+from gputracker.resources.crds import custom_resource_definitions
 from hack.builders import GPU, custom, gpu_node
 from tests.history.world import World
 from tests.ledgers import figures
@@ -17,14 +27,14 @@ def sound(boot="first", cards=4):
 
 
 def sentinel(*events, kind="GpuMemWatch", body=None, since=None):
-    """As NVSentinel's platform connector writes it."""
+    """Returns the node with a condition as NVSentinel's platform connector writes it."""
     message = "".join(f"{event} Recommended Action=COMPONENT_RESET;" for event in events)
-    reason = f"{kind}Is{'Not' * bool(events)}Healthy"
+    reason = f"{kind}IsNotHealthy" if events else f"{kind}IsHealthy"
     return (body or sound()).condition(kind, str(bool(events)), reason, message or "No Health Failures", since)
 
 
 def with_health(body, resource=GPU, **devices):
-    """As the kubelet tells it, with the feature gate ResourceHealthStatus."""
+    """Returns the pod with its devices' health, as the kubelet reports it with the gate ResourceHealthStatus."""
     listed = [{"resourceID": name.replace("_", "-"), "health": health} for name, health in devices.items()]
     statuses = [{"name": "main", "allocatedResourcesStatus": [{"name": resource, "resources": listed}]}]
     return {**body, "status": {**body["status"], "containerStatuses": statuses}}
@@ -35,16 +45,31 @@ class Machine(World):
 
     def __init__(self, *, restarting=False, **target):
         super().__init__(**target)
-        self._restarting, self._reading, self.status, self.annotations = restarting, None, {}, {}
-        self.statuses_written = 0
+        self._restarting, self._reading, self.statuses_written = restarting, None, 0
         self.start()
+
+    def start(self, *arguments, **named):
+        operator = super().start(*arguments, **named)
+        clock = Clock(lambda: self.now)
+        queue, events = WorkQueue(clock), Events(self, lambda: True, clock)
+        self._writer = Writer(self, _installed_crds(), events, lambda: True)
+        provisioner = Provisioner(operator.cache, queue, self._writer, None)
+        self._reconciler = GPUNodeReconciler(operator.cache, queue, Budget(queue, 1), provisioner, events, clock)
+        return operator
+
+    async def request_json(self, method, path, params, body):
+        """Receives the writer's requests, and stores the status with the world's other objects."""
+        assert (method, path) == ("PUT", kinds.GPU_NODE.path(name="a", subresource="status"))
+        self.statuses_written += 1
+        self.put(copy.deepcopy(self._gpu_node | {"status": body["status"]}))
+        return self._gpu_node
 
     def step(self, *bodies, after=60):
         self.now += after
         for body in bodies:
             self.put(copy.deepcopy(body))
         if ("Node", "a") in self.objects:
-            self._recount()
+            self._reconcile()
         return self
 
     def read(self, *, after=60, uuids=None, holders=None, denied=(), lost=(), **signals):
@@ -59,7 +84,7 @@ class Machine(World):
                 serial=f"S-{uuid}",
                 pci_address=f"00000000:1{index}:00.0",
                 seen_at=0 if index in lost else self.now,
-                signs=tuple(Sign(code, *[self.now] * 2 * code.startswith("Xid")) for code in codes),
+                signs=tuple(Sign(code, self.now, self.now) if code.startswith("Xid") else Sign(code) for code in codes),
                 denied=denied,
                 holders=tuple(("default", name) for name in (holders or {}).get(index, "").split()),
             )
@@ -71,8 +96,8 @@ class Machine(World):
         return self.step(after=after)
 
     def recovered(self, text):
-        self.annotations = {RECOVERED: text}
-        self._write()
+        self._gpu_node["metadata"]["annotations"] = {RECOVERED: text}
+        self.put(self._gpu_node)
         return self.step()
 
     @property
@@ -88,34 +113,54 @@ class Machine(World):
         return figures(self.account)
 
     @property
+    def status(self):
+        return self.objects.get(("GPUNode", "a"), {}).get("status", {})
+
+    @property
     def faults(self):
         return self.status.get("faults", [])
 
     @property
     def story(self):
         """Each fault's cause, card, and how it has ended."""
-        return [(one["cause"], _card(one), one.get("recovery")) for one in self.faults]
+        return [(fault["cause"], _card(fault), fault.get("recovery")) for fault in self.faults]
 
     @property
     def hit(self):
-        return [one["podName"] + "?" * (one["attribution"] == "Inferred") for one in self.faults[-1].get("pods", ())]
+        return [_marked(hit["podName"], hit) for hit in self.faults[-1].get("pods", ())]
 
-    def _recount(self):
+    @property
+    def _gpu_node(self):
+        return self.objects["GPUNode", "a"]
+
+    def _reconcile(self):
+        if ("GPUNode", "a") not in self.objects:
+            body = custom("GPUNode", "a", manageMode="Manual")
+            body["metadata"]["generation"] = 1
+            self.put(body)
         self.cache.set_reading("a", self._reading)
+        # In the operator, a timer of the cache does this.
         if (self.account.expires or float("inf")) <= self.now:
             asyncio.run(self.cache.recount())
-        status = node_status(NodeView("a", self.account, None), Settings(), self.status, 1, self.now)
-        self.statuses_written += status != self.status
-        self.status = status
-        self._write()
+        asyncio.run(self._reconciler.reconcile(self._writer.edit(self.cache.objects(kinds.GPU_NODE), ("", "a"))))
         if self._restarting:
             self.start().cache.set_reading("a", self._reading)
 
-    def _write(self):
-        body = custom("GPUNode", "a", manageMode="Manual") | {"status": self.status}
-        body["metadata"]["annotations"] = self.annotations
-        self.put(body)
+
+@functools.cache
+def _installed_crds():
+    """Returns the GPUNode's real schema, by which the writer prunes a status."""
+    crds, (_, crd, _) = InstalledCrds(), custom_resource_definitions()
+    established = {"conditions": [{"type": "Established", "status": "True"}]}
+    stored = crd | {"metadata": crd["metadata"] | {"uid": "crd"}, "status": established}
+    crds.store(kinds.GPU_NODE).put(json.dumps(stored).encode())
+    return crds
 
 
 def _card(fault):
-    return "node" if fault["scope"] == "Node" else f"{fault['cards'][0]}{'?' * (fault['attribution'] == 'Inferred')}"
+    return "node" if fault["scope"] == "Node" else _marked(fault["cards"][0], fault)
+
+
+def _marked(name, entry):
+    """Returns the name as the tests' tables write it: with a question mark if the attribution is a guess."""
+    return f"{name}?" if entry["attribution"] == "Inferred" else str(name)
