@@ -53,7 +53,7 @@ class RefusedError(Exception):
 
 
 def path_of(kind: str, name: str = "", namespace: str | None = "default") -> str:
-    """`namespace` None: all of them."""
+    """Returns the API path of an object or a list. With `namespace` None, the list covers all namespaces."""
     api, namespaced = _KINDS[kind]
     scope = f"/namespaces/{namespace}" if namespaced and namespace else ""
     plural = re.sub("ys$", "ies", f"{kind.lower()}s").replace("classs", "classes")
@@ -73,9 +73,10 @@ class Cluster:
 
     @property
     def http(self) -> httpx.Client:
-        """One for each thread. A shared pool can take another thread's reply for a hang-up, and close its socket."""
+        """Returns this thread's client. A shared pool can mistake another thread's reply for a closed connection."""
         if not hasattr(self._of_thread, "http"):
-            headers = {"Authorization": f"Bearer {self._token}"}
+            # On loopback, compression only costs CPU time.
+            headers = {"Authorization": f"Bearer {self._token}", "Accept-Encoding": "identity"}
             self._of_thread.http = httpx.Client(
                 base_url=self._url, headers=headers, verify=self._tls, timeout=120, trust_env=False
             )
@@ -87,11 +88,10 @@ class Cluster:
         )
         if not response.is_success:
             raise RefusedError(response)
-        found: Json = response.json()
-        return found
+        return cast(Json, response.json())
 
     def create(self, body: Json) -> Json:
-        """With the status that the body carries."""
+        """Creates the object, together with the status in its body. For a CRD, waits until its kind is served."""
         kind, meta = body["kind"], body["metadata"]
         namespace = meta.get("namespace", "default")
         made = self.call("POST", path_of(kind, "", namespace), {"apiVersion": _KINDS[kind][0]} | body)
@@ -122,7 +122,7 @@ class Cluster:
         return self.call("PATCH", path_of(kind, name, namespace), changes)
 
     def delete(self, kind: str, name: str, namespace: str = "default") -> None:
-        """At once, as no kubelet is there to finish a pod's deletion. What has gone already is fine."""
+        """Deletes the object, if it exists, with no grace period: there is no kubelet to finish a pod's deletion."""
         response = self.http.delete(path_of(kind, name, namespace), params={"gracePeriodSeconds": 0})
         if not response.is_success and response.status_code != 404:
             raise RefusedError(response)
@@ -139,7 +139,7 @@ class Cluster:
         )
 
     def writes(self) -> Counter[str]:
-        """By resource, as the API server itself has counted them, refused ones too."""
+        """Returns the API server's own count of write requests for each resource, including refused ones."""
         counted: Counter[str] = Counter()
         pattern = (
             r'^apiserver_request_total\{.*[,{]resource="([^"]+)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$'

@@ -2,26 +2,35 @@
 
 import base64
 import json
+import re
 import secrets
+import time
+import uuid
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Self
 
 import httpx
 
-from hack.cluster import Cluster
+from gputracker.resources.base import timestamp
+from hack.cluster import Cluster, Json
 from hack.processes import Process, free_port, wait_for
 from hack.tools import KUBERNETES_VERSION, tool
 
-# Without the node lifecycle controller, which would mark every node unreachable.
+# The node lifecycle controller is left out, because it would mark every node unreachable.
 _CONTROLLERS = "garbagecollector,deployment,replicaset,resourcequota,disruption"
 _CONTROLLERS_FOR_KUBELETS = (
     "serviceaccount,root-ca-cert-publisher,daemonset,statefulset,job,nodelifecycle,persistentvolume-binder"
 )
-# A test has the API server refuse writes by an admission policy.
+# One test needs admission policies, which are off by default in Kubernetes 1.29.
 _POLICIES_AS_BETA = (
     "--feature-gates=ValidatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 )
+# The etcd keys of objects that the API server itself creates, some of them after it has become ready.
+_SYSTEM_KEYS = re.compile(r"/kube-system/|/default/kubernetes$|^/registry/(apiregistration|ranges|servicecidrs)")
+# etcd's default limit for one transaction.
+_MOST_OPERATIONS = 128
 
 
 class ControlPlane:
@@ -40,6 +49,7 @@ class ControlPlane:
         self.url, self.etcd_url = f"https://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
         self.ca_file = directory / "certs/apiserver.crt"
         self.processes: dict[str, Process] = {}
+        self._etcd = httpx.Client(base_url=self.etcd_url, trust_env=False, timeout=120)
 
     def __enter__(self) -> Self:
         self.directory.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -117,16 +127,42 @@ class ControlPlane:
 
     def compact(self) -> None:
         """Makes etcd forget every earlier version."""
-        with httpx.Client(base_url=self.etcd_url, trust_env=False) as etcd:
-            now = etcd.post("/v3/kv/range", json={"key": base64.b64encode(b"/").decode()}).json()["header"]["revision"]
-            etcd.post("/v3/kv/compaction", json={"revision": now, "physical": True})
+        revision = self._call_etcd("range", key=_base64("/"))["header"]["revision"]
+        self._etcd.post("/v3/kv/compaction", json={"revision": revision, "physical": True})
 
     def erase(self, *prefixes: str) -> None:
-        """Deletes every object under these keys at once, behind the API server's back."""
-        with httpx.Client(base_url=self.etcd_url, trust_env=False, timeout=120) as etcd:
-            for prefix in prefixes:
-                first, end = (base64.b64encode(key.encode()).decode() for key in (prefix, f"{prefix}\x7f"))
-                etcd.post("/v3/kv/deleterange", json={"key": first, "range_end": end}).raise_for_status()
+        """Deletes every object under these keys directly in etcd, which is faster than through the API server."""
+        for prefix in prefixes:
+            self._call_etcd("deleterange", **_key_range(prefix))
+
+    def stored_keys(self) -> set[str]:
+        """Returns the etcd key of every object, except those that the API server itself maintains."""
+        entries = self._call_etcd("range", **_key_range("/registry/"), keys_only=True)["kvs"]
+        keys = (base64.b64decode(entry["key"]).decode() for entry in entries)
+        return {key for key in keys if not _SYSTEM_KEYS.search(key)}
+
+    def erase_all_but(self, kept_keys: Collection[str]) -> None:
+        """Deletes every other object directly in etcd, whatever its kind or its finalizers. Watches see it go."""
+        # A running controller may create an object before it learns that the owner has gone.
+        while keys := sorted(self.stored_keys().difference(kept_keys)):
+            self._transact([{"request_delete_range": {"key": _base64(key)}} for key in keys])
+
+    def store_nodes(self, nodes: Iterable[Json]) -> None:
+        """Writes Nodes directly into etcd, for a fleet that would take long to create through the API server."""
+        puts = []
+        for node in nodes:
+            identity = {"uid": str(uuid.uuid4()), "creationTimestamp": timestamp(time.time())}
+            stored = json.dumps(node | {"apiVersion": "v1", "metadata": node["metadata"] | identity})
+            key = f"/registry/minions/{node['metadata']['name']}"
+            puts.append({"request_put": {"key": _base64(key), "value": _base64(stored)}})
+        self._transact(puts)
+
+    def reset_processes(self) -> None:
+        """Leaves etcd and the API server running, and nothing else."""
+        for name in self.processes.keys() - {"etcd", "kube-apiserver"}:
+            self.stop(name)
+        if "kube-apiserver" not in self.processes:
+            self.start_api_server()
 
     def write_kubeconfig(
         self, name: str, user: dict[str, object], server: str | None = None, context: str = "local"
@@ -145,6 +181,13 @@ class ControlPlane:
         path.write_text(json.dumps(config))
         return path
 
+    def _transact(self, operations: list[Json]) -> None:
+        for first in range(0, len(operations), _MOST_OPERATIONS):
+            self._call_etcd("txn", success=operations[first : first + _MOST_OPERATIONS])
+
+    def _call_etcd(self, method: str, **request: object) -> Json:
+        return dict(self._etcd.post(f"/v3/kv/{method}", json=request).raise_for_status().json())
+
     def _component_flags(self) -> list[str]:
         rate = ["--kube-api-qps=500", "--kube-api-burst=500"]
         return [f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false", *rate]
@@ -153,3 +196,11 @@ class ControlPlane:
         self.processes[program] = Process(
             [tool(program, self._version), *flags], self.directory / f"{program}.log", environment
         )
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def _key_range(prefix: str) -> dict[str, str]:
+    return {"key": _base64(prefix), "range_end": _base64(f"{prefix}\x7f")}

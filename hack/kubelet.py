@@ -1,4 +1,4 @@
-"""Does for pods what no kubelet is there to do: starts those that are bound, and ends those that are deleted."""
+"""Stands in for a kubelet: marks bound pods as running, and finishes the deletion of deleted pods."""
 
 import contextlib
 import threading
@@ -19,7 +19,7 @@ def kubelet(cluster: Cluster) -> Iterator[None]:
         while not stop.wait(0.3):
             for pod in cluster.all("Pod", fieldSelector="spec.nodeName!="):
                 name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
-                with contextlib.suppress(RefusedError):  # It has gone meanwhile.
+                with contextlib.suppress(RefusedError):  # The pod has been deleted meanwhile.
                     if "deletionTimestamp" in pod["metadata"]:
                         # A real kubelet reports the pod's end before it removes the pod.
                         if pod["status"]["phase"] != "Failed":

@@ -1,4 +1,4 @@
-"""Runs the real program as a child process."""
+"""Runs the operator in a process of its own."""
 
 import signal
 import sys
@@ -7,7 +7,8 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from hack.processes import Process, free_port, wait_for
+from hack.forked import ForkedProgram
+from hack.processes import Process, execute, free_port, wait_for
 
 GPUTRACKER = Path(sys.executable).with_name("gputracker")
 _LEDGER_SERIES = (
@@ -23,12 +24,15 @@ _LEDGER_SERIES = (
 
 
 class OperatorProcess(Process):
-    def __init__(self, kubeconfig: Path, log: Path, *flags: object, program: Path = GPUTRACKER) -> None:
+    def __init__(self, kubeconfig: Path, log: Path, *flags: object, program: Path | None = GPUTRACKER) -> None:
+        """With `program` None, the operator is forked from a server that has already imported it."""
+        self.forked = program is None
         port = free_port()
         self.probes = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False)
         ports = (str(flag).removeprefix("--api-port=") for flag in flags if str(flag).startswith("--api-port="))
         self.api_url = next((f"http://127.0.0.1:{api_port}" for api_port in ports), None)
-        super().__init__([program, "run", *flags, f"--metrics-port={port}"], log, {"KUBECONFIG": str(kubeconfig)})
+        command = [program or GPUTRACKER, "run", *flags, f"--metrics-port={port}"]
+        super().__init__(command, log, {"KUBECONFIG": str(kubeconfig)}, ForkedProgram if self.forked else execute)
 
     def is_ready(self) -> bool:
         return self.probes.get("/readyz").is_success
@@ -43,7 +47,7 @@ class OperatorProcess(Process):
         wait_for(lambda: self.metric("gputracker_queue_depth") == 0, "the operator's queue to be empty", seconds)
 
     def metric(self, name: str, **labels: str) -> float | None:
-        """The sum of the series that have these labels; None if there is none."""
+        """Returns the sum of the series that have these labels, or None if there is no such series."""
         text = self.probes.get("/metrics", params={"ledger": name.startswith(_LEDGER_SERIES)}).text
         lines = "\n".join(line for line in text.splitlines() if line.startswith(name))
         samples = (sample for family in text_string_to_metric_families(lines) for sample in family.samples)

@@ -1,4 +1,4 @@
-"""Starts and stops the programs of a local cluster, none of which outlives us."""
+"""Starts and stops the programs of a local cluster. None of them outlives the process that started it."""
 
 import ctypes
 import os
@@ -11,18 +11,18 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 _Value = TypeVar("_Value")
 _PR_SET_PDEATHSIG = 1
 _PORTS = random.SystemRandom()
-# The UDP port of the same number is held, which keeps every process from choosing it while its server starts.
+# A chosen port is claimed by binding the UDP port of the same number, so that no other process chooses it too.
 _CLAIMS: deque[socket.socket] = deque()
 _MOST_CLAIMS = 100
 
 
 def free_port() -> int:
-    """Below the range that the kernel gives to clients, so that none takes it before its server does."""
+    """Returns an unused port below the kernel's range for clients, so that no client takes it before its server."""
     while True:
         port, claim = _PORTS.randrange(15000, 32000), socket.socket(type=socket.SOCK_DGRAM)
         with socket.socket() as probe:
@@ -39,35 +39,53 @@ def free_port() -> int:
 
 
 def wait_for(look: Callable[[], _Value | None], what: str = "", seconds: float = 30, pause: float = 0.03) -> _Value:
-    """The first true value of `look`. What it raises counts as not yet, until time is up."""
+    """Polls `look` and returns its first true value. An exception from it is raised only after the deadline."""
     deadline = time.monotonic() + seconds
     while True:
         try:
-            if found := look():
-                return found
+            if value := look():
+                return value
             error: Exception = TimeoutError(f"not within {seconds} s: {what or look}")
         except Exception as raised:
             error = raised
         if time.monotonic() > deadline:
             raise error
-        # A long wait looks seldom, so that it takes little from what it waits for.
+        # A long wait polls less often, which leaves the CPU to the program that it waits for.
         time.sleep(min(0.5, max(pause, (time.monotonic() - deadline + seconds) / 100)))
 
 
+class Child(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+    def send_signal(self, number: int, /) -> None: ...
+    def wait(self, timeout: float) -> int: ...
+
+
+def execute(command: Sequence[str], log: Path, environment: Mapping[str, str]) -> Child:
+    prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            command,
+            stdout=output,
+            stderr=output,
+            env=environment,
+            # Ctrl-C reaches only this process, which stops its children in order. If it is killed, the kernel does.
+            start_new_session=True,
+            preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)),
+        )
+
+
 class Process:
-    def __init__(self, command: Sequence[object], log: Path, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        command: Sequence[object],
+        log: Path,
+        environment: Mapping[str, str] | None = None,
+        launch: Callable[[Sequence[str], Path, Mapping[str, str]], Child] = execute,
+    ) -> None:
         self.log = log
-        prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
-        with log.open("ab") as output:
-            self._child = subprocess.Popen(
-                [str(part) for part in command],
-                stdout=output,
-                stderr=output,
-                env={**os.environ, **(environment or {})},
-                # Ctrl-C reaches only us, and we stop them in order; if we are killed, the kernel does.
-                start_new_session=True,
-                preexec_fn=prctl and (lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)),
-            )
+        self._child = launch([str(part) for part in command], log, {**os.environ, **(environment or {})})
         self.pid = self._child.pid
 
     @property

@@ -1,4 +1,4 @@
-"""A real Prometheus on loopback, which scrapes what it is told to and takes a history; and a real VictoriaMetrics."""
+"""A real Prometheus and a real VictoriaMetrics on loopback. Both accept past samples, and Prometheus also scrapes."""
 
 import json
 import struct
@@ -11,7 +11,7 @@ import httpx
 from hack.processes import Process, free_port, wait_for
 from hack.tools import debian_tool, tool
 
-# Its labels, `__name__` among them, and its samples: Unix time and value, ascending.
+# A series' labels, including `__name__`, and its samples as Unix time and value, oldest first.
 Series = tuple[Mapping[str, str], Sequence[tuple[float, float]]]
 # Prometheus refuses a sample that is over an hour older than the newest that it has.
 _SLAB_SECONDS = 3000
@@ -31,7 +31,7 @@ class Store(Process):
         return list(reply["data"]["result"])
 
     def backfill(self, series: Iterable[Series]) -> None:
-        """Before anything newer has been scraped."""
+        """Writes past samples. Call it before the store has scraped anything newer."""
         slabs: dict[int, dict[bytes, list[bytes]]] = {}
         for labels, samples in series:
             named = b"".join(
@@ -67,9 +67,9 @@ class PrometheusProcess(Store):
         super().__init__([tool("prometheus"), *flags, *switches], directory / "prometheus.log", port)
 
     def scrape(self, job: str, port: int, *, continues: bool = False, **more: object) -> None:
-        """With `continues` the series get no job and no instance, and so go on from a history."""
+        """Adds a target. With `continues`, its series lack `job` and `instance`, so they extend backfilled series."""
         target = {"targets": [f"127.0.0.1:{port}"]}
-        dropped = [{"action": "labeldrop", "regex": "job|instance"}] * continues
+        dropped = [{"action": "labeldrop", "regex": "job|instance"}] if continues else []
         self._config.setdefault("scrape_configs", []).append(
             {"job_name": job, "honor_labels": True, "static_configs": [target], "metric_relabel_configs": dropped}
             | more

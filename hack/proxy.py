@@ -1,4 +1,4 @@
-"""Stands between a client and the real API server, and lets a test spoil what passes."""
+"""A proxy in front of the real API server, with which a test refuses requests and drops replies or events."""
 
 import asyncio
 import ssl
@@ -13,7 +13,7 @@ from yarl import URL
 from hack.processes import free_port
 
 # Returns the reply to give in place of the API server's, or None to pass the request on.
-Fault = Callable[[web.BaseRequest], web.Response | None]
+_Interception = Callable[[web.BaseRequest], web.Response | None]
 
 
 def refusal(status: int, **headers: str) -> web.Response:
@@ -27,10 +27,10 @@ class Proxy:
     def __init__(self, upstream: str, ca_file: Path | None) -> None:
         self._upstream, self._tls = upstream, ssl.create_default_context(cafile=ca_file)
         self.url = f"http://127.0.0.1:{free_port()}"
-        self.fault: Fault = lambda request: None
+        self.fault: _Interception = lambda request: None
         # Called when the API server has answered; true drops the connection, so that the reply is lost.
         self.loses_reply: Callable[[web.BaseRequest], bool] = lambda request: False
-        # True for an event of a watch that is not to be passed on.
+        # Called with each watch event; true drops the event.
         self.drops: Callable[[bytes], bool] = lambda line: False
         self._open: dict[int, web.BaseRequest] = {}  # By id: a request cannot be hashed.
         self._muted: set[int] = set()
@@ -39,11 +39,11 @@ class Proxy:
         asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
 
     def watched(self) -> set[str]:
-        """The resources that have a watch open."""
+        """Returns the resources that have a watch open."""
         return {request.path.rpartition("/")[2] for request in list(self._open.values()) if "watch" in request.query}
 
     def mute_watches(self) -> None:
-        """The watches that are open now stay open, and pass nothing on ever again."""
+        """Keeps the current watches open, but forwards no more of their events."""
         self._muted = {id(request) for request in list(self._open.values()) if "watch" in request.query}
 
     def cut(self) -> None:

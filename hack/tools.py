@@ -39,7 +39,7 @@ PACKAGES_BY_PROGRAM = {
 
 
 def tool(program: str, kubernetes: str = KUBERNETES_VERSION) -> Path:
-    """The path of a program, which is fetched if it is not there yet."""
+    """Returns the path of a program, which is fetched if it is not there yet."""
     packages = tuple(package.format(kubernetes=kubernetes) for package in PACKAGES_BY_PROGRAM[program])
     # Named after the package list, so that a changed version is fetched afresh.
     prefix = TOOLS_DIRECTORY / hashlib.sha256(repr(packages).encode()).hexdigest()[:12]
@@ -57,9 +57,9 @@ def tool(program: str, kubernetes: str = KUBERNETES_VERSION) -> Path:
 
 
 def debian_tool(program: str) -> Path:
-    """For what conda-forge lacks. Its package is only unpacked, so that no service is started."""
-    if found := shutil.which(program):
-        return Path(found)
+    """Returns the path of a program that conda-forge lacks. Its package is only unpacked, so no service starts."""
+    if on_path := shutil.which(program):
+        return Path(on_path)
     prefix = TOOLS_DIRECTORY / program
     TOOLS_DIRECTORY.mkdir(exist_ok=True)
     with (TOOLS_DIRECTORY / ".lock").open("w") as lock:
@@ -68,7 +68,7 @@ def debian_tool(program: str) -> Path:
             if not shutil.which("apt-get"):
                 sys.exit(f"The tests need {program} on the PATH.")
             shutil.rmtree(prefix, ignore_errors=True)
-            # Lists of packages of our own need no root.
+            # With a private folder for its package lists, apt-get needs no root.
             (prefix / "lists/partial").mkdir(parents=True)
             apt = ["apt-get", "-qq", "-o", f"Dir::State::lists={prefix / 'lists'}", "-o", f"Dir::Cache={prefix}"]
             for step in (["update"], ["download", program]):
@@ -80,7 +80,7 @@ def debian_tool(program: str) -> Path:
 
 
 def install(packages: tuple[str, ...], prefix: Path, seen_as: Path | None = None) -> None:
-    """`seen_as` is where the programs will find themselves, if that is not `prefix`."""
+    """Installs conda packages into `prefix`. `seen_as` is the path that they will run from, if that differs."""
 
     async def fetch() -> None:
         records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())

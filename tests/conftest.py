@@ -1,15 +1,14 @@
-"""A real control plane for each module that asks for one, emptied after each test."""
+"""One real control plane for each worker. What a module or a test has created in it is erased when that ends."""
 
 import gc
 import os
-import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from gputracker.resources.crds import custom_resource_definitions
 from hack.audit import differences
-from hack.cluster import path_of
+from hack.command_line import run_in_process, run_program
 from hack.control_plane import ControlPlane
 from hack.exporter import Exporter
 from hack.operator_process import GPUTRACKER, OperatorProcess
@@ -27,38 +26,56 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)
 os.environ.setdefault("GOGC", "300")
 
-_EMPTIED = ("Deployment", "ReplicaSet", "StatefulSet", "PodDisruptionBudget", "Pod", "ResourceQuota", "ResourceClaim")
+# Each of these takes about a minute or more, mostly waiting. Started late, one would keep a worker busy after the rest.
+_LONGEST_FILES = {
+    *("test_readings", "test_lost_events", "test_page_at_work", "test_docs", "test_install", "test_leader"),
+    *("test_real_scheduler", "test_live", "test_routes"),
+}
 
 
 def pytest_collection_modifyitems(items):
-    """The slow folders start first, so that no worker is left with a long file at the end."""
-    ranks = {folder: rank for rank, folder in enumerate(("chart", "tests", "telemetry", "api", "controller"), 1)}
-    items.sort(key=lambda item: -ranks.get(item.path.parent.name, 0))
+    """Orders the files so that those that wait come first, and those that only compute fill the cores at the end."""
+    with_servers = {item.path for item in items if {"worker_plane", "prometheus", "demo"} & set(item.fixturenames)}
+    items.sort(key=lambda item: (item.path.stem not in _LONGEST_FILES, item.path not in with_servers))
 
 
-@pytest.fixture(scope="module")
-def bare_plane(tmp_path_factory):
+@pytest.fixture(scope="session")
+def worker_plane(tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
+        plane.initial_keys = plane.stored_keys()
         yield plane
 
 
 @pytest.fixture(scope="module")
-def plane(bare_plane):
-    bare_plane.cluster.add(*custom_resource_definitions())
-    bare_plane.cluster.namespaces("team-a", "team-b")
-    return bare_plane
+def bare_plane(worker_plane):
+    """The control plane as it started: without our CRDs and the teams' namespaces."""
+    worker_plane.erase_all_but(worker_plane.initial_keys)
+    yield from _lent_to_module(worker_plane)
+
+
+@pytest.fixture(scope="module")
+def plane(worker_plane):
+    """The control plane with our CRDs and two namespaces, which stay for the next module."""
+    cluster = worker_plane.cluster
+    cluster.add(
+        *(crd for crd in custom_resource_definitions() if not cluster.get(crd["kind"], crd["metadata"]["name"]))
+    )
+    cluster.namespaces("team-a", "team-b")
+    yield from _lent_to_module(worker_plane)
+
+
+def _lent_to_module(plane):
+    keys = plane.stored_keys()
+    yield plane
+    plane.reset_processes()
+    plane.erase_all_but(keys)
 
 
 @pytest.fixture
 def cluster(plane):
+    keys = plane.stored_keys()
     yield plane.cluster
-    paths = [
-        path_of(kind, "", space)
-        for kind in (*_EMPTIED, "Service", "HorizontalPodAutoscaler", "Lease", "GPU", "Event")
-        for space in ("default", "team-a", "team-b")
-    ]
-    for path in (*paths, *map(path_of, ("Node", "ResourceSlice", "GPUNode", "GPUTracker"))):
-        plane.cluster.http.delete(path, params={"gracePeriodSeconds": 0})
+    plane.erase_all_but(keys)
 
 
 @pytest.fixture
@@ -76,16 +93,19 @@ def with_api():
 def start(plane, cluster, tmp_path, started, with_api):
     """Starts an operator, and fails the test if it ever logs a traceback that the test has not caused."""
 
-    def start_one(*flags, kubeconfig=None, wait=True, **more):
-        flags += (f"--api-port={free_port()}",) if with_api else ()
-        started.append(
-            OperatorProcess(kubeconfig or plane.kubeconfig, tmp_path / f"{len(started)}.log", *flags, **more)
-        )
+    def start_operator(*flags, kubeconfig=None, wait=True, program=None):
+        if with_api:
+            flags += (f"--api-port={free_port()}",)
+        # Forks share one hash seed. With a second fork, a restart would hide output that depends on a set's order.
+        if program is None and any(operator.forked for operator in started):
+            program = GPUTRACKER
+        log = tmp_path / f"{len(started)}.log"
+        started.append(OperatorProcess(kubeconfig or plane.kubeconfig, log, *flags, program=program))
         if wait:
             started[-1].wait_idle()
         return started[-1]
 
-    yield start_one
+    yield start_operator
     for operator in started:
         operator.stop()
         print(operator.output()[-6000:])
@@ -102,7 +122,7 @@ def proxy(plane):
 
 @pytest.fixture
 def settled(plane, cluster, started, with_api):
-    """Waits until the objects, and with an API every face, equal a ledger computed afresh."""
+    """Waits until the objects, and with an API every face, equal a newly computed ledger."""
 
     return lambda seconds=45: eventually(lambda: differences(plane, started[-1] if with_api else None), [], seconds)
 
@@ -124,18 +144,15 @@ def exporter(prometheus):
 
 
 @pytest.fixture
-def cli(tmp_path):
-    """Runs the real program, which by default has no cluster."""
+def cli(request, tmp_path):
+    """Runs a command in this process, or with `installed` as the installed program. By default it has no cluster."""
 
-    def run(*arguments, stdin=b"", **environment):
-        done = subprocess.run(
-            [GPUTRACKER, *map(str, arguments)],
-            input=stdin,
-            capture_output=True,
-            env={**os.environ, "KUBECONFIG": str(tmp_path / "none"), **{k: str(v) for k, v in environment.items()}},
-            timeout=120,
-        )
-        done.out, done.err = done.stdout.decode(), done.stderr.decode()
+    def run(*arguments, stdin=b"", installed=False, **environment):
+        variables = {"KUBECONFIG": str(tmp_path / "none")} | {name: str(value) for name, value in environment.items()}
+        # A server takes over the signals and the logging of its process, and Playwright this thread's event loop.
+        needs_process = arguments[:1] in (("run",), ("agent",)) or "browser" in request.fixturenames
+        runner = run_program if installed or needs_process else run_in_process
+        done = runner(list(map(str, arguments)), stdin, variables)
         assert "Traceback" not in done.err
         return done
 

@@ -28,7 +28,9 @@ def _document(url):
 def assert_as_documented(api, reply):
     document, request = _document(api.base_url.join("openapi.json")), reply.request
     (route,) = (
-        one for path, one in document["paths"].items() if re.fullmatch(re.sub("{.*?}", "[^/]+", path), request.url.path)
+        item
+        for path, item in document["paths"].items()
+        if re.fullmatch(re.sub("{.*?}", "[^/]+", path), request.url.path)
     )
     schema = route[request.method.lower()]["responses"][str(reply.status_code)]["content"]["application/json"]["schema"]
     assert "$ref" in schema
@@ -39,7 +41,7 @@ def assert_as_documented(api, reply):
 
 @pytest.fixture
 def serve(plane, start):
-    """Starts an operator, and gives an administrator's client of its API."""
+    """Starts an operator, and returns an administrator's client of its API."""
 
     def run(*flags):
         port = free_port()
@@ -55,16 +57,23 @@ def serve(plane, start):
     return run
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     assert program, "these tests need Chromium or Chrome on the PATH"
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=program).new_page()
-        page.problems, page.requested = [], []
-        page.on("pageerror", lambda error: page.problems.append(error))
-        page.on("request", lambda request: page.requested.append(request.url))
-        yield page
-        assert page.problems == []
-        assert all(url.startswith("http://127.0.0.1:") for url in page.requested)
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A page with its own storage and cookies."""
+    page = browser.new_page()
+    page.problems, page.requested = [], []
+    page.on("pageerror", lambda error: page.problems.append(error))
+    page.on("request", lambda request: page.requested.append(request.url))
+    yield page
+    page.close()
+    assert page.problems == []
+    assert all(url.startswith("http://127.0.0.1:") for url in page.requested)

@@ -110,11 +110,10 @@ def test_what_is_no_answer_of_the_operators_is_not_shown_raw(plane, cluster, ser
 
 
 def test_5000_nodes(plane, cluster, serve, page):
-    in_parallel(cluster.create, (gpu_node(f"node-{number:04}", 8).unlabelled() for number in range(5000)))
+    plane.store_nodes(gpu_node(f"node-{number:04}", 8).unlabelled() for number in range(5000))
     page.goto(f"{serve().base_url}#token={plane.token}")
     expect(page.locator("#map button")).to_have_count(5000)
     assert plane.token not in page.url
     page.get_by_label("Search").fill("node-4999")
     page.locator("#map button").click()
     expect(page.locator("#detail h2")).to_have_text("node-4999")
-    plane.erase("/registry/minions/")

@@ -27,15 +27,11 @@ def plane(bare_plane):
     bare_plane.cluster.namespaces(SPACE, "team-a")
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     bare_plane.cluster.patch("Namespace", SPACE, {"metadata": {"labels": labels}})
-    yield bare_plane
-    for name in names(bare_plane.cluster, "CustomResourceDefinition"):
-        bare_plane.cluster.delete("CustomResourceDefinition", name)
-    bare_plane.cluster.delete("Lease", "gputracker", SPACE)
-    eventually(lambda: names(bare_plane.cluster, "CustomResourceDefinition"), [])
+    return bare_plane
 
 
 @pytest.fixture
-def helm(plane, tmp_path):
+def helm(plane, cluster, tmp_path):
     def run(verb, *flags, check=True, chart=CHART):
         charts = [] if verb == "uninstall" else [chart]
         command = [tool("helm"), verb, "gputracker", *charts, f"--namespace={SPACE}", *flags]

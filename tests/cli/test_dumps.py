@@ -1,4 +1,4 @@
-"""The real program, on dumps."""
+"""The command line, on dumps."""
 
 import csv
 import io
@@ -162,9 +162,18 @@ def test_an_error_is_one_line_and_exits_2(cli, arguments, cause):
 
 
 def test_flags_have_variables_and_the_shell_completes(cli):
-    done = cli("status", stdin=json.dumps(dump_of(*FLEET)).encode(), GPUTRACKER_FILE="-", GPUTRACKER_OUTPUT="json")
+    done = cli(
+        "status",
+        stdin=json.dumps(dump_of(*FLEET)).encode(),
+        GPUTRACKER_FILE="-",
+        GPUTRACKER_OUTPUT="json",
+        installed=True,
+    )
     assert json.loads(done.out)["totalGPUs"] == 9
-    assert cli(_GPUTRACKER_COMPLETE="complete_bash", COMP_WORDS="gputracker pen", COMP_CWORD=1).out == "pending\n"
+    assert (
+        cli(_GPUTRACKER_COMPLETE="complete_bash", COMP_WORDS="gputracker pen", COMP_CWORD=1, installed=True).out
+        == "pending\n"
+    )
 
 
 def test_help_imports_nothing_heavy():

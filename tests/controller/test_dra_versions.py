@@ -49,7 +49,7 @@ def test_cards_are_counted_in_whichever_version_is_served(release, version, tmp_
         assert [one["version"] for one in cluster.call("GET", "/apis/resource.k8s.io")["versions"]] == served
         cluster.add(*custom_resource_definitions(), node("a").labels({"node-type": "gpu-node"}))
         add_slice(cluster, version)
-        operator = OperatorProcess(plane.kubeconfig, tmp_path / "log")
+        operator = OperatorProcess(plane.kubeconfig, tmp_path / "log", program=None)
         try:
             eventually(figures, (2, "48Gi", 0))
             add_claim(cluster, version, "first", "gpu-0")

@@ -7,6 +7,7 @@ import pytest
 
 from hack.builders import custom, gpu_node, pod
 from hack.cluster import in_parallel, path_of
+from hack.operator_process import GPUTRACKER
 from hack.tools import KUBERNETES_MINOR
 from tests.hostile import CASES, deep_claim, objects_of
 from tests.ledgers import condition, message
@@ -48,7 +49,9 @@ def test_an_object_nested_thousands_deep_or_swollen_by_escapes_stops_no_watch(pl
     assert operator.is_ready()
     operator.stop()
     start()
-    assert json.loads(cli("status", "-o", "json", KUBECONFIG=plane.kubeconfig).out)["allocatedGPUs"] == 1
+    assert (
+        json.loads(cli("status", "-o", "json", KUBECONFIG=plane.kubeconfig, installed=True).out)["allocatedGPUs"] == 1
+    )
 
 
 def test_pods_that_have_gone_leave_no_memory_behind(cluster, start):
@@ -57,7 +60,7 @@ def test_pods_that_have_gone_leave_no_memory_behind(cluster, start):
         cluster.delete("Pod", f"p{number}")
 
     cluster.create(gpu_node("a"))
-    operator = psutil.Process(start().pid)
+    operator = psutil.Process(start(program=GPUTRACKER).pid)
     before = operator.memory_info().rss
     for number in range(200):
         come_and_go(number)

@@ -1,4 +1,5 @@
 from hack.builders import gpu_node
+from hack.operator_process import GPUTRACKER
 from hack.proxy import refusal
 from tests.watching import eventually, listed
 
@@ -12,7 +13,7 @@ def holder(cluster):
 
 
 def test_one_writer_and_a_standby_that_takes_over(cluster, start, settled):
-    first = start("--leader-elect")
+    first = start("--leader-elect", program=GPUTRACKER)
     eventually(lambda: leads(first), 1)
     second = start("--leader-elect")
     cluster.create(gpu_node("a"))

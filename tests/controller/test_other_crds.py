@@ -15,10 +15,7 @@ TRACKER_CRD, GPU_NODE_CRD, GPU_CRD = custom_resource_definitions()
 
 @pytest.fixture
 def plane(bare_plane):
-    yield bare_plane
-    for name in names(bare_plane.cluster, "CustomResourceDefinition"):
-        bare_plane.cluster.delete("CustomResourceDefinition", name)
-    eventually(lambda: names(bare_plane.cluster, "CustomResourceDefinition"), [])
+    return bare_plane
 
 
 def test_without_crds_it_says_how_to_get_them(plane, cli):

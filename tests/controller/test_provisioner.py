@@ -20,13 +20,7 @@ def wanted(**changes):
 
 @pytest.fixture(autouse=True)
 def karpenter(cluster):
-    if not cluster.get(NODE_CLAIM["kind"], NODE_CLAIM["metadata"]["name"]):
-        cluster.create(NODE_CLAIM)
-    yield
-    for kind in ("GPUNode", "NodeClaim"):
-        for name in names(cluster, kind):
-            cluster.patch(kind, name, {"metadata": {"finalizers": None}})
-            cluster.delete(kind, name)
+    cluster.create(NODE_CLAIM)
 
 
 def phase(cluster):

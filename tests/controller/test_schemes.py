@@ -62,7 +62,7 @@ def test_taint_rules_and_extended_resources_agree_with_the_real_scheduler(tmp_pa
         device_class = {"metadata": {"name": "cards"}, "spec": {"extendedResourceName": GPU}}
         cluster.call("POST", "/apis/resource.k8s.io/v1/deviceclasses", device_class)
         cluster.add(*custom_resource_definitions(), node("a").labels({"node-type": "gpu-node"}), CARDS)
-        operator = OperatorProcess(plane.kubeconfig, tmp_path / "log")
+        operator = OperatorProcess(plane.kubeconfig, tmp_path / "log", program=None)
         try:
             eventually(lambda: figures(cluster), ("Running", 0, 2))
             cluster.call("POST", rules, taint_rule(pool="a", device="gpu-0"))

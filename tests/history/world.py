@@ -15,6 +15,7 @@ from gputracker.telemetry.past import Wanted, read_past
 from gputracker.telemetry.prometheus import Prometheus
 from hack.builders import custom, gpu_node
 from hack.replay import Collector, Recording, bound, finished
+from tests.ledgers import DEFAULT_SETTINGS
 
 HOUR = 3600
 # 22:00 UTC, so that a few hours cross midnight.
@@ -27,7 +28,7 @@ class World:
         self.objects, self.operators, self._uids = {}, {}, Counter()
 
     def start(self, name="one", leading=True, settings=None):
-        self.operators[name] = Collector(Clock(lambda: self.now), self.objects.values(), settings)
+        self.operators[name] = Collector(Clock(lambda: self.now), self.objects.values(), settings or DEFAULT_SETTINGS)
         self.operators[name].leading = leading
         return self.operators[name]
 

@@ -1,0 +1,78 @@
+"""Runs one gputracker command to its end, in this process or as the installed program."""
+
+import contextlib
+import gc
+import io
+import logging
+import os
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from unittest.mock import patch
+
+from gputracker.cli.main import main
+from hack.operator_process import GPUTRACKER
+
+
+@dataclass
+class CommandOutput:
+    returncode: int
+    out: str
+    err: str
+
+
+def run_program(arguments: Sequence[str], stdin: bytes, environment: Mapping[str, str]) -> CommandOutput:
+    """Runs the installed program, with `environment` added to this process's variables."""
+    done = subprocess.run(
+        [GPUTRACKER, *arguments], input=stdin, capture_output=True, env={**os.environ, **environment}, timeout=120
+    )
+    return CommandOutput(done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def run_in_process(arguments: Sequence[str], stdin: bytes, environment: Mapping[str, str]) -> CommandOutput:
+    """Does what `run_program` does, without the second that imports take.
+
+    It does not suit `run` and `agent`, which take over the process's signals and logging.
+    """
+    stdout, stderr, status = io.BytesIO(), io.BytesIO(), 0
+    streams: dict[str, Any] = {
+        "stdin": io.TextIOWrapper(io.BytesIO(stdin), "utf-8"),
+        "stdout": io.TextIOWrapper(stdout, "utf-8", write_through=True),
+        "stderr": io.TextIOWrapper(stderr, "utf-8", "backslashreplace", write_through=True),
+    }
+    with (
+        patch.dict(os.environ, environment),
+        patch.multiple(sys, argv=[str(GPUTRACKER), *arguments], excepthook=sys.excepthook, **streams),
+        _diagnostics_on_stderr(),
+        _interpreter_settings_restored(),
+    ):
+        try:
+            main()
+        except SystemExit as ended:
+            status = int(ended.code or 0)
+    return CommandOutput(status, stdout.getvalue().decode(), stderr.getvalue().decode())
+
+
+@contextlib.contextmanager
+def _diagnostics_on_stderr() -> Iterator[None]:
+    """Sends log records and warnings to stderr, where a user would see them. Otherwise pytest would capture them."""
+    with patch.object(logging.root, "handlers", []), warnings.catch_warnings(record=True) as raised:
+        for hidden_by_default in (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning):
+            warnings.simplefilter("ignore", hidden_by_default)
+        yield
+    for warning in raised:
+        sys.stderr.write(warnings.formatwarning(warning.message, warning.category, warning.filename, warning.lineno))
+
+
+@contextlib.contextmanager
+def _interpreter_settings_restored() -> Iterator[None]:
+    """Undoes what a command does to the interpreter: it raises the recursion limit and stops garbage collection."""
+    recursion_limit = sys.getrecursionlimit()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(recursion_limit)
+        gc.enable()
