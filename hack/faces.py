@@ -1,14 +1,14 @@
 """Compares what the metrics, the REST API and the command line say with the expected figures."""
 
 import json
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from hack.operator_process import GPUTRACKER, OperatorProcess
+from hack.command_line import run_in_process
+from hack.operator_process import OperatorProcess
 
 # By node: its cards, and how many of them are allocated and unallocated.
 Figures = Mapping[str, tuple[float, ...]]
@@ -58,6 +58,6 @@ def _inventory(api: httpx.Client) -> Figures:
 
 
 def _command_line(kubeconfig: Path) -> Figures:
-    printed = subprocess.check_output([GPUTRACKER, "nodes", "-o", "json", f"--kubeconfig={kubeconfig}"])
+    printed = run_in_process(["nodes", "-o", "json", f"--kubeconfig={kubeconfig}"], b"", {}).out
     statuses = [item["status"] for item in json.loads(printed)["items"]]
     return {s["kubernetesNodeName"]: (s["totalGPUs"], s["allocatedGPUs"], s["availableGPUs"]) for s in statuses}

@@ -5,7 +5,7 @@ import subprocess
 import time
 from collections.abc import Callable
 
-from gputracker.ledger.faults.following import FLAP_SECONDS
+from gputracker.ledger.faults.updates import FLAP_SECONDS
 from gputracker.resources.names import DEFAULT_TRACKER
 from hack import REPOSITORY
 from hack.builders import GPU, custom

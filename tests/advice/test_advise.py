@@ -3,6 +3,7 @@ import pytest
 from gputracker.advice.advise import advise
 from gputracker.ledger.recent_use import Activity, RecentUse, Use
 from hack.builders import custom, gpu_node, node, pod
+from tests.advice.entries import as_json
 from tests.ledgers import NO_DEPENDENTS, ledger_of
 
 DAY, GIB = 86400, 2**30
@@ -45,7 +46,7 @@ def test_a_replica_without_history_may_be_the_busy_one():
 @pytest.mark.parametrize(("price", "cost"), [([custom("GPUNode", "a", costPerHour="4")], "$730/month"), ([], None)])
 def test_an_idle_card_is_worth_its_price_where_that_is_known_and_lowers_no_bill(price, cost):
     (found,) = advice("idle", gpu_node("a"), chat(), *price, activity={KEY: Activity(6 * DAY)})
-    gains = found.to_json("USD")["potential_savings"]
+    gains = as_json(found)["potential_savings"]
     assert [gains[key] for key in ("capacity", "capacity_worth", "cost", "lowers_bill")] == [
         "1 card",
         cost,
@@ -123,7 +124,7 @@ def test_a_drained_node_is_a_saving_until_it_is_removed():
         found = advice(
             "empty", body, gpu_node("b"), pod("bare").on("b"), custom("GPUNode", "a", costPerHour="4"), *pods
         )
-        return [(one.id, one.to_json("USD")["potential_savings"]["cost"], not one.why_not_applicable) for one in found]
+        return [(one.id, as_json(one)["potential_savings"]["cost"], not one.why_not_applicable) for one in found]
 
     ((advice_id, *before),) = saving(gpu_node("a"), chat())
     draining = gpu_node("a").cordoned().annotated("gputracker.dev/drain", "{}")

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gputracker.advice.advise import advise
-from gputracker.advice.draining import drains
+from gputracker.advice.draining import drain_verdicts
 from gputracker.ledger.recent_use import RecentUse
 from hack.builders import disruption_budget, gpu_node, node, pod
 from hack.cluster import path_of
@@ -20,7 +20,7 @@ def verdicts(*objects):
     """DRAIN, and whether advice to drain the node is applicable."""
     ledger = ledger_of(gpu_node("a"), gpu_node("b"), pod("bare").on("b").gpus(1), *objects)
     (advice,) = advise(ledger, RecentUse(), 0)
-    return drains(ledger, ["a"])["a"].verdict, advice.why_not_applicable is None
+    return drain_verdicts(ledger, ["a"])["a"].verdict, advice.why_not_applicable is None
 
 
 def with_status(budget, **status):

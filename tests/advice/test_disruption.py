@@ -6,6 +6,7 @@ from gputracker.advice.advise import advise
 from gputracker.advice.disruption import risk_of
 from gputracker.ledger.recent_use import Activity, RecentUse, Use
 from hack.builders import gpu_node, node, pod
+from tests.advice.entries import as_json
 from tests.ledgers import NO_DEPENDENTS, ledger_of
 
 DAY = 86400
@@ -53,9 +54,7 @@ CASES = {
 
 
 def advice(*objects, **history):
-    return [
-        one.to_json("USD") for one in advise(ledger_of(*objects, *NO_DEPENDENTS), RecentUse(0, DAY, **history), DAY)
-    ]
+    return [as_json(one) for one in advise(ledger_of(*objects, *NO_DEPENDENTS), RecentUse(0, DAY, **history), DAY)]
 
 
 @pytest.mark.parametrize(("body", "risk"), CASES.values(), ids=CASES)

@@ -5,6 +5,7 @@ import pytest
 from gputracker.advice.advise import advise
 from gputracker.ledger.recent_use import Activity, RecentUse, Use
 from hack.builders import autoscaler, disruption_budget, gpu_node, pod, service
+from tests.advice.entries import as_json
 from tests.ledgers import NO_DEPENDENTS, ledger_of
 
 HOUR, DAY = 3600, 86400
@@ -24,7 +25,7 @@ def deployment(**metadata):
 def advice(*objects, activity=SINCE_YESTERDAY, known=NO_DEPENDENTS, **history):
     ledger = ledger_of(gpu_node("a"), *objects, *known)
     found = advise(ledger, RecentUse(0, NOW, activity={KEY: activity}, **history), NOW)
-    return [one.to_json("USD") for one in found if one.type == "resize"]
+    return [as_json(one) for one in found if one.type == "resize"]
 
 
 def test_a_workload_that_went_idle_yesterday_is_idle_since_yesterday():

@@ -24,7 +24,7 @@ def test_sign_in_keyboard_refresh_theme_and_markup(plane, cluster, serve, page):
     for token, said in (
         ("wrong", "may have expired"),
         ("äö", "That is not a token"),
-        (cluster.token_of("idle"), "neither"),
+        (cluster.token_of("idle"), "may not list nodes, nor pods"),
     ):
         page.get_by_label("Your Kubernetes token").fill(token)
         page.keyboard.press("Enter")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gputracker.ledger.faults.following import MOST_ENDED
+from gputracker.ledger.faults.updates import MOST_ENDED
 from gputracker.ledger.phrases import timestamp
 from hack.builders import GPU, dra_device, node, pod, resource_slice
 from hack.replay import bound

@@ -110,7 +110,7 @@ def test_the_true_cause(reason, words, objects):
 
 def test_a_jobs_row_does_not_pass_off_one_pods_room_as_its_own():
     (found,) = by_job(waits_of(gpu_node("a"), *(asking(4, name).of("Job", "sweep") for name in "pq")))
-    assert (found.gpus, found.message.startswith("Of its 2 pods, p taken alone: The pod would fit")) == (8, True)
+    assert (found.gpus, found.message.startswith("The job has 2 waiting pods. For p: The pod would fit")) == (8, True)
 
 
 def test_the_pods_of_a_training_job_are_a_gang():

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gputracker.advice.consolidate import EMPTY, closed_nodes, emptiable_node, emptiable_nodes, stranded_cards
-from gputracker.advice.demand import keep_room
+from gputracker.advice.demand import reserve_for_waiting_jobs
 from gputracker.advice.distribute import hot_nodes
 from gputracker.advice.idle import idle_workload
 from gputracker.advice.protections import Protections
@@ -14,9 +14,9 @@ from gputracker.advice.slices import smaller_slice
 from gputracker.advice.workloads import RunningWorkload, workloads
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.recent_use import RecentUse
-from gputracker.scheduling.broken import without_broken
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.moves import Plan
+from gputracker.scheduling.unhealthy import without_unhealthy
 
 # Rechecking one node may need more search steps than the full plan did, because no other node is emptied first.
 _STEPS_FOR_ONE_NODE = 200_000
@@ -30,8 +30,8 @@ def advise(ledger: Ledger, history: RecentUse, now: float) -> list[Recommendatio
         for workload in workloads(ledger, history)
         for advice in _advise_workload(ledger, history, protections, workload)
     ]
-    plan = Plan(ClusterInfo(without_broken(ledger)[0]))
-    keep_room(plan)
+    plan = Plan(ClusterInfo(without_unhealthy(ledger)[0]))
+    reserve_for_waiting_jobs(plan)
     for_nodes = [
         *stranded_cards(plan, protections, now),
         *hot_nodes(plan, protections, history, now),
@@ -78,8 +78,8 @@ def advise_on_emptying(ledger: Ledger, node: str, now: float) -> list[Recommenda
     Once the scheduler has placed the pods of earlier steps, a new plan may prefer other nodes, although this node can
     still be emptied.
     """
-    plan = Plan(ClusterInfo(without_broken(ledger)[0]), _STEPS_FOR_ONE_NODE)
-    keep_room(plan, {node})
+    plan = Plan(ClusterInfo(without_unhealthy(ledger)[0]), _STEPS_FOR_ONE_NODE)
+    reserve_for_waiting_jobs(plan, {node})
     info = plan.cluster.by_name.get(node)
     advice = emptiable_node(plan, Protections(ledger.tables), info, now) if info else None
     return [advice] if advice else []

@@ -24,7 +24,7 @@ def emptiable_nodes(plan: Plan, protections: Protections, now: float) -> Iterato
 
     def order(candidate: tuple[NodeInfo, NodeAccount]) -> tuple[bool, Fraction, int]:
         info, account = candidate
-        return bool(protections.against_evicting(leaving(info), info.node)), account.allocated.gpus, len(info.pods)
+        return bool(protections.eviction_obstacles(leaving(info), info.node)), account.allocated.gpus, len(info.pods)
 
     for info, _ in sorted(_open_gpu_nodes(plan), key=order):
         if advice := emptiable_node(plan, protections, info, now):

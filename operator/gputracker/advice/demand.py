@@ -16,7 +16,7 @@ from gputracker.scheduling.waiting.matching import pods_of, wants_cards
 _MOST_PLACED = 100
 
 
-def keep_room(plan: Plan, away_from: Collection[str] = ()) -> None:
+def reserve_for_waiting_jobs(plan: Plan, away_from: Collection[str] = ()) -> None:
     """Places the waiting pods that can start, and the pods that a drain is about to evict.
 
     Every other waiting pod or queued job reserves all the nodes that it could use.

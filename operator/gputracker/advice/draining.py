@@ -7,9 +7,9 @@ from gputracker.advice.consolidate import leaving
 from gputracker.advice.protections import Protections
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import counted
-from gputracker.scheduling.broken import without_broken
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.moves import Plan, can_move
+from gputracker.scheduling.unhealthy import without_unhealthy
 
 
 class DrainVerdict(NamedTuple):
@@ -17,9 +17,9 @@ class DrainVerdict(NamedTuple):
     why: str
 
 
-def drains(ledger: Ledger, names: Iterable[str]) -> dict[str, DrainVerdict]:
+def drain_verdicts(ledger: Ledger, names: Iterable[str]) -> dict[str, DrainVerdict]:
     """Returns a verdict for each named node. `ledger` must have all nodes, since any of them may take the pods."""
-    plan = Plan(ClusterInfo(without_broken(ledger)[0]))
+    plan = Plan(ClusterInfo(without_unhealthy(ledger)[0]))
     protections = Protections(ledger.tables)
     return {name: _drain(plan, protections, name) for name in names}
 
@@ -27,7 +27,7 @@ def drains(ledger: Ledger, names: Iterable[str]) -> dict[str, DrainVerdict]:
 def _drain(plan: Plan, protections: Protections, name: str) -> DrainVerdict:
     info = plan.cluster.by_name[name]
     pods = leaving(info)
-    if against := protections.against_evicting(pods, info.node):
+    if against := protections.eviction_obstacles(pods, info.node):
         return DrainVerdict("no", str(against[0]))
     if not pods:
         return DrainVerdict("yes", "No pod would be evicted")

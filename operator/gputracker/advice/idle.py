@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from gputracker.advice.protections import Protections
 from gputracker.advice.recommendation import Recommendation, Remedy
-from gputracker.advice.workloads import LEAST_SECONDS, RunningWorkload, confidence, holdings_of, price_per_hour
+from gputracker.advice.workloads import MIN_OBSERVED_SECONDS, RunningWorkload, confidence, holdings_of, price_per_hour
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import counted, duration_in_words, timestamp
 from gputracker.ledger.pools import rounded
@@ -29,7 +29,7 @@ def idle_workload(
     activities = [history.activity.get(key, Activity()) for key in (*(pod.key for pod in holders), *workload.earlier)]
     last_busy = max((activity.last_busy for activity in activities if activity.last_busy), default=None)
     since = max(since, last_busy or 0, *(pod.started or 0 for pod in holders))
-    if (idle_seconds := history.end - since) < LEAST_SECONDS:
+    if (idle_seconds := history.end - since) < MIN_OBSERVED_SECONDS:
         return None
 
     gpus = rounded(sum((holding.request.gpus for _, holding in held), Fraction()))

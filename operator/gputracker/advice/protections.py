@@ -68,7 +68,7 @@ class Protections:
                 return f"A PodDisruptionBudget may forbid the eviction: {gap.in_words(DISRUPTION_BUDGETS.name)}"
         return None
 
-    def against_evicting(self, pods: Sequence[Pod], drained: Node | None = None) -> tuple[Obstacle, ...]:
+    def eviction_obstacles(self, pods: Sequence[Pod], drained: Node | None = None) -> tuple[Obstacle, ...]:
         """Returns the obstacles to evicting these pods.
 
         In a drain, the pods of one budget are evicted in turn. Otherwise the budget must allow all of them at once.
@@ -89,12 +89,12 @@ class Protections:
 
     def why_not_evict(self, pods: Sequence[Pod], drained: Node | None = None) -> str | None:
         """Returns an objection, or None if the pods are safe to restart and the API server is known to evict them."""
-        against = self.against_evicting(pods, drained)
+        against = self.eviction_obstacles(pods, drained)
         return str(against[0]) if against else self.why_budgets_are_unknown(pods)
 
     def may_be_moved(self, pod: Pod) -> bool:
         """Returns whether advice may pick this pod to make room on its node."""
-        return not (self.is_opted_out(pod) or self.against_evicting([pod]))
+        return not (self.is_opted_out(pod) or self.eviction_obstacles([pod]))
 
 
 def _by_namespace(records: Mapping[PodKey, _Record]) -> dict[str, dict[str, _Record]]:

@@ -13,7 +13,7 @@ from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.recent_use import RecentUse, Use
 from gputracker.ledger.records import Pod, PodKey
 
-LEAST_SECONDS = 3600
+MIN_OBSERVED_SECONDS = 3600
 # The kinds whose pods come from a template that can be changed.
 _RESIZABLE = ("Deployment", "StatefulSet", "DaemonSet")
 # How each of those kinds names its pods.
@@ -49,7 +49,7 @@ class RunningWorkload:
         """Returns the job's peak use, or None if a running pod has no history, since that pod may be the busy one."""
         running = [use for pod in self.pods if (use := use_of(pod.key))]
         seconds = min(history.end - history.start, sum(use.observed_seconds for use in running) / len(self.pods))
-        if len(running) < len(self.pods) or seconds < LEAST_SECONDS:
+        if len(running) < len(self.pods) or seconds < MIN_OBSERVED_SECONDS:
             return None
         return Use(max(use.amount for use in (*running, *filter(None, map(use_of, self.earlier)))), seconds)
 

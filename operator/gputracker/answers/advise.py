@@ -14,7 +14,7 @@ from gputracker.answers.selection import node_subject
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.phrases import counted, timestamp
 from gputracker.ledger.records import Pod
-from gputracker.scheduling.waiting.gaps import unseen_waits
+from gputracker.scheduling.waiting.gaps import notes_on_unread_jobs
 
 HOURS_A_MONTH = 730
 _CURRENCY_SYMBOLS = {"USD": "$", "EUR": "€", "GBP": "£", "CNY": "¥", "JPY": "¥"}
@@ -101,7 +101,7 @@ def answer_advise(
         namespace=wanted.value("namespace"),
         recommendations=entries,
         message=missing_readings,
-        notes=unseen_waits(snapshot.ledger),
+        notes=notes_on_unread_jobs(snapshot.ledger),
         hidden=[] if sees_fleet else ["recommendations"],
     )
 

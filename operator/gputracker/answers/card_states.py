@@ -24,7 +24,7 @@ class CardState(enum.StrEnum):
 
 
 def card_states(account: NodeAccount, reading: NodeReading | None) -> list[CardState]:
-    allocated = account.held_by_card()
+    allocated = account.allocated_by_card()
     return [_card_state(account, reading, index, share) for index, share in enumerate(allocated)]
 
 

@@ -21,7 +21,7 @@ from gputracker.history.fault_history import (
 )
 from gputracker.history.reliability import OutageGroup, OutageGrouping, OutageTally, tally_outages
 from gputracker.history.sums import figure
-from gputracker.ledger.faults.following import MOST_ENDED
+from gputracker.ledger.faults.updates import MOST_ENDED
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.past import HistoryRecords
 from gputracker.ledger.periods import ArgumentError, Period
@@ -133,7 +133,7 @@ def faults_from_gpu_nodes(
         name
         for ledger in ledgers
         for name, account in ledger.accounts.items()
-        if any(fault.tentative and fault.end is None for fault in account.memory.faults)
+        if any(fault.tentative and fault.end is None for fault in account.fault_records.faults)
         and wanted.matches_node(name, account.model or UNKNOWN_MODEL)
     ]
     if names := listed(sorted(without_plugin)):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from gputracker.answers.answer import Viewer
 from gputracker.answers.filters import Filter, FilterField, Subject
 from gputracker.ledger.facts import HoldingFact
-from gputracker.ledger.identity import identified
+from gputracker.ledger.identity import with_catalog_data
 from gputracker.ledger.inventory import Card
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.settings import Settings
@@ -82,5 +82,6 @@ def _cards_of(model: str) -> tuple[Card, ...]:
     """Returns a card for each of a node's models. The catalog adds the memory, which `H100 80GB` asks about."""
     catalog = Settings().catalog
     return tuple(
-        Card(model=name, vram_bytes=identified(Card(model=name), catalog).vram_bytes) for name in model.split(", ")
+        Card(model=name, vram_bytes=with_catalog_data(Card(model=name), catalog).vram_bytes)
+        for name in model.split(", ")
     )

@@ -74,13 +74,13 @@ def answer_node_cards(account: NodeAccount, viewer: Viewer, snapshot: Snapshot) 
         cards=[
             _card(account, index, state, reading, viewer) for index, state in enumerate(card_states(account, reading))
         ],
-        faults=[fault_entry(name, fault, int(snapshot.now), viewer) for fault in account.memory.recorded],
+        faults=[fault_entry(name, fault, int(snapshot.now), viewer) for fault in account.fault_records.recorded],
         hidden=[] if viewer.sees_all_pods else ["totals", "cards.state", "cards.holders", "faults.pods"],
     )
 
 
 def _card(account: NodeAccount, index: int, state: CardState, reading: NodeReading | None, viewer: Viewer) -> NodeCard:
-    card, fault = account.cards[index], on_card(account.memory.down_now, account.cards, index)
+    card, fault = account.cards[index], on_card(account.fault_records.open_failures, account.cards, index)
     measured = reading_of(index, card, reading) or CardReading(index)
     holders = [
         CardHolder(

@@ -38,7 +38,7 @@ def node_notes(snapshot: Snapshot, wanted: Filter, accounts: Sequence[NodeAccoun
 
 def problems_of(account: NodeAccount) -> list[str]:
     """Returns sentences about what could not be counted on the node, or is set up wrongly."""
-    return [*filter(None, (account.failure, account.broken)), *account.doubts, *account.spec_errors]
+    return [*filter(None, (account.failure, account.misconfiguration)), *account.doubts, *account.spec_errors]
 
 
 def _first_few(notes: list[str]) -> list[str]:

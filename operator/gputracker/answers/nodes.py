@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import msgspec
 
-from gputracker.advice.draining import DrainVerdict, drains
+from gputracker.advice.draining import DrainVerdict, drain_verdicts
 from gputracker.answers.answer import Answer
 from gputracker.answers.card_states import card_states
 from gputracker.answers.filters import Filter
@@ -74,7 +74,7 @@ def answer_nodes(question: NodesQuestion, snapshot: Snapshot) -> Fleet:
     ledger, accounts = snapshot.ledger, select_nodes(snapshot, question.wanted)
     notes, verdicts = [], {}
     if question.with_drains or question.only_drainable:
-        verdicts = drains(ledger, [account.node.name for account in accounts])
+        verdicts = drain_verdicts(ledger, [account.node.name for account in accounts])
         notes.append("Each node is judged as if it were the only one to be drained.")
     if question.only_drainable:
         accounts = [account for account in accounts if verdicts[account.node.name].verdict == "yes"]
@@ -115,7 +115,7 @@ def fleet_node(snapshot: Snapshot, account: NodeAccount, drain: DrainVerdict | N
         unhealthy=sums.unhealthy,
         used=used and round(used, 2),
         problem=account.failure
-        or account.broken
+        or account.misconfiguration
         or (node.out_of_service and f"The node is {node.out_of_service}.")
         or None,
         cards="".join(card_states(account, reading)),

@@ -11,7 +11,7 @@ from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.filters import Filter, Subject
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.phrases import timestamp
-from gputracker.scheduling.waiting.gaps import unseen_waits
+from gputracker.scheduling.waiting.gaps import notes_on_unread_jobs
 from gputracker.scheduling.waiting.pending import pending
 from gputracker.scheduling.waiting.rows import Waiting, by_job
 
@@ -90,7 +90,7 @@ def answer_pending(question: PendingQuestion, viewer: Viewer, snapshot: Snapshot
     def entries(rows: Sequence[Waiting]) -> list[WaitingEntry]:
         return [_entry(row.in_brief() if is_brief else row, place_of(row.nodes)) for row in rows]
 
-    notes = unseen_waits(snapshot.ledger, wanted.value("namespace") or "")
+    notes = notes_on_unread_jobs(snapshot.ledger, wanted.value("namespace") or "")
     withheld = [] if viewer.sees_all_pods and viewer.sees_nodes else ["holders"]
     if not viewer.sees_nodes:
         withheld += ["message", "freeAt"]

@@ -49,7 +49,7 @@ def node_subject(snapshot: Snapshot, account: NodeAccount) -> Subject:
 
 def open_faults(use: HoldingUse) -> Iterator[tuple[Fault, Hit]]:
     """Yields each open fault that has hit the holding's pod."""
-    for fault in use.account.memory.recorded:
+    for fault in use.account.fault_records.recorded:
         if fault.end is None and harms(fault):
             yield from ((fault, hit) for hit in fault.pods if hit.uid == use.holding.pod.uid)
 

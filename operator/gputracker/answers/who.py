@@ -127,9 +127,7 @@ def answer_who(question: WhoQuestion, viewer: Viewer, snapshot: Snapshot) -> Hol
             "idle time describe the card, and the work may be another pod's."
         )
     if "user" in question.keys and any(not use.holding.pod.life.person for use in uses):
-        notes.append(
-            "A row without a person has the pods that name none. A pod names its person with the label gputracker.dev/user."
-        )
+        notes.append("The pods in a row without a person lack a label that names one, such as gputracker.dev/user.")
     if question.label and any(row.label is None for row in rows):
         notes.append(f"Pods without the label {question.label} are in the row without a name.")
     return Holdings(

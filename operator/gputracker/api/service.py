@@ -67,7 +67,7 @@ class Service:
         # By node: the state of a failed drain whose token could no longer write to the Node.
         self.unrecorded_drains: dict[str, DrainState] = {}
         # A large fleet's history takes much memory, so only one request reads it at a time.
-        self.reading_past = asyncio.Lock()
+        self.reading_history = asyncio.Lock()
         self._threads = ThreadPoolExecutor(2, "api")
 
     async def compute(self, work: Callable[[], _Value]) -> _Value:
@@ -122,7 +122,7 @@ class Caller:
             return math.inf
 
     @property
-    def own_namespace(self) -> str | None:
+    def token_namespace(self) -> str | None:
         """The namespace that a ServiceAccount's token claims, unverified. None for any other token."""
         match = _ACCOUNT.match(str(self._claim("sub")))
         return match and match[1]

@@ -94,7 +94,7 @@ class Cache:
 
     def _needs_every_sample(self, node: str, reading: NodeReading) -> bool:
         """Returns whether a new sample may begin or end a fault even if its values have not changed."""
-        memory = state.account.memory if (state := self._states.get(node)) else FaultRecords()
+        memory = state.account.fault_records if (state := self._states.get(node)) else FaultRecords()
         ends = [fault.end for fault in memory.faults] + [suppressed.until for suppressed in memory.spent]
         return None in ends or any(card.signs for card in reading.cards.values())
 
@@ -184,7 +184,9 @@ class Cache:
         """Returns, for each signal, the counted nodes on which it is part of an open fault."""
         nodes_by_signal: dict[str, set[str]] = {}
         for name, state in self._states.items():
-            for code in (code for fault in state.account.memory.faults if fault.end is None for code in fault.signals):
+            for code in (
+                code for fault in state.account.fault_records.faults if fault.end is None for code in fault.signals
+            ):
                 nodes_by_signal.setdefault(code, set()).add(name)
         return nodes_by_signal
 

@@ -25,7 +25,7 @@ class FaultJournal:
             for fault in before:
                 if fault.end is None:
                     yield fault_fact(name, fault._replace(recovery="NodeRemoved")), now
-        if account and (faults := account.memory.recorded):
+        if account and (faults := account.fault_records.recorded):
             self._by_node[name] = account.node.uid, faults
             for fault in faults:
                 if fault.end is not None and fault not in before:

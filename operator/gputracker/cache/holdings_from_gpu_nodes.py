@@ -13,7 +13,7 @@ from gputracker.resources.base import Json
 from gputracker.resources.checkpoint import checkpoint_in
 
 
-def with_others(ledger: Ledger, status_of: Callable[[str], Json], namespace: str | None) -> Ledger:
+def with_holdings_from_gpu_nodes(ledger: Ledger, status_of: Callable[[str], Json], namespace: str | None) -> Ledger:
     """Adds the holdings of pods outside `namespace`. Of those pods, only the cards are known."""
     accounts, pods, unseen = dict(ledger.accounts), dict(ledger.pods), set()
     holdings_known = True

@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any, BinaryIO
 
 from gputracker.cache.cache import Cache
-from gputracker.cache.holdings_from_gpu_nodes import with_others
+from gputracker.cache.holdings_from_gpu_nodes import with_holdings_from_gpu_nodes
 from gputracker.cluster.client import ApiError, Client
 from gputracker.cluster.decode.custom import node_spec
 from gputracker.cluster.decode.tables import ALL, TableKind, table_kind
 from gputracker.cluster.decode.wire import UNREADABLE
-from gputracker.cluster.dumps.documents import Document, known_kind, objects_in
+from gputracker.cluster.dumps.documents import Document, canonical_kind, objects_in
 from gputracker.cluster.dumps.dump_time import DumpTime
 from gputracker.cluster.listing import list_into
 from gputracker.ledger.errors import UserError
@@ -59,7 +59,9 @@ class Loaded:
                 self.cache.link_machine(key[1], [node])
         ledger = self.cache.snapshot()
         if self.may_not_list_pods:
-            return with_others(ledger, lambda node: self.gpu_node(node)[1].get("status") or {}, self.only_namespace)
+            return with_holdings_from_gpu_nodes(
+                ledger, lambda node: self.gpu_node(node)[1].get("status") or {}, self.only_namespace
+            )
         claimed = kinds.CLAIM in self.missing and self.cache.store(kinds.SLICE).keys()
         unknown = kinds.POD in self.missing or (claimed and any(pod.claims for pod in ledger.all_pods()))
         return replace(ledger, holdings_known=not unknown)
@@ -95,7 +97,7 @@ async def load_live(
         elif error.status == 403 and kind != kinds.NODE:
             missing.add(kind)
             has_namespace = kind.namespaced and namespace and await try_list(kind, namespace) is None
-            gap = Gap("forbidden", but_for=namespace if has_namespace else None)
+            gap = Gap("forbidden", readable_namespace=namespace if has_namespace else None)
         elif error.status == 404 and kind not in (kinds.NODE, kinds.POD):
             gap = Gap("absent")
         elif kind not in _KINDS:
@@ -110,7 +112,7 @@ async def load_live(
         if outcome is not None:
             raise outcome
     gap = cache.snapshot().tables.gap(PODS) if kinds.POD in missing else None
-    return Loaded(cache, missing, from_dump=False, only_namespace=gap.but_for if gap else None)
+    return Loaded(cache, missing, from_dump=False, only_namespace=gap.readable_namespace if gap else None)
 
 
 async def _try_list(
@@ -149,7 +151,7 @@ def load_objects(
     names = {*counted, *(table.kind.name for table in ALL)}
     for name, objects in files:
         for document in objects:
-            kind_name, raw = known_kind(document.kind, names), document.raw
+            kind_name, raw = canonical_kind(document.kind, names), document.raw
             try:
                 kind = counted.get(kind_name) or (row.kind if (row := table_kind(kind_name, raw, tables)) else None)
                 key = cache.store(kind).put(raw) if kind and raw else None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gputracker.cli.sources import opened, shown_name
 from gputracker.cluster.decode.wire import UNREADABLE, identify
-from gputracker.cluster.dumps.documents import Document, known_kind, objects_in
+from gputracker.cluster.dumps.documents import Document, canonical_kind, objects_in
 from gputracker.ledger.phrases import listed
 
 _NAMED = re.compile(r"([^=/\s]+)=(.+)")
@@ -73,7 +73,7 @@ def _find_cluster(dumps: Dumps, clusters: list[Dumps]) -> Dumps:
 def _read(name: str, objects: Iterable[Document], files: int) -> Dumps:
     dumps = Dumps([(name, objects if files == 1 else list(objects))])
     for document in dumps.files[0][1] if files > 1 else ():
-        if (kind := known_kind(document.kind, ("Node", "Pod"))) not in ("Node", "Pod"):
+        if (kind := canonical_kind(document.kind, ("Node", "Pod"))) not in ("Node", "Pod"):
             continue
         dumps.has_pods |= kind == "Pod"
         # What cannot be read is reported when it is loaded.

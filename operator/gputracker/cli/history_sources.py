@@ -15,7 +15,7 @@ from gputracker.answers.report import ReportQuestion
 from gputracker.cli.clusters import Clusters, load
 from gputracker.cli.config_file import read_settings
 from gputracker.cli.options import Where
-from gputracker.cli.sources import ask, without_memory
+from gputracker.cli.sources import ask, note_on_missing_gpu_nodes
 from gputracker.history.cluster_history import ClusterHistory, cluster_histories
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.periods import Period
@@ -62,7 +62,9 @@ def faults_in_prometheus(
 
 
 def faults_in_clusters(question: FaultQuestion, period: Period, clusters: Clusters) -> FaultsAnswer:
-    notes = clusters.each(lambda source: [*source.notes, *without_memory(source), *source.counted_until("Open faults")])
+    notes = clusters.each(
+        lambda source: [*source.notes, *note_on_missing_gpu_nodes(source), *source.counted_until("Open faults")]
+    )
     ledgers = {
         name if clusters.several else "": (source.ledger, source.now()) for name, source in clusters.sources.items()
     }

@@ -22,7 +22,7 @@ from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.activity import read_activity
 from gputracker.telemetry.current import current_readings
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
-from gputracker.telemetry.silence import why_silent
+from gputracker.telemetry.silence import why_no_readings
 
 _Value = TypeVar("_Value")
 
@@ -76,7 +76,7 @@ class Source:
     def unknown_faults(self) -> list[str]:
         """Returns a note about nodes without a GPUNode, where the operator may know of an unhealthy card."""
         has_operator = any(self.loaded.cache.objects(kind).keys() for kind in (kinds.TRACKER, kinds.GPU_NODE))
-        return without_memory(self) if has_operator else []
+        return note_on_missing_gpu_nodes(self) if has_operator else []
 
     def with_all_pods(self) -> "Source":
         if self.loaded.may_not_list_pods or not self.ledger.holdings_known:
@@ -111,7 +111,7 @@ def source_of(loaded: Loaded, namespace: str, access: PrometheusAccess, *, with_
         readings = await current_readings(prometheus, cache.node_records(), now, faulty=cache.faulty())
         for node, reading in readings.items():
             cache.set_reading(node, reading)
-        if why := await why_silent(prometheus, readings, now, lambda: True):
+        if why := await why_no_readings(prometheus, readings, now, lambda: True):
             notes.append(f"No readings: {why}.")
 
     try:
@@ -127,7 +127,7 @@ def unknown_holdings(loaded: Loaded) -> str:
     return f"Holdings are unknown: {loaded.why_missing(kinds.POD if kinds.POD in loaded.missing else kinds.CLAIM)}"
 
 
-def without_memory(source: Source) -> list[str]:
+def note_on_missing_gpu_nodes(source: Source) -> list[str]:
     names = [name for name in sorted(source.ledger.accounts) if not source.loaded.gpu_node(name)[1].get("status")]
     return [f"Faults are unknown for {some(names)}, unless they show now: no GPUNode was read."] if names else []
 

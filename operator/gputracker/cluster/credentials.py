@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from gputracker.cluster.exec_plugin import Issued, run_plugin
-from gputracker.cluster.kubeconfig import Chosen, Cluster, User, choose
+from gputracker.cluster.exec_plugin import IssuedCredentials, run_plugin
+from gputracker.cluster.kubeconfig import ChosenContext, Cluster, User, choose
 from gputracker.cluster.proxies import is_loopback, proxy_for
 from gputracker.ledger.errors import UserError
 
@@ -48,7 +48,7 @@ def load_credentials(kubeconfig: str | None, context: str | None) -> Credentials
         raise UserError(f"no cluster: cannot use {chosen.cluster.server}: {error}") from None
 
 
-def _credentials(chosen: Chosen, reload: Callable[[], Credentials]) -> Credentials:
+def _credentials(chosen: ChosenContext, reload: Callable[[], Credentials]) -> Credentials:
     cluster, user = chosen.cluster, chosen.user
     certificate = _read_pem(user.client_certificate, user.client_certificate_data)
     secure = certificate or cluster.certificate_authority or cluster.certificate_authority_data
@@ -58,7 +58,9 @@ def _credentials(chosen: Chosen, reload: Callable[[], Credentials]) -> Credentia
     if server.scheme != "https" and not is_loopback(server):
         # Never send a secret over the network in clear text.
         user, certificate = User(as_user=user.as_user, as_groups=user.as_groups), ""
-    issued = Issued(user.token, certificate, certificate and _read_pem(user.client_key, user.client_key_data))
+    issued = IssuedCredentials(
+        user.token, certificate, certificate and _read_pem(user.client_key, user.client_key_data)
+    )
     if user.exec and not (user.token or user.token_file or user.username or certificate):
         issued = run_plugin(user.exec, cluster)
     tls = _tls(cluster)
@@ -149,7 +151,7 @@ def _tls(cluster: Cluster) -> ssl.SSLContext:
     return context
 
 
-def _load_client_certificate(tls: ssl.SSLContext, issued: Issued) -> None:
+def _load_client_certificate(tls: ssl.SSLContext, issued: IssuedCredentials) -> None:
     """Writes a temporary file, as the ssl module reads a client certificate only from a file."""
     with tempfile.NamedTemporaryFile("w") as file:
         print(issued.client_certificate_data, issued.client_key_data, sep="\n", file=file, flush=True)

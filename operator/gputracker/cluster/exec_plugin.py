@@ -19,7 +19,7 @@ _LONGEST_SECONDS = 300
 _EXTENSION = "client.authentication.k8s.io/exec"
 
 
-class Issued(msgspec.Struct, rename="camel"):
+class IssuedCredentials(msgspec.Struct, rename="camel"):
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
@@ -27,10 +27,10 @@ class Issued(msgspec.Struct, rename="camel"):
 
 
 class _ExecCredential(msgspec.Struct):
-    status: Issued
+    status: IssuedCredentials
 
 
-def run_plugin(plugin: Exec, cluster: Cluster) -> Issued:
+def run_plugin(plugin: Exec, cluster: Cluster) -> IssuedCredentials:
     """Returns the plugin's credentials, or raises ValueError with the end of its error output."""
     subject = f"the credential plugin {plugin.command}"
     interactive = plugin.interactive_mode != "Never" and os.isatty(0)

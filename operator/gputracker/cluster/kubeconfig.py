@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from gputracker.cluster.decode.mistakes import in_words
+from gputracker.cluster.decode.mistakes import describe_error
 from gputracker.ledger.errors import UserError
 
 _DEFAULT_FILE = "~/.kube/config"
@@ -73,7 +73,7 @@ class _Context(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenContext:
     cluster: Cluster
     user: User
     namespace: str
@@ -81,7 +81,7 @@ class Chosen:
     context: str | None
 
 
-def choose(kubeconfig: str | None, context: str | None) -> Chosen:
+def choose(kubeconfig: str | None, context: str | None) -> ChosenContext:
     with _reading(kubeconfig) as files:
         current, entries = _merge_files(files)
         if name := context or current:
@@ -108,7 +108,7 @@ def _reading(kubeconfig: str | None) -> Iterator[list[Path]]:
     try:
         yield [path for path in paths if kubeconfig or os.path.exists(path)]  # noqa: PTH110
     except (OSError, ValueError, yaml.YAMLError) as error:
-        why = error.strerror if isinstance(error, OSError) else in_words(error)
+        why = error.strerror if isinstance(error, OSError) else describe_error(error)
         raise UserError(f"no cluster: cannot use kubeconfig {listed}: {why}") from None
 
 
@@ -139,7 +139,7 @@ def _resolve_paths(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
     return entry
 
 
-def _choose_context(name: str, entries: dict[tuple[str, str], dict[str, Any]]) -> Chosen:
+def _choose_context(name: str, entries: dict[tuple[str, str], dict[str, Any]]) -> ChosenContext:
     def entry(section: str, named: str) -> dict[str, Any]:
         if (section, named) not in entries:
             raise ValueError(f"it has no {section} named '{named}'")
@@ -151,7 +151,7 @@ def _choose_context(name: str, entries: dict[tuple[str, str], dict[str, Any]]) -
         raise ValueError(f"the cluster '{context.cluster}' has no server")
     # Like kubectl, continue anonymously if the user is missing. That is enough behind `kubectl proxy`.
     user = msgspec.convert(entries.get(("user", context.user), {}), User)
-    return Chosen(cluster, user, context.namespace or (_pod_namespace() if _in_pod() else "default"), name)
+    return ChosenContext(cluster, user, context.namespace or (_pod_namespace() if _in_pod() else "default"), name)
 
 
 def _in_pod() -> bool:
@@ -159,11 +159,11 @@ def _in_pod() -> bool:
     return named and (_SERVICE_ACCOUNT / "token").is_file()
 
 
-def _service_account() -> Chosen:
+def _service_account() -> ChosenContext:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = Cluster(server, certificate_authority=str(_SERVICE_ACCOUNT / "ca.crt"))
-    return Chosen(cluster, User(token_file=str(_SERVICE_ACCOUNT / "token")), _pod_namespace(), None)
+    return ChosenContext(cluster, User(token_file=str(_SERVICE_ACCOUNT / "token")), _pod_namespace(), None)
 
 
 def _pod_namespace() -> str:

@@ -90,7 +90,7 @@ class GPUReconciler:
         if edit.body is None:
             await edit.create({"metadata": ownership.marks(account.node), "spec": edit.kept("spec", spec)})
         else:
-            changes, shown = ownership.marking(edit.metadata, account.node), edit.body.get("spec") or {}
+            changes, shown = ownership.patch_to_mark(edit.metadata, account.node), edit.body.get("spec") or {}
             if spec != shown:
                 spec = edit.kept("spec", spec) or {}
             if not changes and self._defer_to_budget(edit, spec, status):
@@ -134,7 +134,7 @@ def _card_state(account: NodeAccount) -> tuple[object, ...]:
         account.inventory,
         account.managed,
         account.unhealthy,
-        [(fault.signals, fault.cards, fault.guess) for fault in account.memory.down_now],
+        [(fault.signals, fault.cards, fault.guess) for fault in account.fault_records.open_failures],
         account.registered,
         account.failure,
         node.ready,

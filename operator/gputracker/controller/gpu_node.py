@@ -60,7 +60,7 @@ class GPUNodeReconciler:
     async def _create_or_delete(self, edit: Edit) -> None:
         state = self._cache.node(edit.key[1])
         if edit.body is not None and not custom.is_operators_gpu_node(edit.body):
-            await edit.patch(ownership.unmarking(edit.metadata))
+            await edit.patch(ownership.patch_to_unmark(edit.metadata))
         elif state is None or state.gpu_node != edit.key[1]:
             await edit.delete()
         elif not state.tracked:
@@ -70,4 +70,4 @@ class GPUNodeReconciler:
         elif edit.body is None:
             await edit.create({"metadata": ownership.marks(state.account.node), "spec": {"manageMode": "AutoSelect"}})
         else:
-            await edit.patch(ownership.marking(edit.metadata, state.account.node))
+            await edit.patch(ownership.patch_to_mark(edit.metadata, state.account.node))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gputracker.ledger.faults.fault import Fault, Hit
 from gputracker.resources.base import Json
-from gputracker.resources.fault_status import memory_in
+from gputracker.resources.fault_status import fault_records_in
 
 
 class Notice(NamedTuple):
@@ -18,8 +18,8 @@ def notices(before: Json, after: Json) -> Iterator[Notice]:
     """Compares a GPUNode's stored status before and after a write, so that no restart repeats an Event."""
     if not after.get("faults") or after["faults"] == before.get("faults"):
         return
-    was_guess = {(fault.id, hit.uid): hit.guess for fault in memory_in(before).faults for hit in fault.pods}
-    for fault in memory_in(after).faults:
+    was_guess = {(fault.id, hit.uid): hit.guess for fault in fault_records_in(before).faults for hit in fault.pods}
+    for fault in fault_records_in(after).faults:
         for hit in fault.pods:
             if (key := (fault.id, hit.uid)) not in was_guess or was_guess[key] > hit.guess:
                 yield _notice(after["kubernetesNodeName"], fault, hit)

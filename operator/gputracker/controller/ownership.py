@@ -13,7 +13,7 @@ def marks(node: Node) -> Json:
     }
 
 
-def marking(metadata: Json, node: Node) -> Json:
+def patch_to_mark(metadata: Json, node: Node) -> Json:
     """Returns the patch that restores missing marks, and leaves other labels and owners as they are."""
     wanted, owners = marks(node), metadata.get("ownerReferences", [])
     changes: Json = {}
@@ -24,7 +24,7 @@ def marking(metadata: Json, node: Node) -> Json:
     return {"metadata": changes} if changes else {}
 
 
-def unmarking(metadata: Json) -> Json:
+def patch_to_unmark(metadata: Json) -> Json:
     """Returns the patch that removes our marks from a GPUNode that a user has edited."""
     if metadata.get("labels", {}).get(MANAGED_BY) != OPERATOR and NODE_LABEL not in metadata.get("labels", {}):
         return {}

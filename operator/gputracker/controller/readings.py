@@ -14,14 +14,14 @@ from gputracker.controller.runtime import budget
 from gputracker.controller.runtime.work_queue import Item
 from gputracker.ledger.readings import NodeReading, TelemetryProblem, reading_of
 from gputracker.resources import kinds
-from gputracker.resources.gpu_status import Shown, readings_in, shown_of
+from gputracker.resources.gpu_status import ReadingValues, reading_values, readings_in
 from gputracker.resources.names import gpu_name
 from gputracker.resources.node_status import HEARTBEAT_SECONDS
 from gputracker.telemetry.clusters import SeveralClustersError
 from gputracker.telemetry.current import current_readings
 from gputracker.telemetry.kubelets import KubeletCheck
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
-from gputracker.telemetry.silence import why_silent
+from gputracker.telemetry.silence import why_no_readings
 
 POLL_SECONDS = 10
 # Readings are dropped when no poll has succeeded for this long, which allows for one failed poll.
@@ -67,7 +67,7 @@ class ReadingsFeed:
             readings = await current_readings(
                 self._prometheus, cache.node_records(), now, cache.reading, faulty=cache.faulty(), since=self._read_to
             )
-            why = await why_silent(
+            why = await why_no_readings(
                 self._prometheus, readings, self._clock.now(), lambda: bool(cache.snapshot().accounts)
             )
             problem, self._read_at = TelemetryProblem("NoSeries", why) if why else None, self._clock.monotonic()
@@ -110,14 +110,14 @@ class ReadingsFeed:
             for index in state.account.managed:
                 if (gpu := gpus.get(key := (self._options.namespace, gpu_name(name, index)))) is None:
                     continue
-                newest = shown_of(reading_of(index, state.account.cards[index], self._cache.reading(name)))
+                newest = reading_values(reading_of(index, state.account.cards[index], self._cache.reading(name)))
                 if (score := _change_score(readings_in(gpu.get("spec") or {}), newest)) >= _LEAST_CHANGE:
                     (heapq.heappush if len(largest) < most else heapq.heappushpop)(largest, (score, key))
             await asyncio.sleep(0)
         self._budget.rank({(kinds.GPU, key): score for score, key in largest})
 
 
-def _change_score(shown: Shown | None, newest: Shown | None) -> float:
+def _change_score(shown: ReadingValues | None, newest: ReadingValues | None) -> float:
     if shown is None or newest is None:
         return budget.GONE if shown else budget.FIRST if newest else 0
     return max(

@@ -67,11 +67,11 @@ def faults_in_history(history: ClusterHistory) -> FaultHistory:
 
 
 def faults_in_gpu_nodes(cluster: str, ledger: Ledger, period: Period, now: int) -> FaultHistory:
-    accounts = {name: account for name, account in ledger.accounts.items() if account.memory.recorded}
+    accounts = {name: account for name, account in ledger.accounts.items() if account.fault_records.recorded}
     faults = [
         NodeFault(name, fault, now if fault.end is None else fault.end)
         for name, account in accounts.items()
-        for fault in account.memory.recorded
+        for fault in account.fault_records.recorded
     ]
     models = {name: account.model for name, account in accounts.items() if account.model}
     pods = (holding.pod for account in accounts.values() for holding in account.holdings)

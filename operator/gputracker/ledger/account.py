@@ -116,8 +116,8 @@ class NodeAccount:
     # The KAI reservation pods that reserve a card of which no counted pod has a share.
     idle_reservations: tuple[PodKey, ...] = ()
     # A sentence that says why misconfigured cards cannot be used, if there are any.
-    broken: str | None = None
-    memory: FaultRecords = field(default_factory=FaultRecords)
+    misconfiguration: str | None = None
+    fault_records: FaultRecords = field(default_factory=FaultRecords)
     # How many outages in `memory` began within the last `RECENT_DAYS`.
     recent_outages: int = 0
     # When (Unix time) the account must be computed again even if nothing in the cluster changes.
@@ -132,12 +132,18 @@ class NodeAccount:
     @property
     def has_accelerators(self) -> bool:
         """Returns whether the node has accelerators, counted or not."""
-        return bool(self.cards or self.uncounted or self.broken or self.inventory.unreadable or self.inventory.vanished)
+        return bool(
+            self.cards
+            or self.uncounted
+            or self.misconfiguration
+            or self.inventory.unreadable
+            or self.inventory.vanished
+        )
 
     @property
     def has_remembered_fault(self) -> bool:
         """Returns whether a card is unhealthy for a cause that the Node and its pods may no longer show."""
-        signals = (signal(code) for fault in self.memory.down_now for code in fault.signals)
+        signals = (signal(code) for fault in self.fault_records.open_failures for code in fault.signals)
         return bool(self.cards and self.inventory.vanished) or any(
             row.needs_readings or row.nature == "event" for row in signals
         )
@@ -152,14 +158,14 @@ class NodeAccount:
         shares = {holding.pod.key: holding.shares for holding in self.holdings}
         exact = frozenset(holding.pod.key for holding in self.holdings if holding.exact)
         return Checkpoint(
-            self.node.uid, self.discovered, self.unhealthy, self.missing_since, shares, exact, self.memory
+            self.node.uid, self.discovered, self.unhealthy, self.missing_since, shares, exact, self.fault_records
         )
 
     @property
     def card_price_per_hour(self) -> float | None:
         return float(self.cost_per_hour) / len(self.cards) if self.cost_per_hour is not None and self.cards else None
 
-    def held_by_card(self) -> list[float]:
+    def allocated_by_card(self) -> list[float]:
         """Returns the allocated share of each card, by index."""
         allocated = [0.0] * len(self.cards)
         for holding in self.holdings:

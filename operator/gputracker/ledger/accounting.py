@@ -10,15 +10,15 @@ from typing import cast, get_args
 from gputracker.ledger import vendors
 from gputracker.ledger.account import Amount, Holding, NodeAccount, Qos, amount_of, total_of
 from gputracker.ledger.availability import Taken, available
-from gputracker.ledger.checkpoint import GRACE_SECONDS, Checkpoint, Shares, standing
-from gputracker.ledger.faults.blame import Hints
+from gputracker.ledger.checkpoint import GRACE_SECONDS, Checkpoint, Shares, effective_inventory
+from gputracker.ledger.faults.attribution import AttributionHints
 from gputracker.ledger.faults.fault import FAULT_ID, RECOVERED, FaultRecords
-from gputracker.ledger.faults.following import followed, next_look
 from gputracker.ledger.faults.hits import with_hits
 from gputracker.ledger.faults.outages import RECENT_SECONDS, recent_outages
-from gputracker.ledger.faults.sightings import Scene
-from gputracker.ledger.health import broken_on_offer, steadied, unhealthy_cards
-from gputracker.ledger.identity import identified, with_readings, with_registered
+from gputracker.ledger.faults.reports import NodeObservation
+from gputracker.ledger.faults.updates import next_change_at, update_faults
+from gputracker.ledger.health import unhealthy_but_offered, unhealthy_cards, with_flapping_cards_failed
+from gputracker.ledger.identity import with_catalog_data, with_readings, with_registered
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE, NONE, WHOLE, Allocation, Card, Inventory
 from gputracker.ledger.placement import Assignment, CardPlacement
 from gputracker.ledger.prices import node_price
@@ -69,9 +69,9 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     node, spec = sources.node, sources.spec
     # A node made again under the same name is another machine.
     checkpoint = sources.checkpoint if sources.checkpoint and sources.checkpoint.node_uid == node.uid else Checkpoint()
-    facts = vendors.NodeFacts(node, settings, sources.slices, sources.taint_rules)
+    facts = vendors.DiscoveryInput(node, settings, sources.slices, sources.taint_rules)
     fresh = vendors.discover(facts)
-    discovered, missing_since = standing(fresh, checkpoint, now)
+    discovered, missing_since = effective_inventory(fresh, checkpoint, now)
     remembered = checkpoint.memory
     if missing_since is None:
         discovered, remembered = with_vanished_cards(fresh, checkpoint, sources.recovered, int(now))
@@ -80,7 +80,7 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     registered: dict[PodKey, int] = {}
     if sources.registered:
         cards, registered = with_registered(cards, sources.registered, spec.card_indices, settings.catalog)
-    inventory = replace(discovered, cards=tuple(identified(card, settings.catalog) for card in cards))
+    inventory = replace(discovered, cards=tuple(with_catalog_data(card, settings.catalog) for card in cards))
     managed = tuple(at for at in range(len(cards)) if not spec.card_indices or at in spec.card_indices)
 
     pods = {pod.key: pod for pod in sources.pods if vendors.wants_cards(pod, settings)}
@@ -95,7 +95,7 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         or {at for at, _ in checkpoint.shares.get(key, ())}
         for key, of_pod in allocations.items()
     }
-    scene = Scene(
+    scene = NodeObservation(
         node,
         inventory,
         sources.reading,
@@ -107,8 +107,11 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         away=plugin_away and not (unread or fresh.broken),
         unjudged=bool(unread or fresh.broken),
     )
-    fault_state = followed(remembered, scene, Hints(checkpoint.unhealthy, cards_by_pod), int(now))
-    unhealthy, broken = unhealthy_cards(fault_state, scene, checkpoint.unhealthy), broken_on_offer(fault_state, scene)
+    fault_state = update_faults(remembered, scene, AttributionHints(checkpoint.unhealthy, cards_by_pod), int(now))
+    unhealthy, broken = (
+        unhealthy_cards(fault_state, scene, checkpoint.unhealthy),
+        unhealthy_but_offered(fault_state, scene),
+    )
     healthy = [at for at in managed if at not in unhealthy]
 
     placement = CardPlacement(len(cards), healthy)
@@ -125,7 +128,11 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
             if not is_named or index in managed:
                 taken.append((source, count, index, Amount() if is_named and index in broken else amount))
 
-    kept_idle = claims.kept_idle(sources.pool_claims, inventory, pods.values(), settings) if sources.pool_claims else ()
+    kept_idle = (
+        claims.unused_claim_allocations(sources.pool_claims, inventory, pods.values(), settings)
+        if sources.pool_claims
+        else ()
+    )
     for idle in kept_idle:
         if idle.card in managed:
             amount = amount_of(inventory.cards[idle.card], idle.share, 1, idle.vram_bytes)
@@ -147,12 +154,12 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         doubts.append(f"Pods hold {float(allocated.gpus):g} cards, but the node has {len(cards)}.")
     memory = with_hits(fault_state, scene, holdings, checkpoint, sources.failed, int(now))
     outages = recent_outages(memory, now)
-    ends = [next_look(memory, scene, int(now)), *(start + RECENT_SECONDS for start in outages[:1])]
+    ends = [next_change_at(memory, scene, int(now)), *(start + RECENT_SECONDS for start in outages[:1])]
     ends.append(None if missing_since is None else missing_since + GRACE_SECONDS)
     account = NodeAccount(
         node,
         inventory,
-        steadied(discovered, memory),
+        with_flapping_cards_failed(discovered, memory),
         managed,
         unhealthy,
         tuple(holdings),
@@ -167,8 +174,8 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
         registered,
         uncounted=tuple(unread | signs),
         idle_reservations=idle_reservations,
-        broken=fresh.broken,
-        memory=memory,
+        misconfiguration=fresh.broken,
+        fault_records=memory,
         recent_outages=len(outages),
         expires=min(filter(None, ends), default=None),
     )
@@ -187,7 +194,7 @@ def cards_alone(sources: Sources, settings: Settings, now: float) -> NodeAccount
     node, checkpoint = sources.node, sources.checkpoint or Checkpoint()
     bare = Sources(Node(node.name, node.uid), spec=sources.spec, registered=sources.registered)
     account = account_for(replace(bare, checkpoint=replace(checkpoint, missing_since=None)), settings, now)
-    return replace(account, node=node, missing_since=None, holdings_known=False, memory=checkpoint.memory)
+    return replace(account, node=node, missing_since=None, holdings_known=False, fault_records=checkpoint.memory)
 
 
 def _allocations(
@@ -211,7 +218,7 @@ def _allocations(
                 doubts.append(f"Pod {'/'.join(key)} asks for more cards than the node has, and counts on each of them.")
             if possible:
                 allocations[key] = possible
-    return claims.shared_out(allocations) if inventory.devices else allocations, doubts, unread, signs
+    return claims.divide_shared_devices(allocations) if inventory.devices else allocations, doubts, unread, signs
 
 
 def _cap_requests(allocations: tuple[Allocation, ...], cards: int) -> tuple[Allocation, ...]:

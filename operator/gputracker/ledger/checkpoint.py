@@ -29,7 +29,7 @@ class Checkpoint:
     memory: FaultRecords = field(default_factory=FaultRecords)
 
 
-def standing(fresh: Inventory, checkpoint: Checkpoint, now: float) -> tuple[Inventory, float | None]:
+def effective_inventory(fresh: Inventory, checkpoint: Checkpoint, now: float) -> tuple[Inventory, float | None]:
     """Returns the inventory to count by and, if that is the checkpoint's, since when it has been used.
 
     The checkpoint's inventory is used for GRACE_SECONDS after labels or capacity vanish.

@@ -154,7 +154,7 @@ def fault_fact(node: str, fault: Fault) -> FaultFact:
 
 def node_fact(account: NodeAccount, currency: str, created: int, now: int) -> NodeFact:
     cards, node = len(account.cards), account.node
-    if node.schedulable and not (node.deleting or account.broken):
+    if node.schedulable and not (node.deleting or account.misconfiguration):
         not_offered = max(0.0, float(cards - account.allocated.gpus - account.available.gpus))
         unavailable = min(not_offered, _lost_to_faults(account, not_offered))
         unallocatable = not_offered - unavailable

@@ -54,9 +54,9 @@ def with_registered(
             break
         index = _wanted_index(gpu)
         if index is None or index not in unassigned:
-            name = identified(Card(model=gpu.model), catalog).model
+            name = with_catalog_data(Card(model=gpu.model), catalog).model
             index = next(
-                (at for at in unassigned if identified(cards[at], catalog).model == name), next(iter(unassigned))
+                (at for at in unassigned if with_catalog_data(cards[at], catalog).model == name), next(iter(unassigned))
             )
         del unassigned[index]
         assigned[gpu.namespace, gpu.name] = index
@@ -66,7 +66,7 @@ def with_registered(
 
 
 @lru_cache(maxsize=1024)
-def identified(card: Card, catalog: Catalog) -> Card:
+def with_catalog_data(card: Card, catalog: Catalog) -> Card:
     """Returns the card under the catalog's name for it, with the figures that no other source gave."""
     model = catalog.find(card.model or "", card.vram_bytes)
     if model is None:

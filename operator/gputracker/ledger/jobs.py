@@ -35,7 +35,7 @@ class Controller:
 
     namespace: str
     # The controller itself, and the top owner of its pods.
-    own: Workload
+    ref: Workload
     workload: Workload
     pod: Pod
     # How many pods the controller should have now, and how many its status reports.
@@ -61,7 +61,7 @@ class QueueEntry:
 
     namespace: str
     # The entry itself, and the object that it was created for.
-    own: Workload
+    ref: Workload
     workload: Workload
     queue: str | None
     # `reserved`: the queue has reserved quota for the entry. `admitted`: its pods may start.

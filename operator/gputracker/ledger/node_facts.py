@@ -14,7 +14,7 @@ def state_of(account: NodeAccount) -> str:
     if not account.node.ready:
         return "NotReady"
     has_no_working_card = len(account.unhealthy) == len(account.cards) and (account.cards or account.inventory.vanished)
-    if account.broken or has_no_working_card:
+    if account.misconfiguration or has_no_working_card:
         health = "Failed"
     elif account.failure:
         health = "NotCounted"

@@ -152,7 +152,7 @@ class Constraints:
     unjudged: tuple[str, ...] = ()
 
     @property
-    def minds_other_pods(self) -> bool:
+    def depends_on_other_pods(self) -> bool:
         return bool(self.affinity or self.anti_affinity or self.spreads or self.host_ports)
 
 
@@ -198,7 +198,7 @@ class Container:
 
 
 @dataclass(frozen=True, slots=True)
-class Life:
+class PodLifecycle:
     """A pod's ownership and lifecycle. It is recorded only for a pod that is pending or may hold cards."""
 
     # Times are in Unix time.
@@ -271,7 +271,7 @@ class Pod:
     traits: Traits = Traits()
     # The pod's start (Unix time), set only if its name may be reused. Earlier readings belong to another pod.
     started: float | None = None
-    life: Life = Life()
+    life: PodLifecycle = PodLifecycle()
 
     @property
     def key(self) -> PodKey:

@@ -35,14 +35,15 @@ class Gap:
 
     cause: Literal["dump", "absent", "forbidden", "failed"]
     # The one namespace that could still be read, if any.
-    but_for: str | None = None
+    readable_namespace: str | None = None
     error: str = ""
 
     def in_words(self, kinds: str) -> str:
         return {
             "dump": f"the dump has no {kinds}",
             "absent": f"the cluster has no {kinds}",
-            "forbidden": f"{kinds} may not be listed" + (f" outside {self.but_for}" if self.but_for else ""),
+            "forbidden": f"{kinds} may not be listed"
+            + (f" outside {self.readable_namespace}" if self.readable_namespace else ""),
             "failed": f"{kinds} cannot be read: {self.error}",
         }[self.cause]
 
@@ -62,7 +63,7 @@ class Tables:
     def gap(self, table: Table[Any], namespace: str = "") -> Gap | None:
         """Returns why the table may lack objects of this namespace (by default, of any), or None if it is complete."""
         gap = self.gaps.get(table)
-        return None if gap is None or gap.but_for == namespace else gap
+        return None if gap is None or gap.readable_namespace == namespace else gap
 
     def with_new(self, new: "Tables") -> "Tables":
         """Returns the tables with the objects of `new` added. An object that already exists is left unchanged."""

@@ -101,7 +101,7 @@ def node_used(account: NodeAccount, reading: NodeReading | None) -> float | None
         return None
     if not all(holding.exact for holding in account.holdings):  # The busy cards may not be those that were guessed.
         return used_of(float(account.allocated.gpus), sum(loads.values()))
-    held = account.held_by_card()
+    held = account.allocated_by_card()
     return sum(used_of(held[index], load) for index, load in loads.items())
 
 
@@ -111,7 +111,7 @@ def busy_parts(account: NodeAccount, reading: NodeReading | None) -> dict[int, f
     A card reports one load for all of its holders, so they are assumed to be equally busy.
     """
     loads = card_loads(account, reading)
-    held = [min(1.0, share) for share in account.held_by_card()] if loads else []
+    held = [min(1.0, share) for share in account.allocated_by_card()] if loads else []
     return {index: used_of(held[index], load) / held[index] for index, load in loads.items() if held[index]}
 
 
@@ -129,7 +129,7 @@ def holding_usage(account: NodeAccount, holding: Holding, busy: Mapping[int, flo
     return usage
 
 
-def own_memory(account: NodeAccount, reading: NodeReading) -> Iterator[tuple[Pod, int]]:
+def memory_by_pod(account: NodeAccount, reading: NodeReading) -> Iterator[tuple[Pod, int]]:
     """Yields each pod with the memory used on its fullest card. Pods that share a card are left out."""
     holders = Counter(index for holding in account.holdings for index, _ in holding.shares)
     for holding in account.holdings:

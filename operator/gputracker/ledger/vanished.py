@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gputracker.ledger.checkpoint import Checkpoint
 from gputracker.ledger.faults.fault import Fault, FaultRecords
-from gputracker.ledger.faults.following import ended
+from gputracker.ledger.faults.updates import end_fault
 from gputracker.ledger.inventory import Card, Inventory, Unit
 
 
@@ -23,7 +23,7 @@ def with_vanished_cards(
     if missing > 0 and before.vanished:
         confirmed = [fault for fault in faults_of_missing_cards(records) if fault.id in recovered]
         missing -= sum(before.vanished if fault.of_node else 1 for fault in confirmed)
-        faults = (ended(fault, now, "Admin") if fault in confirmed else fault for fault in records.faults)
+        faults = (end_fault(fault, now, "Admin") if fault in confirmed else fault for fault in records.faults)
         records = records._replace(faults=tuple(faults))
     if missing <= 0:
         return reported, records
@@ -31,7 +31,7 @@ def with_vanished_cards(
 
 
 def faults_of_missing_cards(records: FaultRecords) -> list[Fault]:
-    return [fault for fault in records.down_now if {"LostUnits", "NoneOffered"}.intersection(fault.signals)]
+    return [fault for fault in records.open_failures if {"LostUnits", "NoneOffered"}.intersection(fault.signals)]
 
 
 def _count_missing(reported: Inventory, before: Inventory) -> int:

@@ -12,7 +12,7 @@ from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.checkpoint import Checkpoint
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE, Inventory
 from gputracker.resources.base import Json, seconds, timestamp
-from gputracker.resources.fault_status import memory_in, spent_status
+from gputracker.resources.fault_status import fault_records_in, suppressed_signal_status
 from gputracker.resources.gpu_node import LastKnown
 
 # The inventory is compressed, so that `kubectl describe` shows a short word instead of lines of JSON. Stored
@@ -27,7 +27,7 @@ _RAW_DEFLATE, _MOST_BYTES = -15, 2**22
 
 
 def last_known(account: NodeAccount) -> LastKnown | None:
-    memory = account.memory
+    memory = account.fault_records
     if not (account.discovered.cards or account.discovered.vanished or memory.recorded or memory.spent):
         return None
     return LastKnown(
@@ -37,7 +37,7 @@ def last_known(account: NodeAccount) -> LastKnown | None:
         missing_since=None if account.missing_since is None else timestamp(account.missing_since),
         boot_id=memory.boot_id or None,
         booted=None if memory.booted is None else timestamp(memory.booted),
-        spent=[spent_status(suppressed) for suppressed in memory.spent] or None,
+        spent=[suppressed_signal_status(suppressed) for suppressed in memory.spent] or None,
     )
 
 
@@ -62,7 +62,7 @@ def checkpoint_in(status: Json) -> Checkpoint | None:
                 for item in status.get("allocationDetails") or ()
                 if item.get("attribution") == "Exact"
             ),
-            memory_in(status),
+            fault_records_in(status),
         )
     except (ValueError, TypeError, KeyError, ZeroDivisionError, zlib.error):
         return None

@@ -35,12 +35,12 @@ def fault_status(fault: Fault) -> gpu_node.FaultStatus:
     )
 
 
-def spent_status(spent: SuppressedSignal) -> gpu_node.SuppressedSignalStatus:
+def suppressed_signal_status(spent: SuppressedSignal) -> gpu_node.SuppressedSignalStatus:
     until = None if spent.until is None else timestamp(spent.until)
     return gpu_node.SuppressedSignalStatus(card=spent.card, signal=spent.signal, until=until)
 
 
-def memory_in(status: Json) -> FaultRecords:
+def fault_records_in(status: Json) -> FaultRecords:
     """Reads the fault records from a status. A malformed fault is skipped, and the others are kept."""
     stored = status.get("lastKnown") or {}
     return FaultRecords(

@@ -23,10 +23,10 @@ _VOLATILE = (
 
 
 # The values of those fields: unused memory in MiB, watts, degrees, and the two percentages.
-Shown = tuple[int | float | None, ...]
+ReadingValues = tuple[int | float | None, ...]
 
 
-def shown_of(reading: CardReading | None) -> Shown | None:
+def reading_values(reading: CardReading | None) -> ReadingValues | None:
     if reading is None:
         return None
     shown = (
@@ -39,7 +39,7 @@ def shown_of(reading: CardReading | None) -> Shown | None:
     return shown if any(value is not None for value in shown) else None
 
 
-def readings_in(spec: Json) -> Shown | None:
+def readings_in(spec: Json) -> ReadingValues | None:
     free, *others = ((spec.get(part) or {}).get(name) for part, name in _VOLATILE)
     if free is None and all(value is None for value in others):
         return None
@@ -144,7 +144,7 @@ def _readiness(account: NodeAccount, index: int, *, is_allocated: bool) -> tuple
 
 
 def _why_unhealthy(account: NodeAccount, index: int) -> str:
-    fault = on_card(account.memory.down_now, account.cards, index)
+    fault = on_card(account.fault_records.open_failures, account.cards, index)
     if fault and not fault.guess and fault.signals[0] != "NoneOffered":
         return fault_sentence(fault)
     if none_offered(account):

@@ -3,7 +3,7 @@
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.checkpoint import GRACE_SECONDS
 from gputracker.ledger.faults.fault import RECOVERED, Fault
-from gputracker.ledger.faults.outages import RECENT_DAYS, REPEATED
+from gputracker.ledger.faults.outages import RECENT_DAYS, REPEATED_OUTAGES
 from gputracker.ledger.readings import NodeReading
 from gputracker.ledger.vanished import faults_of_missing_cards
 from gputracker.resources.base import timestamp
@@ -17,7 +17,11 @@ def none_offered(account: NodeAccount) -> bool:
     """Returns whether all cards are unhealthy with no named cause. A stopped device plugin looks the same."""
     if len(account.unhealthy) < len(account.cards) or all(card.failed for card in account.cards):
         return False
-    faults = (fault for fault in account.memory.down_now if fault.signals[0] not in ("NoneOffered", "NodeNotReady"))
+    faults = (
+        fault
+        for fault in account.fault_records.open_failures
+        if fault.signals[0] not in ("NoneOffered", "NodeNotReady")
+    )
     return len({index for fault in faults for index in fault.cards}) < len(account.cards)
 
 
@@ -28,8 +32,8 @@ def fault_sentence(fault: Fault) -> str:
 def ready(account: NodeAccount) -> Finding:
     if not account.node.ready:
         return Finding("Ready", False, "NodeNotReady", "The node is not Ready; these are its last known cards.")
-    if account.broken:
-        return Finding("Ready", False, "Misconfigured", account.broken)
+    if account.misconfiguration:
+        return Finding("Ready", False, "Misconfigured", account.misconfiguration)
     if not account.cards and account.failure:
         return Finding("Ready", None, "NotCounted", "The node's cards are unknown: see the Consistent condition.")
     if not account.cards:
@@ -41,8 +45,8 @@ def ready(account: NodeAccount) -> Finding:
 
 
 def degraded(account: NodeAccount) -> Finding:
-    if account.broken:
-        return Finding("Degraded", True, "Misconfigured", account.broken)
+    if account.misconfiguration:
+        return Finding("Degraded", True, "Misconfigured", account.misconfiguration)
     if account.inventory.vanished:
         return Finding("Degraded", True, "GPUsUnhealthy", f"{_vanished(account)} {_named_faults(account)}".strip())
     if not account.unhealthy and (faults := _named_faults(account)):
@@ -60,25 +64,34 @@ def degraded(account: NodeAccount) -> Finding:
 
 def _named_faults(account: NodeAccount) -> str:
     return some(
-        [fault_sentence(fault) for fault in account.memory.down_now if fault.signals[0] not in _COVERED_BY_SUMMARY], " "
+        [
+            fault_sentence(fault)
+            for fault in account.fault_records.open_failures
+            if fault.signals[0] not in _COVERED_BY_SUMMARY
+        ],
+        " ",
     )
 
 
 def _vanished(account: NodeAccount) -> str:
     had = len(account.cards) or account.inventory.vanished
     message = f"The node now reports {had - account.inventory.vanished} of the {had} cards that it had."
-    if ids := ",".join(fault.id for fault in faults_of_missing_cards(account.memory)):
+    if ids := ",".join(fault.id for fault in faults_of_missing_cards(account.fault_records)):
         return f"{message} If that is intended, annotate its GPUNode with {RECOVERED}={ids}."
     return message
 
 
 def keeps_failing(account: NodeAccount) -> list[Finding]:
-    if not any(fault.is_down for fault in account.memory.faults):
+    if not any(fault.is_down for fault in account.fault_records.faults):
         return []
-    if account.recent_outages >= REPEATED:
-        message = f"{REPEATED} or more outages in {RECENT_DAYS} days: see `gputracker faults {account.node.name}`."
+    if account.recent_outages >= REPEATED_OUTAGES:
+        message = (
+            f"{REPEATED_OUTAGES} or more outages in {RECENT_DAYS} days: see `gputracker faults {account.node.name}`."
+        )
         return [Finding("KeepsFailing", True, "RepeatedOutages", message)]
-    return [Finding("KeepsFailing", False, "FewOutages", f"Fewer than {REPEATED} outages in {RECENT_DAYS} days.")]
+    return [
+        Finding("KeepsFailing", False, "FewOutages", f"Fewer than {REPEATED_OUTAGES} outages in {RECENT_DAYS} days.")
+    ]
 
 
 def schedulable(account: NodeAccount) -> Finding:

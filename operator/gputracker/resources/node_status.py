@@ -95,7 +95,7 @@ def phase(account: NodeAccount) -> Phase:
         return "Destroying"
     if not account.node.ready:
         return "Unknown"
-    if account.broken:
+    if account.misconfiguration:
         return "Failed"
     if not account.cards:
         return "Unknown" if account.failure else "Pending"
@@ -112,7 +112,7 @@ def _inventory_status(account: NodeAccount, reading: NodeReading | None, setting
     return GPUNodeStatus(
         phase=phase(account),
         kubernetes_node_name=node.name,
-        total_gpus=None if account.broken and not cards else len(cards),
+        total_gpus=None if account.misconfiguration and not cards else len(cards),
         managed_gpus=len(account.managed),
         unhealthy_gpus=len(account.unhealthy),
         sharing=account.inventory.sharing if cards else None,
@@ -121,7 +121,7 @@ def _inventory_status(account: NodeAccount, reading: NodeReading | None, setting
         virtual_vram=memory_quantity(virtual.vram_bytes) if cards else None,
         virtual_tflops=tflops_quantity(virtual.gflops) if cards else None,
         managed_gpu_device_ids=[uuid for index in account.managed if (uuid := cards[index].uuid)] or None,
-        faults=[fault_status(fault) for fault in account.memory.recorded] or None,
+        faults=[fault_status(fault) for fault in account.fault_records.recorded] or None,
         last_known=last_known(account),
         node_info=NodeInfoStatus(
             architecture=node.system.architecture,

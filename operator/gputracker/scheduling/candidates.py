@@ -50,7 +50,7 @@ class Candidates:
     doubts: tuple[Doubt, ...]
 
 
-class Filters:
+class SchedulerFilters:
     def __init__(
         self, cluster: ClusterInfo, coming: Iterable[PodSet] = (), among: Collection[str] | None = None
     ) -> None:
@@ -66,7 +66,7 @@ class Filters:
 
     def of(self, pod: Pod) -> Candidates:
         attached = (pod.volumes, pod.claims, pod.claim_templates)
-        is_tied = pod.constraints.minds_other_pods or any(attached)
+        is_tied = pod.constraints.depends_on_other_pods or any(attached)
         shape = (
             self.cluster.request(pod, {}),
             pod.constraints,
@@ -163,7 +163,7 @@ class Filters:
         for name in (name for name in request.pod.requests if name not in request.pod.claimed_resources):
             for kind in self.cluster.kinds if name not in self.cluster.devices.classes and "/" in name else ():
                 matching = kind & lacking & self._of_unread_classes & ~enough[name]
-                if matching and (info := self.cluster.first(matching)).card and dra.may_stand_for(name, info.card):
+                if matching and (info := self.cluster.first(matching)).card and dra.may_satisfy(name, info.card):
                     why = f"DRA may offer their cards as {name}, and DeviceClasses were not read"
                     yield admitting_doubt(f"nodes such as {info.node.name}: {why}")
 

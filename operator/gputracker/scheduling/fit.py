@@ -10,7 +10,6 @@ from gputracker.ledger.phrases import counted, listed, sentences
 from gputracker.ledger.tables import QUOTAS
 from gputracker.scheduling.admission import admitted
 from gputracker.scheduling.blockers import Blockers, fewest_in_the_way
-from gputracker.scheduling.broken import as_offered, without_broken
 from gputracker.scheduling.causes import Causes
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.doubts import Check, Doubt, Refusal, Verdict, phrases, verdict_of
@@ -20,6 +19,7 @@ from gputracker.scheduling.placement import Placement, place
 from gputracker.scheduling.queues.registry import SYSTEMS
 from gputracker.scheduling.quotas import Asking, QuotaChecker
 from gputracker.scheduling.search import Member
+from gputracker.scheduling.unhealthy import as_offered, without_unhealthy
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Fit:
 
 def fit(ledger: Ledger, jobs: Sequence[Job], among: Collection[str] | None = None, doubts: Sequence[Doubt] = ()) -> Fit:
     """Judges the jobs together. Pods that want cards may use only the nodes `among`. `doubts` are added as given."""
-    healthy, faults = without_broken(ledger)
+    healthy, faults = without_unhealthy(ledger)
     result = _fit(healthy, jobs, among, doubts)
     offered = _fit(as_offered(ledger, faults), jobs, among, doubts) if faults else result
     risky = [f"{name} ({faults[name]})" for name in offered.nodes if name in faults]
@@ -180,7 +180,7 @@ def _in_the_way(placed: Placement, sets: Sequence[SetFit]) -> Blockers | None:
         candidates = member.candidates
         if set_fit.replicas_that_fit < set_fit.replicas and not candidates.refusal:
             nodes = common(candidates.allowed & candidates.large, candidates.pod_rules.values())
-            if candidates.pod.constraints.minds_other_pods:
+            if candidates.pod.constraints.depends_on_other_pods:
                 nodes &= ~candidates.nodes
             return fewest_in_the_way(placed.filters.cluster.members(nodes), candidates.request)
     return None

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from gputracker.ledger.jobs import PodSet
-from gputracker.scheduling.candidates import Filters
+from gputracker.scheduling.candidates import SchedulerFilters
 from gputracker.scheduling.node_info import PARTS
 from gputracker.scheduling.node_sets import common, union
 from gputracker.scheduling.search import Member, search
@@ -26,7 +26,7 @@ class Together(enum.Enum):
     NEVER = enum.auto()
 
 
-def members_of(filters: Filters, pod_sets: Sequence[PodSet]) -> list[Member]:
+def members_of(filters: SchedulerFilters, pod_sets: Sequence[PodSet]) -> list[Member]:
     """Merges the pod sets that no rule tells apart, and sorts them by requested cards, the most first."""
     members = [Member(pod_set.pod, filters.of(pod_set.pod), pod_set.count) for pod_set in pod_sets if pod_set.count]
     rules = list({tally.rule for member in members for tally in member.candidates.tallies})
@@ -39,7 +39,7 @@ def members_of(filters: Filters, pod_sets: Sequence[PodSet]) -> list[Member]:
     return sorted(merged.values(), key=_size, reverse=True)
 
 
-def together(filters: Filters, members: Sequence[Member], most_steps: int = MOST_STEPS) -> Together:
+def together(filters: SchedulerFilters, members: Sequence[Member], most_steps: int = MOST_STEPS) -> Together:
     if len(members) == 1:
         (member,) = members
         if not changing_tallies(member.candidates) and member.candidates.nodes.bit_count() >= member.count:
@@ -59,7 +59,7 @@ def together(filters: Filters, members: Sequence[Member], most_steps: int = MOST
     return Together.NEVER if outcomes.complete else Together.UNTRIED
 
 
-def most_of(filters: Filters, member: Member, members: Sequence[Member]) -> int:
+def most_of(filters: SchedulerFilters, member: Member, members: Sequence[Member]) -> int:
     """Returns an upper bound on how many of the member's pods can be placed."""
     candidates = member.candidates
     if not may_gain_nodes(member, members):
@@ -75,7 +75,7 @@ def may_gain_nodes(member: Member, members: Sequence[Member]) -> bool:
     return any(rule.counts(other.pod) for rule in rules for other in members if other is not member)
 
 
-def shortfall(filters: Filters, members: Sequence[Member]) -> tuple[str, int, int] | None:
+def shortfall(filters: SchedulerFilters, members: Sequence[Member]) -> tuple[str, int, int] | None:
     """Returns a resource of which the members need more than is free, with the needed and the free amount.
 
     Free amounts count only in pieces as large as the pods ask for.
@@ -100,7 +100,7 @@ def _size(member: Member) -> tuple[int, int]:
     return sum(request.amounts[name] for name in request.card_resources), request.amounts.get("cpu", 0)
 
 
-def _has_room_whatever_others_take(filters: Filters, member: Member, members: Sequence[Member]) -> bool:
+def _has_room_whatever_others_take(filters: SchedulerFilters, member: Member, members: Sequence[Member]) -> bool:
     candidates, others = member.candidates, [other for other in members if other is not member]
     if any(_depends_on(member, other) or _depends_on(other, member) for other in others):
         return False
@@ -121,7 +121,7 @@ def _depends_on(member: Member, other: Member) -> bool:
     return bool(ports) or any(tally.rule.counts(other.pod) for tally in member.candidates.tallies)
 
 
-def _losses(filters: Filters, member: Member, rivals: Sequence[Member], slots: Slots) -> list[int]:
+def _losses(filters: SchedulerFilters, member: Member, rivals: Sequence[Member], slots: Slots) -> list[int]:
     """Returns, for each node, how many slots the member would lose if all rival pods crowded onto it."""
     losses, request = [], member.candidates.request
     for position, count in slots.items():

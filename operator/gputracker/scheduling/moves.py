@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from gputracker.ledger.records import Pod
 from gputracker.ledger.vendors import kai
-from gputracker.scheduling.candidates import Candidates, Filters
+from gputracker.scheduling.candidates import Candidates, SchedulerFilters
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.node_info import NodeInfo, PodRequest, stays_on_node
 from gputracker.scheduling.node_sets import NodeSet
@@ -17,7 +17,7 @@ _MOST_STEPS, _MOST_TRIED_PODS = 1000, 12
 
 def can_move(pod: Pod) -> bool:
     """Returns whether a controller recreates the pod after an eviction, and only requests and selectors bind it."""
-    tied = pod.constraints.unjudged or pod.constraints.minds_other_pods or pod.volumes or pod.claims
+    tied = pod.constraints.unjudged or pod.constraints.depends_on_other_pods or pod.volumes or pod.claims
     return pod.workload.kind != "Pod" and not stays_on_node(pod) and not tied
 
 
@@ -26,7 +26,7 @@ class Plan:
 
     def __init__(self, cluster: ClusterInfo, most_steps: int = _MOST_STEPS) -> None:
         self.cluster, self._most_steps = cluster, most_steps
-        self.filters = Filters(cluster)
+        self.filters = SchedulerFilters(cluster)
         # The nodes that a waiting job could use once its queue admits it or other jobs end.
         self.wanted: NodeSet = 0
         self.emptied: set[str] = set()

@@ -40,7 +40,7 @@ def is_of_cards(resource: str, settings: Settings) -> bool:
     return "/" in resource and (
         resource.startswith(dra.CLASS_RESOURCE)
         or registry.is_card_resource(resource, settings)
-        or (not registry.readers_of(resource) and guard.is_suspect(resource, settings))
+        or (not registry.readers_of(resource) and guard.must_be_counted(resource, settings))
     )
 
 

@@ -7,7 +7,7 @@ from gputracker.ledger.jobs import PodSet
 from gputracker.ledger.phrases import counted, listed, sentences
 from gputracker.ledger.records import Pod, Toleration
 from gputracker.ledger.tables import PRIORITY_CLASSES
-from gputracker.scheduling.candidates import Filters
+from gputracker.scheduling.candidates import SchedulerFilters
 from gputracker.scheduling.causes import Cause, Causes
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.constraints import with_rules
@@ -24,12 +24,12 @@ _PLACED = (Together.ALWAYS, Together.SOMETIMES)
 @dataclass(frozen=True, slots=True)
 class Placement:
     check: Check
-    filters: Filters
+    filters: SchedulerFilters
     members: Sequence[Member]
 
 
 def place(causes: Causes, pod_sets: Sequence[PodSet], among: Collection[str] | None = None) -> Placement:
-    filters = Filters(causes.cluster, pod_sets, among)
+    filters = SchedulerFilters(causes.cluster, pod_sets, among)
     members = members_of(filters, pod_sets)
     outcome, doubts = together(filters, members), [doubt for member in members for doubt in member.candidates.doubts]
     if outcome in _PLACED:
@@ -43,7 +43,7 @@ def place(causes: Causes, pod_sets: Sequence[PodSet], among: Collection[str] | N
     return Placement(Check(Refusal(cause.reason, cause.message), doubts), filters, members)
 
 
-def why_not_together(causes: Causes, filters: Filters, members: Sequence[Member]) -> Cause:
+def why_not_together(causes: Causes, filters: SchedulerFilters, members: Sequence[Member]) -> Cause:
     several, whole = len({member.pod.workload for member in members}) > 1, sum(member.count for member in members)
     held = union(member.candidates.allowed & member.candidates.large for member in members)
 
@@ -95,7 +95,9 @@ def _limit(causes: Causes, member: Member) -> Cause:
     return Cause("Gang", _WAIT, nodes)
 
 
-def _doubts_about_yes(filters: Filters, pod_sets: Sequence[PodSet], members: Sequence[Member]) -> Iterator[Doubt]:
+def _doubts_about_yes(
+    filters: SchedulerFilters, pod_sets: Sequence[PodSet], members: Sequence[Member]
+) -> Iterator[Doubt]:
     """Yields doubts for a job that fits, if it depends on nodes that may have less room than they seem to."""
     cluster = filters.cluster
     yield from filters.blind_spots
@@ -113,7 +115,7 @@ def _doubts_about_yes(filters: Filters, pod_sets: Sequence[PodSet], members: Seq
         return
     scope = common(cluster.index.all, (member.candidates.scope for member in members)) & ~union(suspect.values())
     # The scheduler does not know that a kubelet rejects pods, so it may choose that node though others are free.
-    without = Filters(cluster, pod_sets, [info.node.name for info in cluster.members(scope)])
+    without = SchedulerFilters(cluster, pod_sets, [info.node.name for info in cluster.members(scope)])
     if filters.rejecting & usable or together(without, members_of(without, pod_sets)) is not Together.ALWAYS:
         for what, nodes in suspect.items():
             yield Doubt(what.format(listed([info.node.name for info in cluster.members(nodes)])))
@@ -136,7 +138,7 @@ def _doubts_about_no(
         cluster = ClusterInfo(cluster.ledger, is_victim)
     if not doubts or any(member.pod.constraints.affinity for member in members):
         return doubts
-    filters = Filters(cluster, pod_sets, among)
+    filters = SchedulerFilters(cluster, pod_sets, among)
     return [] if together(filters, members_of(filters, pod_sets)) is Together.NEVER else doubts
 
 

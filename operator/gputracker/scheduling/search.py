@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gputracker.ledger.records import Pod
-from gputracker.scheduling.candidates import Candidates, Filters
+from gputracker.scheduling.candidates import Candidates, SchedulerFilters
 from gputracker.scheduling.neighbours import Rule
 from gputracker.scheduling.node_sets import NodeSet, common, positions, union
 
@@ -34,7 +34,7 @@ class Outcomes:
 class Trial:
     """The nodes, with some of a gang's pods placed on them."""
 
-    def __init__(self, filters: Filters, members: Sequence[Member]) -> None:
+    def __init__(self, filters: SchedulerFilters, members: Sequence[Member]) -> None:
         self._filters, self._members = filters, members
         self._infos = list(filters.cluster.nodes)
         self.left = [member.count for member in members]
@@ -124,7 +124,7 @@ class Trial:
                     del counts[labels[rule.key]]
 
 
-def search(filters: Filters, members: Sequence[Member], most_steps: int) -> Outcomes:
+def search(filters: SchedulerFilters, members: Sequence[Member], most_steps: int) -> Outcomes:
     """Searches the scheduler's choices.
 
     A pod that finds no node is retried after the others, so a sequence ends only when no pod can be placed.

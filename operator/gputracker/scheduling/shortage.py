@@ -61,8 +61,8 @@ def _healthy_card_shortage(info: NodeInfo, cards: Cards, candidates: Candidates,
     name = next(reduced, None)
     asks = f"The pod asks for {cards.briefly(name, request.amounts[name], itself) if name else 'a part of a card'}"
     has = f"Node {node.name} has {counted(len(account.cards), 'card') if account and account.cards else 'cards'}"
-    if account and account.broken:
-        return Shortage("InsufficientGPU", f"{asks}. {has} that cannot be used. {account.broken}")
+    if account and account.misconfiguration:
+        return Shortage("InsufficientGPU", f"{asks}. {has} that cannot be used. {account.misconfiguration}")
     if name and not node.capacity.get(name) and not (account and account.inventory.devices):
         fix = "Start or fix the device plugin and the GPU driver on that node."
         return Shortage("PluginMissing", f"{asks}. {has}, but no device plugin offers {name} there. {fix}")

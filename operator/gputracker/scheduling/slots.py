@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from gputracker.scheduling.candidates import Candidates, Filters
+from gputracker.scheduling.candidates import Candidates, SchedulerFilters
 from gputracker.scheduling.neighbours import Tally
 from gputracker.scheduling.node_sets import NodeSet, positions
 
@@ -11,7 +11,7 @@ from gputracker.scheduling.node_sets import NodeSet, positions
 Slots = Mapping[int, int]
 
 
-def slots_on(filters: Filters, candidates: Candidates, nodes: NodeSet) -> Slots:
+def slots_on(filters: SchedulerFilters, candidates: Candidates, nodes: NodeSet) -> Slots:
     """Returns how many such pods each node takes, judged only by requests and host ports."""
     infos, request = filters.cluster.nodes, candidates.request
     if candidates.pod.constraints.host_ports:
@@ -32,7 +32,7 @@ def changing_tallies(candidates: Candidates) -> list[Tally]:
     ]
 
 
-def placed_range(filters: Filters, candidates: Candidates) -> tuple[int, int]:
+def placed_range(filters: SchedulerFilters, candidates: Candidates) -> tuple[int, int]:
     """Returns how many such pods the scheduler places at least, whatever it chooses, and at most."""
     changing = changing_tallies(candidates)
     # A domain that a spread constraint closes now may open once the other domains have more pods.
@@ -47,7 +47,7 @@ def placed_range(filters: Filters, candidates: Candidates) -> tuple[int, int]:
     return spans[0] if len(spans) == 1 else (1, min(most for _, most in spans))
 
 
-def _range_under(filters: Filters, tally: Tally, slots: Slots) -> tuple[int, int]:
+def _range_under(filters: SchedulerFilters, tally: Tally, slots: Slots) -> tuple[int, int]:
     rule, room = tally.rule, Counter[str | None]()
     for position, count in slots.items():
         room[filters.cluster.nodes[position].node.labels.get(rule.key)] += count

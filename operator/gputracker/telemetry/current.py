@@ -13,7 +13,7 @@ from gputracker.telemetry.clusters import SeveralClustersError, require_one_clus
 from gputracker.telemetry.dcgm_names import DRIVER_LABELS, SERIAL_LABELS
 from gputracker.telemetry.nodes import NODE, NodeFinder, for_all
 from gputracker.telemetry.prometheus import LONG_SECONDS, SHORT_SECONDS, Labels, Prometheus
-from gputracker.telemetry.signs import read_denials, read_signs
+from gputracker.telemetry.signs import read_cleared_signals, read_signs
 
 _Value = TypeVar("_Value")
 
@@ -49,7 +49,7 @@ async def all_of(work: Iterable[Coroutine[Any, Any, _Value]]) -> list[_Value]:
     return [task.result() for task in tasks]
 
 
-def is_agents(labels: Labels) -> bool:
+def is_from_agent(labels: Labels) -> bool:
     """Returns whether a row is from our agent, whose rows win where a node also has another exporter."""
     return "index" in labels
 
@@ -86,10 +86,12 @@ async def current_readings(
                         _require_one_card(uuids, place, labels)
                         card.seen_at = max(card.seen_at, value)
                     before = reading.cards.get(index) if (reading := last(node)) else None
-                    _fill(card, before, _values(card, field, labels, value), wins=is_agents(labels))
+                    _fill(card, before, _values(card, field, labels, value), wins=is_from_agent(labels))
         await read_signs(prometheus, cards, find, since, now)
         for code, names in (faulty or {}).items():
-            await read_denials(prometheus, cards, find, code, [nodes[name] for name in names if name in nodes], now)
+            await read_cleared_signals(
+                prometheus, cards, find, code, [nodes[name] for name in names if name in nodes], now
+            )
 
     async def read_hosts(field: str, query: str) -> None:
         async for labels, value in prometheus.rows(query, now, seconds=seconds):
@@ -109,7 +111,7 @@ async def current_readings(
 def _require_one_card(uuids: dict[tuple[str, int, bool], str], card: tuple[str, int], labels: Labels) -> None:
     """Raises if one index of a node has two UUIDs, which reveals a second cluster that no known label names."""
     uuid = labels.get("uuid") or labels.get("UUID")
-    if uuid and uuids.setdefault((*card, is_agents(labels)), uuid) != uuid:
+    if uuid and uuids.setdefault((*card, is_from_agent(labels)), uuid) != uuid:
         raise SeveralClustersError(f"card {card[1]} of {card[0]} has two UUIDs")
 
 

@@ -8,7 +8,7 @@ from sys import intern
 from gputracker.ledger.facts import FactScrape, FaultFact, HoldingFact, NodeFact
 from gputracker.ledger.faults.fault import Fault, Hit
 from gputracker.ledger.ledger import Ledger
-from gputracker.ledger.usage import busy_parts, holding_usage, own_memory
+from gputracker.ledger.usage import busy_parts, holding_usage, memory_by_pod
 from gputracker.telemetry.prometheus import Labels
 
 SINCE, UNTIL = "gputracker_facts_since_seconds", "gputracker_facts_until_seconds"
@@ -62,7 +62,7 @@ def fact_lines(page: FactScrape, ledger: Ledger) -> Iterator[str]:
                 yield f"{LOAD}{{{_holder(holding.pod.namespace, holding.pod.uid)}}} {load:.4f}\n"
     yield _heading(MEMORY)
     for account, reading in read:
-        for pod, used in own_memory(account, reading):
+        for pod, used in memory_by_pod(account, reading):
             yield f"{MEMORY}{{{_holder(pod.namespace, pod.uid)}}} {used}\n"
 
 

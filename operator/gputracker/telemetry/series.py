@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gputracker.ledger.records import Node, PodKey
 from gputracker.telemetry.card_queries import card_in, card_queries
 from gputracker.telemetry.clusters import require_one_cluster
-from gputracker.telemetry.current import all_of, is_agents
+from gputracker.telemetry.current import all_of, is_from_agent
 from gputracker.telemetry.host_queries import container_queries, host_queries
 from gputracker.telemetry.nodes import NodeFinder, for_all, for_node
 from gputracker.telemetry.prometheus import Labels, Points, Prometheus
@@ -55,7 +55,7 @@ async def read_series(
     async def host(section: str, name: str, query: str) -> None:
         rows = [row for part in (for_node(query, only[0]) if only else [for_all(query)]) for row in await ask(part)]
         if section == "gpu":
-            rows.sort(key=lambda row: is_agents(row[0]))
+            rows.sort(key=lambda row: is_from_agent(row[0]))
             parts = [(card[0], (str(card[1]),), points) for labels, points in rows if (card := card_in(labels, find))]
         else:
             named = (

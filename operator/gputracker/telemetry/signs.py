@@ -76,7 +76,7 @@ async def read_signs(prometheus: Prometheus, cards: ReadingsByNode, find: NodeFi
         cards[node].setdefault(index, CardReading(index)).signs = tuple(by_code[code] for code in sorted(by_code))
 
 
-async def read_denials(
+async def read_cleared_signals(
     prometheus: Prometheus, cards: ReadingsByNode, find: NodeFinder, signal: str, nodes: Collection[Node], now: float
 ) -> None:
     """Marks the cards that an exporter reports not to have the signal. Only nodes that had it are asked."""

@@ -23,7 +23,7 @@ _OTHER_NODES = (
 _BLIND_AGENTS = "the agents are scraped, but read no card. The GPUNodes' status.hypervisorStatus may say why"
 
 
-async def why_silent(
+async def why_no_readings(
     prometheus: Prometheus, readings: Mapping[str, NodeReading], now: float, has_cards: Callable[[], bool]
 ) -> str | None:
     """Returns None if there are readings, or if the operator is scraped and the cluster has no card."""

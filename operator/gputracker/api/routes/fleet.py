@@ -51,7 +51,7 @@ async def node_cards(caller: Who, node_id: Name) -> NodeCardsWithDrain:
     if (account := snapshot.ledger.accounts.get(node_id)) is None:
         raise not_found("GPU node", node_id)
     pods = snapshot.ledger.pods.get(node_id, {}).values()
-    hit_namespaces = {hit.namespace for fault in account.memory.recorded for hit in fault.pods}
+    hit_namespaces = {hit.namespace for fault in account.fault_records.recorded for hit in fault.pods}
     viewer = await caller.viewer(lambda: hit_namespaces.union(pod.namespace for pod in pods))
     visible = [pod for pod in pods if viewer.sees(pod.namespace)]
     drain = drain_of(account.node, visible, caller.service.unrecorded_drains.get(node_id), snapshot.now)

@@ -97,7 +97,7 @@ async def get_faults(
             viewer = await _viewer(caller, wanted, (fact.namespace for part in clusters for fact in part.holdings))
             return await service.compute(lambda: faults_from_history(question, viewer, clusters, read, pools))
     ledger, now = caller.ledger(), service.clock.now()
-    hits = (hit for account in ledger.accounts.values() for fault in account.memory.faults for hit in fault.pods)
+    hits = (hit for account in ledger.accounts.values() for fault in account.fault_records.faults for hit in fault.pods)
     viewer = await _viewer(caller, wanted, (hit.namespace for hit in hits))
     return await service.compute(lambda: faults_from_gpu_nodes(question, viewer, {"": (ledger, now)}, period, pools))
 
@@ -108,7 +108,7 @@ def _pools(caller: Caller, wanted: Filter) -> NodePools | None:
 
 
 async def _viewer(caller: Caller, wanted: Filter, namespaces: Iterable[str]) -> Viewer:
-    named = filter(None, (wanted.value("namespace"), caller.own_namespace))
+    named = filter(None, (wanted.value("namespace"), caller.token_namespace))
     return await caller.viewer(lambda: [*named, *sorted(set(namespaces))[:_MOST_NAMESPACES]])
 
 
@@ -118,7 +118,7 @@ async def _read(
 ) -> AsyncIterator[tuple[Period, list[HistoryRecords]]]:
     """Reads the history, and keeps other requests from reading theirs until this one has been answered."""
     service, prometheus = caller.service, caller.prometheus
-    async with service.reading_past:
+    async with service.reading_history:
         # The caller's rights apply only to this cluster.
         limited = replace(query, one_cluster=True, most_facts=MOST_FACTS)
         yield await read_history(prometheus, period, limited, service.clock.now())

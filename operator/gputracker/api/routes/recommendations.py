@@ -11,7 +11,7 @@ from gputracker.advice.recommendation import AdviceType, Recommendation, read_id
 from gputracker.answers.advise import Advice, AdviceQuestion, answer_advise
 from gputracker.api.dry_run import NOTHING_CHANGED, DryRun
 from gputracker.api.errors import RestError, not_found
-from gputracker.api.routes.following import AppliedChange, follow
+from gputracker.api.routes.applying import AppliedChange, apply_change
 from gputracker.api.routes.parameters import Filters, Name, TidyOrNone
 from gputracker.api.routes.quotas import ResourceType
 from gputracker.api.service import Service, Who
@@ -74,7 +74,7 @@ async def apply_recommendation(caller: Who, recommendation_id: Name, dry_run: Dr
         outdated = f"no longer applies. {missing}" if missing else "no longer applies"
         why = f"must be applied by hand. {advice.why_not_applicable}" if advice else outdated
         raise RestError(400, f"The recommendation {why}", resource_id=recommendation_id, resource_type="recommendation")
-    change = await follow(caller, advice, advice.change, dry_run=dry_run)
+    change = await apply_change(caller, advice, advice.change, dry_run=dry_run)
     if dry_run:
         return Applied(recommendation_id, "dry_run", NOTHING_CHANGED, None, change)
     done_at = timestamp(now + _USUAL_SECONDS)

@@ -41,7 +41,7 @@ async def access(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrN
     ledger, sees_nodes = caller.ledger(), await caller.can("list", kinds.NODE)
     holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings)
     busy = sorted({pod.namespace for pods in (holders, ledger.pods.get(None, {}).values()) for pod in pods})
-    candidates = (namespace, caller.own_namespace, *busy[:_MOST_NAMESPACES_CHECKED])
+    candidates = (namespace, caller.token_namespace, *busy[:_MOST_NAMESPACES_CHECKED])
     visible = await caller.pod_namespaces(lambda: filter(None, candidates))
     if visible is not None and not visible and not sees_nodes:
         raise RestError(403, "Your token may not list nodes, nor pods in any of the namespaces that were checked")

@@ -13,7 +13,7 @@ _MOST_REPLICAS = 2**31 - 1
 
 
 @dataclass(frozen=True, slots=True)
-class Stamp:
+class PodTemplateCount:
     """A pod template, how many pods are made from it, and the labels that their controller adds."""
 
     template: Json
@@ -22,7 +22,7 @@ class Stamp:
 
 
 # Takes the object's name and spec. Yields its pod templates, and a phrase for each part that is not judged.
-Stamps = Callable[[str, Json], Iterator[Stamp | str]]
+Stamps = Callable[[str, Json], Iterator[PodTemplateCount | str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,59 +47,59 @@ def _add_container(template: Json, container: Json) -> Json:
     return template | {"spec": template["spec"] | {"containers": [*template["spec"]["containers"], container]}}
 
 
-def _replicas(_: str, spec: Json) -> Iterator[Stamp | str]:
+def _replicas(_: str, spec: Json) -> Iterator[PodTemplateCount | str]:
     # A new revision has these labels with a value that no pod has yet.
-    yield Stamp(
+    yield PodTemplateCount(
         spec["template"], _number(spec, "replicas"), {"pod-template-hash": "new", "controller-revision-hash": "new"}
     )
     if spec.get("volumeClaimTemplates"):
         yield "where the volumes of its volumeClaimTemplates are"
 
 
-def _job(name: str, spec: Json) -> Iterator[Stamp]:
+def _job(name: str, spec: Json) -> Iterator[PodTemplateCount]:
     labels = {
         f"{prefix}{key}": name for prefix in ("", "batch.kubernetes.io/") for key in ("job-name", "controller-uid")
     }
     parallelism = _number(spec, "parallelism")
-    yield Stamp(spec["template"], min(parallelism, _number(spec, "completions", parallelism)), labels)
+    yield PodTemplateCount(spec["template"], min(parallelism, _number(spec, "completions", parallelism)), labels)
 
 
-def _job_set(name: str, spec: Json) -> Iterator[Stamp | str]:
+def _job_set(name: str, spec: Json) -> Iterator[PodTemplateCount | str]:
     """https://github.com/kubernetes-sigs/jobset/blob/main/api/jobset/v1alpha2/jobset_types.go"""
     for job in spec["replicatedJobs"]:
         labels = {"jobset.sigs.k8s.io/jobset-name": name, "jobset.sigs.k8s.io/replicatedjob-name": job.get("name", "")}
         for stamp in _job(name, job["template"]["spec"]):
-            yield Stamp(stamp.template, stamp.count * _number(job, "replicas"), labels)
+            yield PodTemplateCount(stamp.template, stamp.count * _number(job, "replicas"), labels)
 
 
-def _leader_worker_set(name: str, spec: Json) -> Iterator[Stamp | str]:
+def _leader_worker_set(name: str, spec: Json) -> Iterator[PodTemplateCount | str]:
     """https://github.com/kubernetes-sigs/lws/blob/main/api/leaderworkerset/v1/leaderworkerset_types.go"""
     group, groups = spec["leaderWorkerTemplate"], _number(spec, "replicas")
     labels = {"leaderworkerset.sigs.k8s.io/name": name}
-    yield Stamp(group.get("leaderTemplate") or group["workerTemplate"], groups, labels)
-    yield Stamp(group["workerTemplate"], groups * max(0, _number(group, "size") - 1), labels)
+    yield PodTemplateCount(group.get("leaderTemplate") or group["workerTemplate"], groups, labels)
+    yield PodTemplateCount(group["workerTemplate"], groups * max(0, _number(group, "size") - 1), labels)
     if group.get("volumeClaimTemplates"):
         yield "where the volumes of its volumeClaimTemplates are"
 
 
-def _training_job(roles: str, name: str, spec: Json) -> Iterator[Stamp]:
+def _training_job(roles: str, name: str, spec: Json) -> Iterator[PodTemplateCount]:
     """https://github.com/kubeflow/trainer/tree/release-1.9/pkg/apis/kubeflow.org/v1"""
     for role, replicas in spec[roles].items():
         labels = {"training.kubeflow.org/job-name": name, "training.kubeflow.org/replica-type": role.lower()}
         default = 0 if (roles, role) == ("mpiReplicaSpecs", "Worker") else 1
-        yield Stamp(replicas["template"], _number(replicas, "replicas", default), labels)
+        yield PodTemplateCount(replicas["template"], _number(replicas, "replicas", default), labels)
 
 
-def _train_job(name: str, spec: Json) -> Iterator[Stamp | str]:
+def _train_job(name: str, spec: Json) -> Iterator[PodTemplateCount | str]:
     trainer = spec.get("trainer") or {}
     container = {"name": "node", "resources": trainer.get("resourcesPerNode") or {}}
-    yield Stamp(
+    yield PodTemplateCount(
         {"spec": {"containers": [container]}}, _number(trainer, "numNodes"), {"jobset.sigs.k8s.io/jobset-name": name}
     )
     yield f"the pods of its runtime, {spec['runtimeRef']['name']}"
 
 
-def _ray_cluster(name: str, spec: Json) -> Iterator[Stamp]:
+def _ray_cluster(name: str, spec: Json) -> Iterator[PodTemplateCount]:
     """https://github.com/ray-project/kuberay/tree/master/ray-operator/apis/ray/v1"""
     head = spec["headGroupSpec"]["template"]
     if spec.get("enableInTreeAutoscaling"):
@@ -107,17 +107,17 @@ def _ray_cluster(name: str, spec: Json) -> Iterator[Stamp]:
             "limits": {"cpu": "500m", "memory": "512Mi"}
         }
         head = _add_container(head, {"name": "autoscaler", "resources": resources})
-    yield Stamp(head, 1, {"ray.io/cluster": name, "ray.io/node-type": "head", "ray.io/group": "headgroup"})
+    yield PodTemplateCount(head, 1, {"ray.io/cluster": name, "ray.io/node-type": "head", "ray.io/group": "headgroup"})
     for group in spec.get("workerGroupSpecs") or ():
         wanted = max(_number(group, "replicas", 0), _number(group, "minReplicas", 0))
         count = 0
         if not group.get("suspend"):
             count = min(wanted, _number(group, "maxReplicas", wanted)) * _number(group, "numOfHosts")
         labels = {"ray.io/cluster": name, "ray.io/node-type": "worker", "ray.io/group": group.get("groupName", "")}
-        yield Stamp(group["template"], count, labels)
+        yield PodTemplateCount(group["template"], count, labels)
 
 
-def _ray_job(name: str, spec: Json) -> Iterator[Stamp | str]:
+def _ray_job(name: str, spec: Json) -> Iterator[PodTemplateCount | str]:
     if spec.get("clusterSelector"):
         yield "the room in the Ray cluster that it selects"
     else:
@@ -125,10 +125,10 @@ def _ray_job(name: str, spec: Json) -> Iterator[Stamp | str]:
     if spec.get("submissionMode", "K8sJobMode") == "K8sJobMode":
         resources = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
         default = {"spec": {"containers": [{"name": "ray-job-submitter", "resources": resources}]}}
-        yield Stamp(spec.get("submitterPodTemplate") or default, 1)
+        yield PodTemplateCount(spec.get("submitterPodTemplate") or default, 1)
 
 
-def _volcano_job(name: str, spec: Json) -> Iterator[Stamp]:
+def _volcano_job(name: str, spec: Json) -> Iterator[PodTemplateCount]:
     """A Volcano Job starts with `minAvailable` pods, so only those must fit.
 
     https://github.com/volcano-sh/volcano/blob/master/pkg/webhooks/admission/jobs/mutate/mutate_job.go
@@ -143,11 +143,11 @@ def _volcano_job(name: str, spec: Json) -> Iterator[Stamp]:
         pod_spec = {"schedulerName": spec.get("schedulerName") or "volcano"}
         pod_spec |= {"priorityClassName": spec.get("priorityClassName")} | task["template"]["spec"]
         labels = {"volcano.sh/job-name": name, VOLCANO_QUEUES[1]: spec.get("queue") or "default"}
-        yield Stamp(task["template"] | {"spec": pod_spec}, count + change, labels)
+        yield PodTemplateCount(task["template"] | {"spec": pod_spec}, count + change, labels)
 
 
 def _inside(stamps: Stamps, *path: str) -> Stamps:
-    def of_inner(name: str, spec: Json) -> Iterator[Stamp | str]:
+    def of_inner(name: str, spec: Json) -> Iterator[PodTemplateCount | str]:
         for step in path:
             spec = spec[step]
         return stamps(name, spec)
@@ -171,7 +171,7 @@ _TRAINING_JOBS = (
 )
 # If a manifest has no apiVersion and two kinds share its name, the first is used.
 JOB_KINDS = (
-    JobKind("", "Pod", lambda _, spec: iter([Stamp({"spec": spec}, 1)]), known_fields.POD),
+    JobKind("", "Pod", lambda _, spec: iter([PodTemplateCount({"spec": spec}, 1)]), known_fields.POD),
     JobKind("batch", "Job", _job, known_fields.JOB),
     JobKind("batch", "CronJob", _inside(_job, "jobTemplate", "spec"), known_fields.CRON_JOB),
     JobKind("apps", "Deployment", _replicas, known_fields.DEPLOYMENT),

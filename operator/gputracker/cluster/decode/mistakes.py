@@ -21,7 +21,7 @@ _MISMATCH = re.compile(r"Expected `(.+?)`, got `(.+?)`")
 _MISSING = re.compile(r"missing required field `(.+?)`")
 
 
-def in_words(error: Exception, whole: str = "it") -> str:
+def describe_error(error: Exception, whole: str = "it") -> str:
     """Returns the error as a sentence. `whole` names the document, for an error that is in no field."""
     if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
         return f"line {mark.line + 1}, column {mark.column + 1}: {error.problem}"

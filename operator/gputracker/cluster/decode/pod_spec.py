@@ -10,7 +10,7 @@ import msgspec
 from gputracker.cluster.decode import rules
 from gputracker.cluster.decode.limits import LARGEST_QUANTITY, LARGEST_SPEC_BYTES, MOST_RESOURCES
 from gputracker.cluster.decode.quantities import RawQuantity, amounts
-from gputracker.cluster.decode.wire import Wire, made_once, shared, shared_map, shared_name
+from gputracker.cluster.decode.wire import Wire, cached, shared, shared_map, shared_name
 from gputracker.ledger.records import Constraints, Container, Resources
 
 
@@ -98,7 +98,7 @@ def demand_of(spec: PodSpec) -> Demand:
     """Returns the demand of a spec from which the node, the arguments and the names of claims have been removed."""
     encoded = msgspec.json.encode(spec)
     if len(encoded) <= LARGEST_SPEC_BYTES:
-        return made_once(encoded, lambda: _demand(spec))
+        return cached(encoded, lambda: _demand(spec))
     return replace(
         _demand(spec), containers=(), init_containers=(), constraints=Constraints(unjudged=("a spec over 64 KiB",))
     )

@@ -11,7 +11,7 @@ from gputracker.cluster.decode.workloads import owner_of, run_of
 from gputracker.ledger.facts import Ending, Outcome, removal
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE
 from gputracker.ledger.marks import GROUP_KEYS, QUEUE_KEYS
-from gputracker.ledger.records import Life
+from gputracker.ledger.records import PodLifecycle
 
 # How the kubelet starts the message of every pod that it does not admit.
 _REJECTED = "Pod was rejected"
@@ -86,12 +86,12 @@ def is_initialized(status: PodStatus) -> bool:
     return bool(ends) and all(end and end.exit_code == 0 for end in ends)
 
 
-def life_of(meta: Metadata, spec: PodSpec, status: PodStatus, user_labels: Iterable[str]) -> Life:
+def life_of(meta: Metadata, spec: PodSpec, status: PodStatus, user_labels: Iterable[str]) -> PodLifecycle:
     scheduled = next((c.last_transition_time for c in status.conditions or () if c.type == "PodScheduled"), None)
     started, allowed = unix_time(status.start_time), spec.active_deadline_seconds
     inits = [container.state for container in status.init_container_statuses or () if container.state]
     pairs = zip(inits, spec.init_containers or (), strict=False)
-    return Life(
+    return PodLifecycle(
         created=unix_time(meta.creation_timestamp),
         bound=unix_time(scheduled) or started,
         deadline=started + allowed if started and allowed else None,

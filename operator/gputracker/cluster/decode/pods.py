@@ -20,7 +20,7 @@ from gputracker.cluster.decode.pod_status import (
 from gputracker.cluster.decode.wire import Metadata, Raw, Wire, key_in, shared_labels, shared_map, shared_name
 from gputracker.cluster.decode.workloads import models_of, reuses_names, traits_of, workload_of
 from gputracker.ledger.facts import Ending
-from gputracker.ledger.records import Life, NodeTerm, Pod, PodKey
+from gputracker.ledger.records import NodeTerm, Pod, PodKey, PodLifecycle
 from gputracker.ledger.selectors import Requirement
 from gputracker.ledger.settings import Settings
 from gputracker.ledger.vendors.registry import LISTING_ANNOTATIONS
@@ -36,7 +36,7 @@ class _PodObject(Wire):
 
 
 _DECODER = msgspec.json.Decoder(_PodObject)
-_NO_CLAIM, _NO_LIFE, _DEFAULT_SETTINGS = ExtendedClaim(), Life(), Settings()
+_NO_CLAIM, _NO_LIFE, _DEFAULT_SETTINGS = ExtendedClaim(), PodLifecycle(), Settings()
 
 
 def read_pod(raw: Raw, settings: Settings = _DEFAULT_SETTINGS) -> tuple[PodKey, Pod | None]:

@@ -108,10 +108,10 @@ def shared_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
 
 def shared(value: _Value) -> _Value:
     """Returns one shared object for all equal values."""
-    return made_once(value, lambda: value)
+    return cached(value, lambda: value)
 
 
-def made_once(key: Hashable, make: Callable[[], _Value]) -> _Value:
+def cached(key: Hashable, make: Callable[[], _Value]) -> _Value:
     try:
         value: _Value = _SHARED[key][1]
     except KeyError:
@@ -123,7 +123,7 @@ def made_once(key: Hashable, make: Callable[[], _Value]) -> _Value:
 
 def shared_map(mapping: Mapping[str, _Value]) -> Mapping[str, _Value]:
     """Returns one shared object for all equal maps, as thousands of records have the same ones."""
-    return made_once((dict, *mapping.items()), lambda: mapping)
+    return cached((dict, *mapping.items()), lambda: mapping)
 
 
 @lru_cache(maxsize=16384)

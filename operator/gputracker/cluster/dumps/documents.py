@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 import msgspec
 import yaml
 
-from gputracker.cluster.decode.mistakes import in_words, lines_before, path_in
+from gputracker.cluster.decode.mistakes import describe_error, lines_before, path_in
 from gputracker.cluster.decode.wire import Raw, Wire
 from gputracker.ledger.errors import UserError
 
@@ -45,7 +45,9 @@ class Document(NamedTuple):
         return first + lines_before(text, path)
 
     def mistake(self, name: str, error: Exception) -> UserError:
-        problem = f"has no {error.args[0]}" if isinstance(error, KeyError) else f"cannot be read: {in_words(error)}"
+        problem = (
+            f"has no {error.args[0]}" if isinstance(error, KeyError) else f"cannot be read: {describe_error(error)}"
+        )
         return UserError(f"{name}, line {self.line(path_in(error))}: the {self.kind or 'object'} {problem}")
 
 
@@ -69,7 +71,7 @@ def objects_in(file: BinaryIO, name: str, expected: str = "Kubernetes object or 
         raise UserError(f"{name}, line {error.args[0]}: this is no {expected}: {error.args[1]}") from None
     except (msgspec.DecodeError, yaml.YAMLError, TypeError, ValueError) as error:
         cause = "is truncated" if re.search("truncated|end of stream", str(error)) else "is neither JSON nor YAML"
-        raise UserError(f"{name} {cause}: {in_words(error)[:200]}") from None
+        raise UserError(f"{name} {cause}: {describe_error(error)[:200]}") from None
 
 
 def is_json(data: bytes | bytearray) -> bool:
@@ -81,7 +83,7 @@ def yaml_parser(data: bytes | bytearray) -> Any:
     return yaml.CSafeLoader(bytes(data).replace(b"\n\xef\xbb\xbf", b"\n"))
 
 
-def known_kind(written: str, names: Collection[str]) -> str:
+def canonical_kind(written: str, names: Collection[str]) -> str:
     """Corrects a kind's spelling. Skipping a Pod because it is written `pod` would make its cards look free."""
     if written in names:
         return written
@@ -143,7 +145,7 @@ def _unpack(raw: Any, kind: str, written: Callable[[Raw], tuple[int, bytes]]) ->
     try:
         document = msgspec.json.decode(raw, type=_ObjectOrList | list[msgspec.Raw] | None)
     except msgspec.ValidationError as error:
-        raise _NoObjectError(written(raw)[0], in_words(error)) from None
+        raise _NoObjectError(written(raw)[0], describe_error(error)) from None
     if isinstance(document, list):
         document = _ObjectOrList(items=document)
     if document is None:

@@ -11,11 +11,11 @@ import msgspec
 from gputracker.cluster.decode import known_fields
 from gputracker.cluster.decode import tables as table_kinds
 from gputracker.cluster.decode.dra import read_claim
-from gputracker.cluster.decode.job_kinds import JOB_KINDS, JobKind, Stamp
+from gputracker.cluster.decode.job_kinds import JOB_KINDS, JobKind, PodTemplateCount
 from gputracker.cluster.decode.pods import template_pod
 from gputracker.cluster.decode.unknown_fields import UnknownField, unknown_fields
 from gputracker.cluster.decode.wire import UNREADABLE, Key
-from gputracker.cluster.dumps.documents import Document, known_kind, objects_in, utf8
+from gputracker.cluster.dumps.documents import Document, canonical_kind, objects_in, utf8
 from gputracker.cluster.dumps.repeated_keys import refuse_repeated_keys
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.jobs import Job, PodSet
@@ -62,7 +62,7 @@ def read_manifest(file: BinaryIO, name: str, namespace: str) -> Manifest:
     objects = list(objects_in(io.BytesIO(data), name))
     refuse_repeated_keys(data, name)
     for document in objects:
-        kind, raw = known_kind(document.kind, _KIND_NAMES), document.raw
+        kind, raw = canonical_kind(document.kind, _KIND_NAMES), document.raw
         if not (body := msgspec.json.decode(raw) if raw else None):
             continue
         try:
@@ -121,7 +121,7 @@ def _job(kind: JobKind, body: Json, topologies: list[str]) -> Job:
     workload = Workload(kind.kind, str(meta["name"]), kind.group)
     pod_sets, unjudged = [], [f"the annotation {key}" for key in topologies]
     for stamp in kind.stamps(workload.name, body["spec"]):
-        if isinstance(stamp, Stamp):
+        if isinstance(stamp, PodTemplateCount):
             pod_meta = meta if kind.kind == "Pod" else stamp.template.get("metadata") or {}
             labels = (pod_meta.get("labels") or {}) | dict(stamp.labels)
             stamped = {"labels": labels, "annotations": pod_meta.get("annotations")}

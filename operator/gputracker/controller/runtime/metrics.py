@@ -103,7 +103,7 @@ def ledger_families(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
     open_faults = collections.Counter(
         (account.node.name, fault.cause.code, fault.cause.severity)
         for account in accounts
-        for fault in account.memory.recorded
+        for fault in account.fault_records.recorded
         if fault.end is None
     )
     yield _family("node_faults", "Open faults.", ["node", "cause", "severity"], open_faults.most_common(MOST_FAULTS))

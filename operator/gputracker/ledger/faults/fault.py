@@ -108,7 +108,7 @@ class FaultRecords(NamedTuple):
         return [fault for fault in self.faults if not fault.tentative]
 
     @property
-    def down_now(self) -> list[Fault]:
+    def open_failures(self) -> list[Fault]:
         """Returns the open faults that make cards unhealthy."""
         return [fault for fault in self.faults if fault.end is None and fault.is_down]
 

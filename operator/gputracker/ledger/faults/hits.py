@@ -8,8 +8,8 @@ from typing import NamedTuple
 from gputracker.ledger.account import Holding
 from gputracker.ledger.checkpoint import Checkpoint
 from gputracker.ledger.faults.fault import Crash, Fault, FaultRecords, Hit, places
-from gputracker.ledger.faults.following import Followed
-from gputracker.ledger.faults.sightings import Scene, refusal, rejected_at
+from gputracker.ledger.faults.reports import NodeObservation, refusal, rejected_at
+from gputracker.ledger.faults.updates import FaultUpdate
 from gputracker.ledger.records import Pod, PodKey
 
 # A fault starts when a source first shows it. A pod that failed this much earlier may have died of it: dcgm-exporter
@@ -72,16 +72,21 @@ def _others_fill_card(suspect: Suspect, holders: Sequence[Suspect], cards: Colle
 
 
 def with_hits(
-    state: Followed, scene: Scene, holdings: Sequence[Holding], last: Checkpoint, failed: Mapping[PodKey, Pod], now: int
+    state: FaultUpdate,
+    scene: NodeObservation,
+    holdings: Sequence[Holding],
+    last: Checkpoint,
+    failed: Mapping[PodKey, Pod],
+    now: int,
 ) -> FaultRecords:
     """Returns the node's faults with the pods that each has hit. `failed` has the recently failed pods of any node."""
-    crashes = [crash for crash in state.memory.crashes if now - crash.at < _CRASH_SECONDS]
+    crashes = [crash for crash in state.records.crashes if now - crash.at < _CRASH_SECONDS]
     for key, shares in last.shares.items():
         if key not in scene.pods and (pod := failed.get(key)) and pod.node == scene.node.name:
             crashes.append(Crash(now, _hit(pod, guess=key not in last.exact), tuple(card for card, _ in shares)))
     crashes = list({crash.hit.uid: crash for crash in reversed(crashes)}.values())[::-1][-MOST_PODS:]
-    faults, earlier_ids, room = [], {fault.id for fault in last.memory.faults}, MOST_PODS
-    for fault in state.memory.faults:
+    faults, earlier_ids, room = [], {fault.id for fault in last.records.faults}, MOST_PODS
+    for fault in state.records.faults:
         if (fault.end is None or fault.id not in earlier_ids) and harms(fault):
             cards = set(places(fault, scene.cards) or fault.cards)
             suspects = list(_suspects(fault, cards, state, scene, holdings, crashes))
@@ -91,11 +96,16 @@ def with_hits(
             faults.append(fault)
         faults[-1] = _limit_hits(faults[-1], room if fault.end is None else MOST_PODS_AFTERWARDS)
         room -= len(faults[-1].pods) if fault.end is None else 0
-    return state.memory._replace(faults=tuple(faults), crashes=tuple(crashes))
+    return state.records._replace(faults=tuple(faults), crashes=tuple(crashes))
 
 
 def _suspects(
-    fault: Fault, cards: set[int], state: Followed, scene: Scene, holdings: Sequence[Holding], crashes: Sequence[Crash]
+    fault: Fault,
+    cards: set[int],
+    state: FaultUpdate,
+    scene: NodeObservation,
+    holdings: Sequence[Holding],
+    crashes: Sequence[Crash],
 ) -> Iterator[Suspect]:
     for sighting in state.blame.sightings:
         if sighting.pod and cards.intersection(sighting.cards) and not fault.of_node:

@@ -4,7 +4,7 @@ from gputracker.ledger.faults.fault import FaultRecords
 from gputracker.ledger.past import merged
 
 # A node "keeps failing" when REPEATED outages have begun within RECENT_DAYS.
-REPEATED, RECENT_DAYS = 3, 30
+REPEATED_OUTAGES, RECENT_DAYS = 3, 30
 RECENT_SECONDS = RECENT_DAYS * 86400
 
 

@@ -1,8 +1,8 @@
 """Decides whether there is evidence that a fault is over. A source that stops reporting is not evidence."""
 
-from gputracker.ledger.faults.blame import Blame
+from gputracker.ledger.faults.attribution import CardAttribution
 from gputracker.ledger.faults.fault import Fault, FaultRecords, places
-from gputracker.ledger.faults.sightings import Scene, moment
+from gputracker.ledger.faults.reports import NodeObservation, moment
 from gputracker.ledger.faults.signals import DETECTOR_CONDITIONS, Signal, signal
 
 # The type of the node condition that reports each of these signals.
@@ -10,7 +10,7 @@ _CONDITION_TYPES = {row.code: row.code for row in DETECTOR_CONDITIONS}
 _CONDITION_TYPES |= {"NodeNotReady": "Ready", "Maintenance": "Ready"}
 
 
-def recovery(fault: Fault, scene: Scene, blame: Blame, records: FaultRecords) -> str:
+def recovery(fault: Fault, scene: NodeObservation, blame: CardAttribution, records: FaultRecords) -> str:
     """Returns why a fault with no current signal is over (Reboot or Withdrawn), or "" if it may not be over."""
     indices = places(fault, scene.cards)
     reasons = set()
@@ -26,14 +26,16 @@ def recovery(fault: Fault, scene: Scene, blame: Blame, records: FaultRecords) ->
     return min(reasons)
 
 
-def ended_at(fault: Fault, scene: Scene, now: int) -> int:
+def ended_at(fault: Fault, scene: NodeObservation, now: int) -> int:
     """Returns when the fault ended, preferring a condition's own time, as the operator may have seen it late."""
     condition = scene.condition(_CONDITION_TYPES.get(fault.signals[0], ""))
     since = moment(condition.since) if condition else None
     return since if since and fault.start < since < now else max(now, fault.start)
 
 
-def _is_withdrawn(row: Signal, fault: Fault, scene: Scene, blame: Blame, records: FaultRecords) -> bool:
+def _is_withdrawn(
+    row: Signal, fault: Fault, scene: NodeObservation, blame: CardAttribution, records: FaultRecords
+) -> bool:
     """Returns whether the source of the signal now shows that the problem is gone."""
     indices = places(fault, scene.cards)
     if row.code in _CONDITION_TYPES:
@@ -57,7 +59,9 @@ def _is_withdrawn(row: Signal, fault: Fault, scene: Scene, blame: Blame, records
     return row.code in ("NVSentinel", "PlatformGPUFault", "OtherCondition") or _is_offered(indices, scene, blame)
 
 
-def _is_clean(row: Signal, indices: tuple[int, ...], scene: Scene, blame: Blame, records: FaultRecords) -> bool:
+def _is_clean(
+    row: Signal, indices: tuple[int, ...], scene: NodeObservation, blame: CardAttribution, records: FaultRecords
+) -> bool:
     """Returns whether the card has been seen to work since the reboot."""
     if not row.needs_readings:
         return scene.node.ready and _is_offered(indices, scene, blame)
@@ -65,5 +69,5 @@ def _is_clean(row: Signal, indices: tuple[int, ...], scene: Scene, blame: Blame,
     return bool(reading and reading.seen_at > (records.booted or 0))
 
 
-def _is_offered(indices: tuple[int, ...], scene: Scene, blame: Blame) -> bool:
+def _is_offered(indices: tuple[int, ...], scene: NodeObservation, blame: CardAttribution) -> bool:
     return not scene.unjudged and blame.silent.isdisjoint(indices)

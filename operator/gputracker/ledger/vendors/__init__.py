@@ -3,6 +3,6 @@
 from gputracker.ledger.vendors.discovery import discover
 from gputracker.ledger.vendors.explanation import explain_uncounted
 from gputracker.ledger.vendors.requests import request_of, wants_cards
-from gputracker.ledger.vendors.scheme import NodeFacts
+from gputracker.ledger.vendors.scheme import DiscoveryInput
 
-__all__ = ["NodeFacts", "discover", "explain_uncounted", "request_of", "wants_cards"]
+__all__ = ["DiscoveryInput", "discover", "explain_uncounted", "request_of", "wants_cards"]

@@ -9,7 +9,7 @@ from gputracker.ledger.inventory import Card, Inventory, Unit
 from gputracker.ledger.records import Node
 from gputracker.ledger.vendors import clouds
 from gputracker.ledger.vendors.labels import LabelReader, ceiling, even_unit
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme
 
 GPU = "amd.com/gpu"
 # With the naming strategy `mixed`, a partition's resource is named after its mode: amd.com/cpx_nps4.
@@ -24,7 +24,7 @@ def _counts(resource: str) -> bool:
     return resource == GPU or (resource.startswith("amd.com/") and bool(_PARTITION.fullmatch(resource)))
 
 
-def _discover(facts: NodeFacts) -> Inventory:
+def _discover(facts: DiscoveryInput) -> Inventory:
     node, settings, reader = facts.node, facts.settings, LabelReader(facts.node)
     counted = _count_by_value(node, "device-id")
     machine = clouds.machine(reader, "AMD", settings.catalog)

@@ -50,7 +50,7 @@ def request(pod: Pod, inventory: Inventory, claims: Mapping[PodKey, ResourceClai
     return Request(tuple(allocations), tuple(doubts), tuple(sorted(unread)))
 
 
-def kept_idle(
+def unused_claim_allocations(
     claims: Sequence[ResourceClaim], inventory: Inventory, pods: Iterable[Pod], settings: Settings
 ) -> tuple[Allocation, ...]:
     """Returns the allocations of the claims that no pod of the node uses. The scheduler cannot reuse their devices."""
@@ -61,7 +61,7 @@ def kept_idle(
     return tuple(allocation for kept in requests for allocation in kept.allocations)
 
 
-def shared_out(by_pod: Mapping[PodKey, Sequence[Allocation]]) -> dict[PodKey, Sequence[Allocation]]:
+def divide_shared_devices(by_pod: Mapping[PodKey, Sequence[Allocation]]) -> dict[PodKey, Sequence[Allocation]]:
     """Divides each device among the pods that share it, so that it counts once.
 
     The pods of one claim hold equal parts. Claims that reserve no capacity share what the others leave.

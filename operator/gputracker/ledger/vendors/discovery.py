@@ -7,10 +7,10 @@ from gputracker.ledger.inventory import Inventory
 from gputracker.ledger.records import Node
 from gputracker.ledger.settings import ResourceRow
 from gputracker.ledger.vendors import dra, guard, kubevirt, mig, nvidia, registry, table
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme
 
 
-def discover(facts: NodeFacts) -> Inventory:
+def discover(facts: DiscoveryInput) -> Inventory:
     """Returns a node's cards, the units in which they are handed out, and the accelerators that nothing counts."""
     node, settings = facts.node, facts.settings
     offered = [name for name, amount in node.capacity.items() if amount > 0 and "/" in name]
@@ -27,7 +27,7 @@ def discover(facts: NodeFacts) -> Inventory:
         if inventory and (inventory.cards or inventory.broken):
             active_schemes.add(scheme.name)
             facts = _remove_read_resources(facts, scheme, inventory)
-    unread = [name for name in offered if name in facts.node.capacity and guard.is_suspect(name, settings)]
+    unread = [name for name in offered if name in facts.node.capacity and guard.must_be_counted(name, settings)]
     unread += [driver for driver in dra.unread_drivers(facts) if guard.is_suspect_driver(driver, settings)]
     if any(guard.is_silenced_card(name, settings) for name in offered):
         # Without capacity, the labels describe the cards that the user has chosen to ignore.
@@ -36,7 +36,7 @@ def discover(facts: NodeFacts) -> Inventory:
     return replace(whole, schemes=tuple(sorted(active_schemes)), uncounted=tuple(sorted(unread)))
 
 
-def _mig_profiles_overlap(rows: Mapping[str, ResourceRow], facts: NodeFacts) -> bool:
+def _mig_profiles_overlap(rows: Mapping[str, ResourceRow], facts: DiscoveryInput) -> bool:
     """Returns whether the configured MIG profiles would count the same cards more than once.
 
     A scheme that cuts slices on demand offers each profile as if it had all the cards to itself.
@@ -45,7 +45,7 @@ def _mig_profiles_overlap(rows: Mapping[str, ResourceRow], facts: NodeFacts) -> 
     return bool(cards) and cards > (nvidia.describe(facts).count or cards)
 
 
-def _remove_read_resources(facts: NodeFacts, scheme: Scheme, inventory: Inventory) -> NodeFacts:
+def _remove_read_resources(facts: DiscoveryInput, scheme: Scheme, inventory: Inventory) -> DiscoveryInput:
     """Removes the resources that the scheme has read from the capacity, so that no other scheme counts them again.
 
     An allocatable resource of a device plugin is read only if it became a unit.

@@ -14,7 +14,7 @@ from gputracker.ledger.records import Device, ResourceSlice, TaintRule
 from gputracker.ledger.settings import ResourceRow, Settings
 from gputracker.ledger.vendors import amd, mig, nvidia
 from gputracker.ledger.vendors.dra_groups import Listed, by_card, text_of
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme
 
 # A pod may request the devices of any DeviceClass as a resource named by this prefix and the class.
 CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
@@ -31,11 +31,11 @@ def row_of(driver: str, settings: Settings) -> ResourceRow | None:
     return configured or (ResourceRow(driver, _VENDORS.get(driver)) if driver.startswith("gpu.") else None)
 
 
-def unread_drivers(facts: NodeFacts) -> set[str]:
+def unread_drivers(facts: DiscoveryInput) -> set[str]:
     return {owner.driver for owner in facts.slices if owner.devices and not row_of(owner.driver, facts.settings)}
 
 
-def may_stand_for(resource: str, card: Card) -> bool:
+def may_satisfy(resource: str, card: Card) -> bool:
     """Returns whether the scheduler may satisfy a request for this resource with such a card."""
     vendor = _USUAL_RESOURCES.get(resource) or _VENDORS.get(resource.removeprefix(CLASS_RESOURCE))
     return vendor == card.vendor if vendor else resource.startswith(CLASS_RESOURCE)
@@ -46,7 +46,7 @@ def largest_part(used: Mapping[str, int], capacity: Mapping[str, int]) -> Fracti
     return min(WHOLE, max([NONE, *parts]))
 
 
-def _discover(facts: NodeFacts) -> Inventory | None:
+def _discover(facts: DiscoveryInput) -> Inventory | None:
     if not facts.slices:
         return None
     settings = facts.settings

@@ -10,7 +10,7 @@ from gputracker.ledger.settings import ResourceRow
 from gputracker.ledger.vendors import mig, registry
 from gputracker.ledger.vendors.accelerators import names_gpu
 from gputracker.ledger.vendors.discovery import discover
-from gputracker.ledger.vendors.scheme import NodeFacts
+from gputracker.ledger.vendors.scheme import DiscoveryInput
 
 _MOST_EXPLAINED = 4
 _MOST_LISTED = 10
@@ -25,7 +25,7 @@ _SIZE_IN_NAME = re.compile(r"\d+gb", re.IGNORECASE)
 
 
 def explain_uncounted(
-    names: Mapping[str, PodKey | None], signs: Mapping[str, PodKey], facts: NodeFacts, inventory: Inventory
+    names: Mapping[str, PodKey | None], signs: Mapping[str, PodKey], facts: DiscoveryInput, inventory: Inventory
 ) -> str:
     """Returns the message for a node with uncounted accelerators, or "" if it has none.
 
@@ -77,7 +77,7 @@ def _format_row(field: str, row: ResourceRow) -> str:
     return f"{{{field}: {row.resource}{vendor}{units}}}"
 
 
-def _possible_rows(names: Sequence[str], facts: NodeFacts, inventory: Inventory) -> list[ResourceRow]:
+def _possible_rows(names: Sequence[str], facts: DiscoveryInput, inventory: Inventory) -> list[ResourceRow]:
     """Returns the rows to suggest.
 
     Rows for cards that are already counted must add no card, and rows for other hardware must add a plausible number.
@@ -111,7 +111,7 @@ def _may_be_of_counted_cards(name: str, inventory: Inventory) -> bool:
     return names_gpu(name) or any(unit.resource.partition("/")[0] == domain for unit in inventory.units)
 
 
-def _count_cards(rows: Sequence[ResourceRow], facts: NodeFacts) -> int:
+def _count_cards(rows: Sequence[ResourceRow], facts: DiscoveryInput) -> int:
     """Returns the number of cards that the node would have with these rows in --config."""
     if not rows:
         return 0

@@ -11,7 +11,7 @@ from gputracker.ledger.inventory import NONE, WHOLE, Allocation, Card, Inventory
 from gputracker.ledger.records import Pod
 from gputracker.ledger.vendors import nvidia
 from gputracker.ledger.vendors.annotated import number_of_cards, part_of
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme
 
 _NAME = "TensorFusion"
 _PREFIX = "tensor-fusion.ai/"
@@ -27,7 +27,7 @@ def _is_fusion_resource(resource: str) -> bool:
     return bool(_FUSION_RESOURCE.fullmatch(resource))
 
 
-def _discover(facts: NodeFacts) -> Inventory | None:
+def _discover(facts: DiscoveryInput) -> Inventory | None:
     node = facts.node
     resources = [
         name

@@ -14,7 +14,7 @@ from gputracker.ledger.records import Pod
 from gputracker.ledger.sizes import MAX_CARD_BYTES, memory_unit_bytes
 from gputracker.ledger.vendors import nvidia
 from gputracker.ledger.vendors.labels import UNREADABLE_JSON, even_unit
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme, one_of
 
 _NAME = "GPUShare"
 _MEMORY, _CORES = "aliyun.com/gpu-mem", "aliyun.com/gpu-core.percentage"
@@ -23,7 +23,7 @@ _COUNT = "aliyun.com/gpu-count"
 _INDEX, _ALLOCATION = "ALIYUN_COM_GPU_MEM_IDX", "scheduler.framework.gpushare.allocation"
 
 
-def _discover(facts: NodeFacts) -> Inventory | None:
+def _discover(facts: DiscoveryInput) -> Inventory | None:
     memory, stated = (max(0, facts.node.capacity.get(name, 0)) for name in (_MEMORY, _COUNT))
     if not (memory or stated):
         return None

@@ -11,7 +11,7 @@ from gputracker.ledger.vendors.accelerators import is_accelerator, is_accelerato
 _GPU_NAME = re.compile(r"gpu|cuda|nvidia", re.IGNORECASE)
 
 
-def is_suspect(resource: str, settings: Settings) -> bool:
+def must_be_counted(resource: str, settings: Settings) -> bool:
     """Returns whether a node must be flagged if this resource is not counted."""
     is_supported = registry.readers_of(resource) or registry.is_configured(resource, settings)
     return bool(is_supported or is_accelerator(resource)) and not _is_ignored(resource, settings)

@@ -7,14 +7,14 @@ import re
 
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE, Card, Inventory, Unit
 from gputracker.ledger.vendors.labels import LabelReader, even_unit
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme, one_of
 
 # There is one resource for each kernel driver. The `_monitoring` resources are not cards.
 _RESOURCES = ("gpu.intel.com/i915", "gpu.intel.com/xe")
 _DEVICE_COUNT = re.compile(r"gpu\.intel\.com/device-id\.[0-9a-f]{4}-([0-9a-f]{4})\.count")
 
 
-def _discover(facts: NodeFacts) -> Inventory:
+def _discover(facts: DiscoveryInput) -> Inventory:
     node, settings, reader = facts.node, facts.settings, LabelReader(facts.node)
     offered = reader.capacities(_RESOURCES)
     count = reader.number("count", "gpu.intel.com/device.count") or 0

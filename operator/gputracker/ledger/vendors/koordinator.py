@@ -14,7 +14,7 @@ from gputracker.ledger.records import Pod
 from gputracker.ledger.sizes import MAX_CARD_BYTES
 from gputracker.ledger.vendors import amd, nvidia
 from gputracker.ledger.vendors.labels import UNREADABLE_JSON, Description, ceiling, even_unit
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme, one_of
 
 _NAME = "Koordinator"
 _BOTH, _CORE, _RATIO, _MEMORY = (f"koordinator.sh/gpu{end}" for end in ("", "-core", "-memory-ratio", "-memory"))
@@ -28,7 +28,7 @@ _VENDORS = {"nvidia": "NVIDIA", "amd": "AMD", "huawei": "Huawei", "metax": "Meta
 _UNITS_PER_CARD = 100
 
 
-def _discover(facts: NodeFacts) -> Inventory | None:
+def _discover(facts: DiscoveryInput) -> Inventory | None:
     node = facts.node
     resource = next((name for name in (_RATIO, _CORE, _BOTH) if node.capacity.get(name, 0) > 0), None)
     if resource is None or (healthy := ceiling(node.capacity[resource], _UNITS_PER_CARD)) > MAX_CARDS_PER_NODE:

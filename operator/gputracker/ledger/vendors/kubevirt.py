@@ -13,7 +13,7 @@ from gputracker.ledger.inventory import NONE, Card, Inventory, Unit
 from gputracker.ledger.vendors import nvidia
 from gputracker.ledger.vendors.accelerators import is_accelerator
 from gputracker.ledger.vendors.labels import LabelReader, even_unit
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme
 
 SHARING = _WHOLE, _CUT = "Passthrough", "vGPU"
 _ANY_MODEL = "nvidia.com/pgpu"
@@ -28,7 +28,7 @@ def _counts(resource: str) -> bool:
     return bool(named) and is_accelerator(resource)
 
 
-def _discover(facts: NodeFacts) -> Inventory | None:
+def _discover(facts: DiscoveryInput) -> Inventory | None:
     offered = [name for name in facts.node.capacity if name.startswith("nvidia.com/") and _counts(name)]
     if not offered:
         return None

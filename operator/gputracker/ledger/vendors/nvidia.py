@@ -11,7 +11,7 @@ from gputracker.ledger.inventory import Card, Inventory, Unit
 from gputracker.ledger.vendors import mig, nvidia_labels
 from gputracker.ledger.vendors.labels import Description, LabelReader, ceiling, even_unit
 from gputracker.ledger.vendors.nvidia_labels import NvidiaLabels, version
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme
 
 GPU = nvidia_labels.GPU
 # `renameByDefault` adds `.shared`; HAMi's older releases use `vgpu`.
@@ -31,13 +31,13 @@ def counts(resource: str) -> bool:
     return resource in _WHOLE or mig.resource_profile(resource) is not None
 
 
-def describe(facts: NodeFacts) -> Description:
+def describe(facts: DiscoveryInput) -> Description:
     reader = LabelReader(facts.node)
     labels = nvidia_labels.read(reader, facts.settings.catalog)
     return Description(labels.card, labels.cards or None, _inventory(reader, [], [], "None"))
 
 
-def discover(facts: NodeFacts) -> Inventory:
+def discover(facts: DiscoveryInput) -> Inventory:
     node, reader = facts.node, LabelReader(facts.node)
     labels = nvidia_labels.read(reader, facts.settings.catalog)
     offered = _read_offered(reader)

@@ -12,7 +12,7 @@ from gputracker.ledger.records import Pod
 from gputracker.ledger.sizes import MAX_CARD_BYTES, memory_unit_bytes
 from gputracker.ledger.vendors import nvidia
 from gputracker.ledger.vendors.labels import even_unit
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme, one_of
 
 _NAME = "OpenGPUShare"
 # On a node these are totals. On a pod they are its share of each card, as annotations or as resources.
@@ -21,7 +21,7 @@ _MODEL, _INDEX = "alibabacloud.com/gpu-card-model", "alibabacloud.com/gpu-index"
 _CARD_MILLI = 1000
 
 
-def _discover(facts: NodeFacts) -> Inventory | None:
+def _discover(facts: DiscoveryInput) -> Inventory | None:
     count, milli, memory = (max(0, facts.node.capacity.get(name, 0)) for name in _ASKING)
     cards = count or milli // _CARD_MILLI
     if not 0 < cards <= MAX_CARDS_PER_NODE or memory // cards > MAX_CARD_BYTES:

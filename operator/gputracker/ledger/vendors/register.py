@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE, Card, Inventory
 from gputracker.ledger.sizes import MAX_CARD_BYTES, MIB
 from gputracker.ledger.vendors.labels import UNREADABLE_JSON, Description, ceiling, even_unit
-from gputracker.ledger.vendors.scheme import Names, NodeFacts
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Names
 
 ALL_CORES = 100
 _LONGEST_NAME = 100
@@ -45,7 +45,7 @@ class Dialect:
     other_sizes: tuple[str, ...] = ()
     # Reads the fields of one card, where the register is not JSON.
     entry: Callable[[list[str]], RegisteredDevice]
-    describe: Callable[[NodeFacts], Description] | None = None
+    describe: Callable[[DiscoveryInput], Description] | None = None
     # The plugin's resource is often renamed, so the register counts even if the node offers none of the usual names.
     renamed: bool = False
     # A pod's cores are a percentage, whatever number the register has.
@@ -57,7 +57,7 @@ class Dialect:
         return resource == self.count or bool(self.other_counts and self.other_counts(resource))
 
 
-def discover(dialect: Dialect, facts: NodeFacts) -> Inventory | None:
+def discover(dialect: Dialect, facts: DiscoveryInput) -> Inventory | None:
     node = facts.node
     key = next((key for key in dialect.registers if node.annotations.get(key, "").strip()), None)
     if key is None:
@@ -137,7 +137,7 @@ def _build_card(dialect: Dialect, entry: RegisteredDevice) -> Card:
     )
 
 
-def _complete_card(card: Card, labelled: Card, dialect: Dialect, facts: NodeFacts, *, stopped: bool) -> Card:
+def _complete_card(card: Card, labelled: Card, dialect: Dialect, facts: DiscoveryInput, *, stopped: bool) -> Card:
     """Returns the card with its physical memory from the labels. The register's may be oversubscribed or scaled."""
     offered, physical = card.offered_vram_bytes, labelled.vram_bytes
     if dialect.scaled_memory and offered:

@@ -18,7 +18,7 @@ def wants_cards(pod: Pod, settings: Settings) -> bool:
     if pod.annotations and not registry.LISTING_ANNOTATIONS.isdisjoint(pod.annotations):
         return True
     return any(
-        "/" in name and (guard.is_suspect(name, settings) or registry.is_card_resource(name, settings))
+        "/" in name and (guard.must_be_counted(name, settings) or registry.is_card_resource(name, settings))
         for name in pod.requests
     )
 
@@ -75,4 +75,4 @@ def _allocate_units(resource: str, amount: int, inventory: Inventory) -> Allocat
 def _is_uncounted(resource: str, inventory: Inventory, settings: Settings) -> bool:
     active = (scheme for scheme in registry.readers_of(resource) if scheme.name in inventory.schemes)
     is_bookkeeping = any(scheme.sizes(resource) and not scheme.counts(resource) for scheme in active)
-    return not is_bookkeeping and guard.is_suspect(resource, settings)
+    return not is_bookkeeping and guard.must_be_counted(resource, settings)

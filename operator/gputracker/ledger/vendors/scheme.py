@@ -19,7 +19,7 @@ _NO_NAME = one_of()
 
 
 @dataclass(frozen=True, slots=True)
-class NodeFacts:
+class DiscoveryInput:
     """What a node's cards are read from."""
 
     node: Node
@@ -33,7 +33,7 @@ class Scheme:
     # The scheme's name. Cards that it hands out in parts have this name in `Card.scheme`.
     name: str
     # Returns the cards that the scheme finds on a node. If it finds any, its resources count as read there.
-    discover: Callable[[NodeFacts], Inventory | None] | None = None
+    discover: Callable[[DiscoveryInput], Inventory | None] | None = None
     # The resources with which a pod asks for cards.
     counts: Names = _NO_NAME
     # The resources that give a part's size. The scheme's scheduler evaluates them, so a node need not offer them.

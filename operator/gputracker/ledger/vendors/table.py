@@ -10,7 +10,7 @@ from functools import partial
 from gputracker.ledger.inventory import Card, Inventory, Unit
 from gputracker.ledger.settings import ResourceRow
 from gputracker.ledger.vendors.labels import LabelReader, ceiling, even_unit
-from gputracker.ledger.vendors.scheme import NodeFacts, Scheme, one_of
+from gputracker.ledger.vendors.scheme import DiscoveryInput, Scheme, one_of
 
 _ROWS = (
     # https://github.com/Deep-Spark/ix-device-plugin
@@ -49,7 +49,7 @@ def schemes_of(rows: Iterable[ResourceRow]) -> list[Scheme]:
     ]
 
 
-def _discover(family: list[ResourceRow], facts: NodeFacts) -> Inventory | None:
+def _discover(family: list[ResourceRow], facts: DiscoveryInput) -> Inventory | None:
     if not (rows := [row for row in family if row.resource in facts.node.capacity]):
         return None
     reader = LabelReader(facts.node)

@@ -77,7 +77,7 @@ class Kueue(QueueSystem):
 
     def hold(self, entry: QueueEntry, pod_sets: Sequence[PodSet]) -> Hold:
         if entry.paused:
-            message = f"The job's Workload {entry.own.name} is not active. Set its spec.active to true."
+            message = f"The job's Workload {entry.ref.name} is not active. Set its spec.active to true."
             return Hold(Refusal("Suspended", message))
         if entry.reserved:
             return Hold(Refusal("Queued", "The job has its quota, and waits for an admission check."))

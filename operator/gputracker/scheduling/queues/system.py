@@ -66,13 +66,13 @@ class QueueSystem(abc.ABC):
         """Returns the line that the entry waits in and its priority there, or None if those do not decide its turn."""
 
     def ahead(self, entry: QueueEntry) -> int | None:
-        return self._turns.get((entry.namespace, entry.own))
+        return self._turns.get((entry.namespace, entry.ref))
 
     @cached_property
     def _turns(self) -> dict[tuple[str, Workload], int]:
         lines: defaultdict[Hashable, list[tuple[int, float, str, str, QueueEntry]]] = defaultdict(list)
         for entry in () if self.tables.gap(self.entries) else self.tables.of(self.entries).values():
             if not (entry.reserved or entry.paused) and (place := self.place(entry)):
-                lines[place[0]].append((-place[1], entry.ordered_at or 0, entry.namespace, entry.own.name, entry))
+                lines[place[0]].append((-place[1], entry.ordered_at or 0, entry.namespace, entry.ref.name, entry))
         turns = (turn for line in lines.values() for turn in enumerate(sorted(line)))
-        return {(entry.namespace, entry.own): turn for turn, (*_, entry) in turns}
+        return {(entry.namespace, entry.ref): turn for turn, (*_, entry) in turns}

@@ -14,7 +14,7 @@ from gputracker.scheduling.quotas import QuotaChecker
 from gputracker.scheduling.waiting.patience import Patience
 
 
-def owing(
+def controllers_lacking_pods(
     ledger: Ledger, queued: Collection[tuple[str, Workload]], patience: Patience
 ) -> Iterator[tuple[Controller, int, Refusal]]:
     """Yields each such controller, how many pods it lacks, and why. Jobs in `queued` are left out."""
@@ -32,7 +32,7 @@ def owing(
     rejected = {(pod.namespace, pod.life.owner) for pod in tables.of(PODS).values()}
     quotas = QuotaChecker(tables)
     for controller in short:
-        key = controller.namespace, controller.own
+        key = controller.namespace, controller.ref
         if (lacking := controller.wanted - max(controller.active, made[key])) > 0:
             is_new = not (controller.has_had_pods or made[key] or key in rejected)
             if refusal := _refusal(ledger, quotas, controller) or (_silent(controller, patience) if is_new else None):
@@ -51,7 +51,7 @@ def _refusal(ledger: Ledger, quotas: QuotaChecker, controller: Controller) -> Re
         return Refusal(by_quota.reason, f"The job's next pod is refused. {by_quota.message}")
     if not controller.failure:
         return None
-    failure = quoted(f"The {controller.own.kind}", controller.failure)
+    failure = quoted(f"The {controller.ref.kind}", controller.failure)
     if "quota" in controller.failure:
         return Refusal("Quota", f"{failure} Ask for less, or have the quota raised.")
     return Refusal("Refused", f"The job's pods are refused. {failure}")
@@ -61,5 +61,5 @@ def _silent(controller: Controller, patience: Patience) -> Refusal | None:
     """Points to the Events of a controller that is late, because a Job reports only there why it creates no pod."""
     if not patience.has_run_out(controller.since):
         return None
-    events = f"kubectl describe {controller.own.kind.lower()} -n {controller.namespace} {controller.own.name}"
+    events = f"kubectl describe {controller.ref.kind.lower()} -n {controller.namespace} {controller.ref.name}"
     return Refusal("Other", f"The job has created no pod. The cause is in its events: {events}")

@@ -6,7 +6,7 @@ from gputracker.scheduling.doubts import gaps_in_words
 from gputracker.scheduling.queues.registry import SYSTEMS
 
 
-def unseen_waits(ledger: Ledger, namespace: str = "") -> list[str]:
+def notes_on_unread_jobs(ledger: Ledger, namespace: str = "") -> list[str]:
     """Returns a note for each cause of unread kinds. A kind that the cluster does not serve hides no job."""
     tables = (*CONTROLLERS, *(kind.entries for kind in SYSTEMS))
     gaps = ((table, gap) for table in tables if (gap := ledger.tables.gap(table, namespace)) and gap.cause != "absent")

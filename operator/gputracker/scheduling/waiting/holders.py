@@ -31,7 +31,7 @@ class Holders:
         Every pod is assumed to be as large as the first and largest, so the time may be late but is never early.
         """
         asking = [member for member in members if member.candidates.request.wants_cards]
-        if not self._ending or not asking or any(member.pod.constraints.minds_other_pods for member in asking):
+        if not self._ending or not asking or any(member.pod.constraints.depends_on_other_pods for member in asking):
             return None
         first = asking[0].candidates.request
         for member in asking:

@@ -54,13 +54,13 @@ def _match_entries(ledger: Ledger, by_name: dict[tuple[str, str | Workload], lis
     holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings) if entries else ()
     bound = Counter((pod.namespace, pod.life.group) for pod in holders)
     for kind, entry in entries:
-        group = entry.namespace, entry.own.name
+        group = entry.namespace, entry.ref.name
         matched = by_name.get(group) or by_name.get(
             (entry.namespace, top_owner(tables, entry.namespace, entry.workload)), []
         )
         for wait in matched:
             wait.entries.append((kind, entry))
-            if entry.min_members and wait.group == entry.own.name:
+            if entry.min_members and wait.group == entry.ref.name:
                 wait.needed = 1 if entry.admitted else min(wait.needed, entry.min_members - bound[group])
         if not (matched or entry.admitted or bound[group]) and wants_cards(ledger, entry):
             podless.append(Wait(entries=[(kind, entry)]))
@@ -70,7 +70,7 @@ def _match_entries(ledger: Ledger, by_name: dict[tuple[str, str | Workload], lis
 def pods_of(entry: QueueEntry) -> list[Pod]:
     """Returns a pod for each of the entry's pod sets. A PodGroup has only totals, which become one pod."""
     pods = [pod_set.pod for pod_set in entry.pod_sets]
-    return pods or [Pod(entry.namespace, entry.own.name, entry.workload, requests=entry.totals)]
+    return pods or [Pod(entry.namespace, entry.ref.name, entry.workload, requests=entry.totals)]
 
 
 def wants_cards(ledger: Ledger, entry: QueueEntry) -> bool:

@@ -10,7 +10,7 @@ from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import quoted, sentences
 from gputracker.ledger.records import Pod, Workload
 from gputracker.ledger.tables import top_owner
-from gputracker.scheduling.candidates import Candidates, Filters
+from gputracker.scheduling.candidates import Candidates, SchedulerFilters
 from gputracker.scheduling.causes import Cause, Causes
 from gputracker.scheduling.cluster_info import ClusterInfo
 from gputracker.scheduling.doubts import Doubt, Refusal
@@ -19,12 +19,12 @@ from gputracker.scheduling.node_sets import NodeSet, union
 from gputracker.scheduling.queues.registry import SYSTEMS
 from gputracker.scheduling.queues.system import Hold, QueueSystem
 from gputracker.scheduling.search import Member
-from gputracker.scheduling.waiting.controllers import owing
+from gputracker.scheduling.waiting.controllers import controllers_lacking_pods
 from gputracker.scheduling.waiting.holders import Holders
 from gputracker.scheduling.waiting.matching import Wait, pods_of, waits
 from gputracker.scheduling.waiting.patience import Patience
 from gputracker.scheduling.waiting.rows import Waiting
-from gputracker.scheduling.waiting.stuck import stuck
+from gputracker.scheduling.waiting.stuck import stuck_pods
 from gputracker.scheduling.waiting.unplaced import Unplaced
 
 
@@ -34,7 +34,7 @@ def pending(ledger: Ledger, now: float, *, may_be_later: bool = False) -> list[W
     entries = (entry for wait in unscheduled for _, entry in wait.entries)
     queued = {(entry.namespace, top_owner(tables, entry.namespace, entry.workload)) for entry in entries}
     patience = Patience(now, may_be_later)
-    bound, owed = list(stuck(ledger, patience)), list(owing(ledger, queued, patience))
+    bound, owed = list(stuck_pods(ledger, patience)), list(controllers_lacking_pods(ledger, queued, patience))
     if not (unscheduled or bound or owed):
         return []
     explainer = _Explainer(ledger, [PodSet(pod, 1) for wait in unscheduled for pod in wait.pods])
@@ -54,7 +54,7 @@ def pending(ledger: Ledger, now: float, *, may_be_later: bool = False) -> list[W
 class _Explainer:
     def __init__(self, ledger: Ledger, coming: Sequence[PodSet]) -> None:
         self._ledger, self._causes = ledger, Causes(cluster := ClusterInfo(ledger))
-        self._filters, self._holders = Filters(cluster, coming), Holders(cluster)
+        self._filters, self._holders = SchedulerFilters(cluster, coming), Holders(cluster)
         self._unplaced = Unplaced(self._causes, self._filters)
         self._systems = {kind: kind(ledger.tables, self._causes.cards) for kind in SYSTEMS}
         self._names_of = cache(lambda nodes: frozenset(info.node.name for info in cluster.members(nodes)))

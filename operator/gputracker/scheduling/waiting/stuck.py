@@ -23,7 +23,7 @@ _FIXES = {
 }
 
 
-def stuck(ledger: Ledger, patience: Patience) -> Iterator[tuple[Pod, Refusal]]:
+def stuck_pods(ledger: Ledger, patience: Patience) -> Iterator[tuple[Pod, Refusal]]:
     rejected = [pod for pod in ledger.tables.of(PODS).values() if vendors.wants_cards(pod, ledger.settings)]
     running: defaultdict[tuple[str, Workload], list[Pod]] = defaultdict(list)
     holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings)

@@ -8,7 +8,7 @@ from functools import cached_property
 from gputracker.ledger.phrases import listed, quoted, sentences
 from gputracker.ledger.records import Pod, Workload
 from gputracker.scheduling.attachments import MOVE_VOLUME
-from gputracker.scheduling.candidates import DEFAULT_SCHEDULER, Candidates, Filters
+from gputracker.scheduling.candidates import DEFAULT_SCHEDULER, Candidates, SchedulerFilters
 from gputracker.scheduling.causes import Cause, Causes
 from gputracker.scheduling.doubts import Doubt, not_judged
 from gputracker.scheduling.gang import Together, most_of, together
@@ -38,7 +38,7 @@ _ROLLING = ("Deployment", "Rollout")
 
 
 class Unplaced:
-    def __init__(self, causes: Causes, filters: Filters) -> None:
+    def __init__(self, causes: Causes, filters: SchedulerFilters) -> None:
         self._causes, self._filters, self._cluster = causes, filters, causes.cluster
 
     def of_gang(self, members: Sequence[Member], needed: int) -> Cause | None:

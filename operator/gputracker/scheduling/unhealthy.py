@@ -6,18 +6,18 @@ from dataclasses import replace
 
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.faults.fault import Fault
-from gputracker.ledger.faults.following import FLAPPING
 from gputracker.ledger.faults.signals import signal
+from gputracker.ledger.faults.updates import FLAPPING_RELAPSES
 from gputracker.ledger.inventory import NONE, unit_groups
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import listed
 
 
-def without_broken(ledger: Ledger) -> tuple[Ledger, dict[str, str]]:
+def without_unhealthy(ledger: Ledger) -> tuple[Ledger, dict[str, str]]:
     """Returns the ledger with those cards no longer offered, and a phrase for each affected node that names them."""
     nodes, accounts, named = dict(ledger.nodes), dict(ledger.accounts), {}
     for name, account in ledger.accounts.items():
-        if faults := list(filter(_is_on_offer, account.memory.down_now)):
+        if faults := list(filter(_is_on_offer, account.fault_records.open_failures)):
             healthy = _withheld(account)
             if healthy != account or _in_parts(account):
                 nodes[name], accounts[name] = healthy.node, healthy
@@ -36,7 +36,7 @@ def as_offered(ledger: Ledger, names: Iterable[str]) -> Ledger:
 
 def _is_on_offer(fault: Fault) -> bool:
     """Returns whether the card may still be offered. A device plugin that restarts offers a withdrawn card again."""
-    return fault.relapses >= FLAPPING or not all(signal(code).binding for code in fault.signals)
+    return fault.relapses >= FLAPPING_RELAPSES or not all(signal(code).binding for code in fault.signals)
 
 
 def _withheld(account: NodeAccount) -> NodeAccount:
@@ -58,6 +58,6 @@ def _withheld(account: NodeAccount) -> NodeAccount:
 
 def _in_parts(account: NodeAccount) -> bool:
     """Returns whether a sharing scheme still offers part of an unhealthy card, which `NodeInfo` leaves out itself."""
-    allocated = account.held_by_card()
+    allocated = account.allocated_by_card()
     cards = account.cards
     return any(cards[at].scheme and not cards[at].failed and allocated[at] < 1 for at in account.unhealthy)

@@ -26,7 +26,7 @@ _MONITORING_IS_DOWN = "GpuDcgmConnectivityFailure"
 _LONGEST_DETAIL = 160
 
 
-class Sighting(NamedTuple):
+class SignalReport(NamedTuple):
     """One signal that a source reports now."""
 
     signal: str
@@ -49,7 +49,7 @@ class Sighting(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class NodeObservation:
     """The current state of one node, from which its faults are detected."""
 
     node: Node
@@ -90,7 +90,7 @@ def moment(text: str | None) -> int | None:
         return None
 
 
-def named_sightings(scene: Scene) -> Iterator[Sighting]:
+def reported_signals(scene: NodeObservation) -> Iterator[SignalReport]:
     """Yields the signals that sources report directly. `blame.py` adds those inferred from missing units."""
     yield from _scan_readings(scene)
     yield from _scan_conditions(scene)
@@ -100,38 +100,38 @@ def named_sightings(scene: Scene) -> Iterator[Sighting]:
         yield from _scan_devices(scene)
 
 
-def _scan_readings(scene: Scene) -> Iterator[Sighting]:
+def _scan_readings(scene: NodeObservation) -> Iterator[SignalReport]:
     if scene.reading is None or not any(card.signs for card in scene.reading.cards.values()):
         return
     for index in range(len(scene.cards)):
         for sign in reading.signs if (reading := scene.reading_of(index)) else ():
-            yield Sighting(sign.signal, (index,), since=sign.first, last=sign.last)
+            yield SignalReport(sign.signal, (index,), since=sign.first, last=sign.last)
 
 
-def _scan_conditions(scene: Scene) -> Iterator[Sighting]:
+def _scan_conditions(scene: NodeObservation) -> Iterator[SignalReport]:
     all_cards = tuple(range(len(scene.cards)))
     for condition in scene.node.conditions:
         reason, since = _format_detail(condition.reason), moment(condition.since)
         if condition.type in _KUBELET_TYPES:
             if condition.type == "Ready" and condition.status != "True":
-                yield Sighting("NodeNotReady", all_cards, of_node=True, detail=reason, since=since)
+                yield SignalReport("NodeNotReady", all_cards, of_node=True, detail=reason, since=since)
         elif reports_failed_gpu(condition):
-            yield Sighting("PlatformGPUFault", detail=_format_detail(condition.type, condition.reason), since=since)
+            yield SignalReport("PlatformGPUFault", detail=_format_detail(condition.type, condition.reason), since=since)
         elif _is_from_nvsentinel(condition) and condition.type != _MONITORING_IS_DOWN:
             yield from _parse_nvsentinel(scene, condition) if condition.status == "True" else ()
         elif condition.type in _DETECTOR_TYPES:
             if condition.status == "True":
-                yield Sighting(condition.type, all_cards, of_node=True, detail=reason, since=since)
+                yield SignalReport(condition.type, all_cards, of_node=True, detail=reason, since=since)
         elif _ABOUT_GPUS.search(condition.type) and condition.status == str(not _GOOD_IF_TRUE.search(condition.type)):
             detail = _format_detail(f"{condition.type} is {condition.status}", condition.reason)
-            yield Sighting("OtherCondition", all_cards, of_node=True, detail=detail, since=since)
+            yield SignalReport("OtherCondition", all_cards, of_node=True, detail=detail, since=since)
 
 
 def _is_from_nvsentinel(condition: NodeCondition) -> bool:
     return condition.reason in (f"{condition.type}IsNotHealthy", f"{condition.type}IsHealthy")
 
 
-def _parse_nvsentinel(scene: Scene, condition: NodeCondition) -> Iterator[Sighting]:
+def _parse_nvsentinel(scene: NodeObservation, condition: NodeCondition) -> Iterator[SignalReport]:
     """Yields a sighting for each event in the condition. NVSentinel puts only fatal events in conditions."""
     for event in [part for part in (condition.message or "").split(";") if part.strip()] or [""]:
         entities = _ENTITY.findall(event)
@@ -140,7 +140,7 @@ def _parse_nvsentinel(scene: Scene, condition: NodeCondition) -> Iterator[Sighti
             continue
         action = _ACTION.search(event)
         detail = _format_detail(condition.type, *codes, action and action[0])
-        sighting = Sighting("NVSentinel", detail=detail, since=moment(condition.since))
+        sighting = SignalReport("NVSentinel", detail=detail, since=moment(condition.since))
         # An NVSwitch or a network card has a PCI address too.
         by_address = "PCI" in ids and condition.type.startswith(("SysLogsXID", "SysLogsGPU"))
         if by_address or "GPU" in ids or "GPU_UUID" in ids:
@@ -150,17 +150,19 @@ def _parse_nvsentinel(scene: Scene, condition: NodeCondition) -> Iterator[Sighti
             yield sighting._replace(cards=tuple(range(len(scene.cards))), of_node=True)
 
 
-def _scan_pods(scene: Scene) -> Iterator[Sighting]:
+def _scan_pods(scene: NodeObservation) -> Iterator[SignalReport]:
     for pod in scene.pods.values():
         for resource, device in pod.life.unhealthy or ():
-            sighting = Sighting("DeviceUnhealthy", pod=pod)
+            sighting = SignalReport("DeviceUnhealthy", pod=pod)
             if resource.startswith("claim:"):
                 yield from _locate_claimed_card(scene, sighting, pod, device)
             elif any(unit.resource == resource for unit in scene.inventory.units) or _find_card(scene, device):
                 yield from _locate_card(scene, sighting, [device])
 
 
-def _locate_claimed_card(scene: Scene, sighting: Sighting, pod: Pod, device_id: str) -> Iterator[Sighting]:
+def _locate_claimed_card(
+    scene: NodeObservation, sighting: SignalReport, pod: Pod, device_id: str
+) -> Iterator[SignalReport]:
     """Yields the sighting with the card of an unhealthy DRA device, unless the device may not be a card.
 
     The id has the DRA driver's own format, and usually ends with the device's name. A claim may also be for a network
@@ -175,11 +177,11 @@ def _locate_claimed_card(scene: Scene, sighting: Sighting, pod: Pod, device_id: 
         yield sighting._replace(cards=(max(indices),), guess=len(indices) > 1)
 
 
-def _scan_rejections(scene: Scene) -> Iterator[Sighting]:
+def _scan_rejections(scene: NodeObservation) -> Iterator[SignalReport]:
     matches = [(pod, _LOST.search(refusal(pod))) for pod in scene.rejected]
     if lost := [(rejected_at(pod), match[1]) for pod, match in matches if match]:
         latest, error = max(lost)
-        yield Sighting("PodRejected", detail=error, since=latest, last=latest)
+        yield SignalReport("PodRejected", detail=error, since=latest, last=latest)
 
 
 def refusal(pod: Pod) -> str:
@@ -192,7 +194,7 @@ def rejected_at(pod: Pod) -> int:
     return int(pod.life.bound or pod.life.created or 0)
 
 
-def _scan_devices(scene: Scene) -> Iterator[Sighting]:
+def _scan_devices(scene: NodeObservation) -> Iterator[SignalReport]:
     if not (tainted := [device for device in scene.inventory.devices if device.tainted]):
         return
     taints = {
@@ -200,10 +202,10 @@ def _scan_devices(scene: Scene) -> Iterator[Sighting]:
     }
     for index, name in {device.card: device.name for device in tainted}.items():
         code = "DeviceTaint" if scene.cards[index].failed else "PartTainted"
-        yield Sighting(code, (index,), detail=_format_detail(taints.get(name)))
+        yield SignalReport(code, (index,), detail=_format_detail(taints.get(name)))
 
 
-def _locate_card(scene: Scene, sighting: Sighting, names: Sequence[str]) -> Iterator[Sighting]:
+def _locate_card(scene: NodeObservation, sighting: SignalReport, names: Sequence[str]) -> Iterator[SignalReport]:
     """Yields the sighting with the card of the first name that matches one, or with no card if none does.
 
     Yields nothing for a UUID that is known not to be on the node, since that card has been removed.
@@ -216,7 +218,7 @@ def _locate_card(scene: Scene, sighting: Sighting, names: Sequence[str]) -> Iter
         yield sighting._replace(cards=cards, uuid=uuid)
 
 
-def _find_card(scene: Scene, name: str) -> tuple[int, ...]:
+def _find_card(scene: NodeObservation, name: str) -> tuple[int, ...]:
     """Returns (index,) of the card with this UUID, PCI address or index, or (). A UUID may have a replica number."""
     plain = name.partition("::")[0]
     for index, card in enumerate(scene.cards if name else ()):

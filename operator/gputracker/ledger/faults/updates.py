@@ -6,16 +6,16 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from gputracker.ledger.checkpoint import GRACE_SECONDS
-from gputracker.ledger.faults.blame import Blame, Hints, blamed
+from gputracker.ledger.faults.attribution import AttributionHints, CardAttribution, attribute_to_cards
 from gputracker.ledger.faults.fault import Fault, FaultRecords, SuppressedSignal, is_replaced, places
 from gputracker.ledger.faults.recovery import ended_at, recovery
-from gputracker.ledger.faults.sightings import Scene, Sighting, moment, named_sightings
+from gputracker.ledger.faults.reports import NodeObservation, SignalReport, moment, reported_signals
 from gputracker.ledger.faults.signals import rank, signal
 from gputracker.ledger.readings import CardReading
 
 # A fault that returns within FLAP_SECONDS is reopened. After FLAPPING such returns it is flapping, and then it ends
 # only after its signals have been absent for FLAP_SECONDS.
-FLAP_SECONDS, FLAPPING = 30, 2
+FLAP_SECONDS, FLAPPING_RELAPSES = 30, 2
 # A node's records keep this many ended faults.
 MOST_ENDED = 20
 # A new node may take this long to get its driver and its device plugin.
@@ -25,23 +25,23 @@ _JOINING_SECONDS = 1800
 _Suppressions = dict[tuple[int | None, str], int | None]
 
 
-class Followed(NamedTuple):
-    memory: FaultRecords
-    blame: Blame
+class FaultUpdate(NamedTuple):
+    records: FaultRecords
+    blame: CardAttribution
 
 
-def followed(before: FaultRecords, scene: Scene, hints: Hints, now: int) -> Followed:
+def update_faults(before: FaultRecords, scene: NodeObservation, hints: AttributionHints, now: int) -> FaultUpdate:
     """Returns the node's fault records, updated with what the sources report now."""
     records = _note_boot(before, scene, now)
     faults = [
-        ended(fault, now, "Replaced") if fault.end is None and is_replaced(fault, scene.cards) else fault
+        end_fault(fault, now, "Replaced") if fault.end is None and is_replaced(fault, scene.cards) else fault
         for fault in records.faults
     ]
-    reported = list(named_sightings(scene))
+    reported = list(reported_signals(scene))
     suppressed = _update_suppressions(records.spent, reported, scene, now)
     active = [sighting for sighting in reported if not _is_suppressed(sighting, suppressed, records.booted or 0)]
-    blame = blamed(scene, active, [fault for fault in faults if fault.end is None and fault.is_down], hints)
-    sightings_by_key: defaultdict[Hashable, list[Sighting]] = defaultdict(list)
+    blame = attribute_to_cards(scene, active, [fault for fault in faults if fault.end is None and fault.is_down], hints)
+    sightings_by_key: defaultdict[Hashable, list[SignalReport]] = defaultdict(list)
     for sighting in _adjust_node_outages(blame, scene, faults, now):
         sightings_by_key[_fault_key(sighting.signal, sighting.cards, of_node=sighting.of_node)].append(sighting)
         if signal(sighting.signal).nature == "event":
@@ -51,13 +51,13 @@ def followed(before: FaultRecords, scene: Scene, hints: Hints, now: int) -> Foll
     for position, fault in enumerate(faults):
         if fault.end is None:
             current = sightings_by_key.get(_key_of_fault(fault, scene), [])
-            faults[position] = fault = _end_if_over(fault, current, scene, Followed(records, blame), now)
+            faults[position] = fault = _end_if_over(fault, current, scene, FaultUpdate(records, blame), now)
             if fault.recovery in ("Admin", "Momentary"):
                 suppressed |= _suppressions_after(fault, current, scene, now)
-    return Followed(records._replace(faults=_drop_old_faults(faults, now), spent=_as_records(suppressed)), blame)
+    return FaultUpdate(records._replace(faults=_drop_old_faults(faults, now), spent=_as_records(suppressed)), blame)
 
 
-def next_look(records: FaultRecords, scene: Scene, now: int) -> int | None:
+def next_change_at(records: FaultRecords, scene: NodeObservation, now: int) -> int | None:
     """Returns the next time at which a fault may change though nothing in the cluster does, or None."""
     open_faults = [fault for fault in records.faults if fault.end is None]
     times = [fault.clear_since + FLAP_SECONDS for fault in open_faults if fault.clear_since]
@@ -65,7 +65,7 @@ def next_look(records: FaultRecords, scene: Scene, now: int) -> int | None:
     return min((time for time in (*times, _joined_at(scene)) if time > now), default=None)
 
 
-def _note_boot(records: FaultRecords, scene: Scene, now: int) -> FaultRecords:
+def _note_boot(records: FaultRecords, scene: NodeObservation, now: int) -> FaultRecords:
     """Records the node's boot id. After a reboot, marks the open faults' signals and clears the suppressions."""
     boot_id = scene.node.boot_id or records.boot_id
     if records.boot_id and boot_id != records.boot_id:
@@ -82,12 +82,12 @@ def _as_records(suppressed: _Suppressions) -> tuple[SuppressedSignal, ...]:
     return tuple(SuppressedSignal(*key, until) for key, until in suppressed.items())
 
 
-def _suppression_key(sighting: Sighting) -> tuple[int | None, str]:
+def _suppression_key(sighting: SignalReport) -> tuple[int | None, str]:
     return None if sighting.of_node or sighting.guess or not sighting.cards else sighting.cards[0], sighting.signal
 
 
 def _update_suppressions(
-    suppressed: Sequence[SuppressedSignal], reported: Sequence[Sighting], scene: Scene, now: int
+    suppressed: Sequence[SuppressedSignal], reported: Sequence[SignalReport], scene: NodeObservation, now: int
 ) -> _Suppressions:
     """Returns the suppressions, giving an end time to each open-ended one whose source has stopped reporting."""
     updated = {(card, code): until for card, code, until in suppressed}
@@ -99,12 +99,14 @@ def _update_suppressions(
     return updated
 
 
-def _is_suppressed(sighting: Sighting, suppressed: _Suppressions, booted: int) -> bool:
+def _is_suppressed(sighting: SignalReport, suppressed: _Suppressions, booted: int) -> bool:
     until = suppressed.get(_suppression_key(sighting), 0)
     return until is None or (sighting.last is not None and (sighting.last <= until or sighting.last < booted))
 
 
-def _suppressions_after(fault: Fault, current: Sequence[Sighting], scene: Scene, now: int) -> _Suppressions:
+def _suppressions_after(
+    fault: Fault, current: Sequence[SignalReport], scene: NodeObservation, now: int
+) -> _Suppressions:
     """Returns the suppressions that keep a fault which has just ended from opening again.
 
     A gauge keeps its last error after a reset, and its reading may be missing just now. So the fault's signals from
@@ -116,13 +118,15 @@ def _suppressions_after(fault: Fault, current: Sequence[Sighting], scene: Scene,
     }
 
 
-def _joined_at(scene: Scene) -> int:
+def _joined_at(scene: NodeObservation) -> int:
     """Returns the time before which a new node is not expected to work, or 0 if it offers its cards or has none."""
     has_served = scene.inventory.advertised or not scene.cards
     return 0 if has_served else (moment(scene.node.created) or 0) + _JOINING_SECONDS
 
 
-def _adjust_node_outages(blame: Blame, scene: Scene, faults: Sequence[Fault], now: int) -> list[Sighting]:
+def _adjust_node_outages(
+    blame: CardAttribution, scene: NodeObservation, faults: Sequence[Fault], now: int
+) -> list[SignalReport]:
     """Returns the sightings, adjusted for what affects the whole node.
 
     Adds NoneOffered for cards of which no unit is allocatable, drops NodeNotReady while a new node starts up, and turns
@@ -136,7 +140,7 @@ def _adjust_node_outages(blame: Blame, scene: Scene, faults: Sequence[Fault], no
     explained.update(index for fault in open_faults if fault.is_down and not fault.of_node for index in fault.cards)
     should_offer_cards = scene.node.ready and not (scene.unjudged or is_joining or scene.in_maintenance)
     if blame.silent - explained and (should_offer_cards or "NoneOffered" in open_causes):
-        sightings.append(Sighting("NoneOffered", tuple(sorted(blame.silent)), of_node=True))
+        sightings.append(SignalReport("NoneOffered", tuple(sorted(blame.silent)), of_node=True))
     if scene.in_maintenance and "NodeNotReady" not in open_causes:
         for position, sighting in enumerate(sightings):
             if sighting.signal == "NodeNotReady":
@@ -149,13 +153,13 @@ def _fault_key(code: str, cards: Sequence[int], *, of_node: bool) -> Hashable:
     return (None, code) if of_node else (cards[0], "" if signal(code).severity == "Down" else code)
 
 
-def _key_of_fault(fault: Fault, scene: Scene) -> Hashable:
+def _key_of_fault(fault: Fault, scene: NodeObservation) -> Hashable:
     indices = places(fault, scene.cards)
     return _fault_key(fault.signals[0], indices, of_node=fault.of_node) if indices or fault.of_node else fault.id
 
 
 def _apply_sightings(
-    faults: list[Fault], sightings_by_key: dict[Hashable, list[Sighting]], scene: Scene, now: int
+    faults: list[Fault], sightings_by_key: dict[Hashable, list[SignalReport]], scene: NodeObservation, now: int
 ) -> list[Fault]:
     """Adds each group of sightings to an open fault, reopens a fault that has just ended, or opens a new one."""
     # For each key, the position of its open fault, or else of the fault that ended last.
@@ -188,10 +192,16 @@ def _apply_sightings(
 
 
 def _is_relapse(fault: Fault, start: int) -> bool:
-    return fault.recovery == "Withdrawn" and fault.relapses < FLAPPING and start - (fault.end or 0) <= FLAP_SECONDS
+    return (
+        fault.recovery == "Withdrawn"
+        and fault.relapses < FLAPPING_RELAPSES
+        and start - (fault.end or 0) <= FLAP_SECONDS
+    )
 
 
-def _find_guessed_fault(guessed: Sequence[int], faults: Sequence[Fault], sightings: Sequence[Sighting]) -> int | None:
+def _find_guessed_fault(
+    guessed: Sequence[int], faults: Sequence[Fault], sightings: Sequence[SignalReport]
+) -> int | None:
     """Returns the position of the first guessed fault whose UUID does not contradict these sightings."""
     uuids = {sighting.uuid for sighting in sightings if sighting.uuid}
     for position in guessed:
@@ -201,7 +211,7 @@ def _find_guessed_fault(guessed: Sequence[int], faults: Sequence[Fault], sightin
 
 
 def _start_time(
-    sightings: Sequence[Sighting], previous: Fault | None, faults: Sequence[Fault], scene: Scene, now: int
+    sightings: Sequence[SignalReport], previous: Fault | None, faults: Sequence[Fault], scene: NodeObservation, now: int
 ) -> int:
     """Returns the start of a new fault: the time that its source gives, or now if that belongs to an earlier fault.
 
@@ -219,7 +229,7 @@ def _start_time(
     return min(now, max(since, moment(scene.node.created) or 0))
 
 
-def _open_fault(sighting: Sighting, start: int, scene: Scene, faults: Sequence[Fault]) -> Fault:
+def _open_fault(sighting: SignalReport, start: int, scene: NodeObservation, faults: Sequence[Fault]) -> Fault:
     # The id is a hash, so that two replicas of the operator give the same fault the same id.
     number = sum(fault.start == start for fault in faults)
     name = f"{scene.node.name} {start} {sighting.signal} {sighting.cards} {number}"
@@ -235,7 +245,7 @@ def _open_fault(sighting: Sighting, start: int, scene: Scene, faults: Sequence[F
     )
 
 
-def _add_sightings(fault: Fault, sightings: Sequence[Sighting], scene: Scene) -> Fault:
+def _add_sightings(fault: Fault, sightings: Sequence[SignalReport], scene: NodeObservation) -> Fault:
     """Returns the fault with these signals added, and with its card's identity once a source has named the card."""
     codes = {sighting.signal for sighting in sightings}
     signals = tuple(sorted({*fault.signals, *codes}, key=lambda code: (rank(code), code)))
@@ -271,26 +281,28 @@ def _add_sightings(fault: Fault, sightings: Sequence[Sighting], scene: Scene) ->
     )
 
 
-def _end_if_over(fault: Fault, sightings: Sequence[Sighting], scene: Scene, updated: Followed, now: int) -> Fault:
+def _end_if_over(
+    fault: Fault, sightings: Sequence[SignalReport], scene: NodeObservation, updated: FaultUpdate, now: int
+) -> Fault:
     """Ends an open fault if there is evidence that it is over. Confirms a tentative fault that lasts or flaps."""
-    if fault.tentative and (fault.relapses >= FLAPPING or now >= fault.start + GRACE_SECONDS):
+    if fault.tentative and (fault.relapses >= FLAPPING_RELAPSES or now >= fault.start + GRACE_SECONDS):
         fault = fault._replace(tentative=False)
     if fault.cause.nature == "gauge" and fault.cause.severity == "Warning":
-        return ended(fault, fault.start, "Momentary")
+        return end_fault(fault, fault.start, "Momentary")
     if fault.id in scene.recovered and not any(signal(sighting.signal).binding for sighting in sightings):
-        return ended(fault, now, "Admin")
+        return end_fault(fault, now, "Admin")
     if any(signal(sighting.signal).nature != "event" for sighting in sightings):
         return fault
-    reason = "Withdrawn" if fault.tentative and scene.cards else recovery(fault, scene, updated.blame, updated.memory)
+    reason = "Withdrawn" if fault.tentative and scene.cards else recovery(fault, scene, updated.blame, updated.records)
     if not reason:
         return fault._replace(clear_since=None)
-    if fault.relapses < FLAPPING:
-        return ended(fault, ended_at(fault, scene, now), reason)
+    if fault.relapses < FLAPPING_RELAPSES:
+        return end_fault(fault, ended_at(fault, scene, now), reason)
     since = fault.clear_since or now
-    return ended(fault, since, reason) if now >= since + FLAP_SECONDS else fault._replace(clear_since=since)
+    return end_fault(fault, since, reason) if now >= since + FLAP_SECONDS else fault._replace(clear_since=since)
 
 
-def ended(fault: Fault, end: int, reason: str) -> Fault:
+def end_fault(fault: Fault, end: int, reason: str) -> Fault:
     return fault._replace(end=max(end, fault.start), recovery=reason, rebooted=(), clear_since=None)
 
 

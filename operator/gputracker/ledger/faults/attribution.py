@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gputracker.ledger.faults.fault import Fault, places
-from gputracker.ledger.faults.sightings import Scene, Sighting
+from gputracker.ledger.faults.reports import NodeObservation, SignalReport
 from gputracker.ledger.inventory import NONE, unit_groups
 from gputracker.ledger.records import PodKey
 
 
-class Hints(NamedTuple):
+class AttributionHints(NamedTuple):
     """What helps to infer which card has failed."""
 
     # The cards that were unhealthy when the node was last counted.
@@ -19,16 +19,18 @@ class Hints(NamedTuple):
     held: Mapping[PodKey, Collection[int]]
 
 
-class Blame(NamedTuple):
+class CardAttribution(NamedTuple):
     # The sightings, each with its cards filled in.
-    sightings: list[Sighting]
+    sightings: list[SignalReport]
     # The cards that Kubernetes does not offer.
     missing: frozenset[int]
     # The missing cards whose resource has no allocatable unit at all. A stopped device plugin looks the same.
     silent: frozenset[int]
 
 
-def blamed(scene: Scene, reported: Sequence[Sighting], open_faults: Sequence[Fault], hints: Hints) -> Blame:
+def attribute_to_cards(
+    scene: NodeObservation, reported: Sequence[SignalReport], open_faults: Sequence[Fault], hints: AttributionHints
+) -> CardAttribution:
     """Assigns each sighting to a card, and adds a sighting for each card that the node fails to offer.
 
     Missing units show how many cards have failed, but not which. The likeliest are, in this order: a card that a source
@@ -60,10 +62,10 @@ def blamed(scene: Scene, reported: Sequence[Sighting], open_faults: Sequence[Fau
     if not scene.unjudged:
         tainted = {index for sighting in failures if sighting.signal == "DeviceTaint" for index in sighting.cards}
         sightings += _report_lost_cards(scene, missing - silent - tainted)
-    return Blame(sightings, frozenset(missing), frozenset(silent))
+    return CardAttribution(sightings, frozenset(missing), frozenset(silent))
 
 
-def _find_missing_cards(scene: Scene, ranking: Sequence[int], failed: set[int]) -> tuple[set[int], set[int]]:
+def _find_missing_cards(scene: NodeObservation, ranking: Sequence[int], failed: set[int]) -> tuple[set[int], set[int]]:
     """Returns `Blame.missing` and `Blame.silent`."""
     if scene.away:
         return set(), set(ranking)
@@ -85,8 +87,12 @@ def _find_missing_cards(scene: Scene, ranking: Sequence[int], failed: set[int]) 
 
 
 def _guess_cards(
-    unnamed: Sequence[Sighting], scene: Scene, open_faults: Sequence[Fault], ranking: Sequence[int], unhealthy: set[int]
-) -> Iterator[Sighting]:
+    unnamed: Sequence[SignalReport],
+    scene: NodeObservation,
+    open_faults: Sequence[Fault],
+    ranking: Sequence[int],
+    unhealthy: set[int],
+) -> Iterator[SignalReport]:
     """Gives each sighting the first card of `ranking`, preferring an unhealthy card unless the UUIDs differ."""
     index_by_uuid = {fault.uuid: index for fault in open_faults if fault.uuid for index in places(fault, scene.cards)}
     ranking = sorted(ranking, key=lambda index: index not in unhealthy)
@@ -102,8 +108,10 @@ def _guess_cards(
             yield sighting._replace(cards=(index,), guess=True)
 
 
-def _report_lost_cards(scene: Scene, lost: set[int]) -> Iterator[Sighting]:
+def _report_lost_cards(scene: NodeObservation, lost: set[int]) -> Iterator[SignalReport]:
     for index in sorted(lost):
         # A card that has dropped out of the vendor's list is appended without a UUID, so its index is a guess.
         is_listed = scene.cards[index].failed and scene.cards[index].scheme and scene.cards[index].uuid
-        yield Sighting("PluginUnhealthy", (index,)) if is_listed else Sighting("LostUnits", (index,), guess=True)
+        yield (
+            SignalReport("PluginUnhealthy", (index,)) if is_listed else SignalReport("LostUnits", (index,), guess=True)
+        )

@@ -46,7 +46,7 @@ class AppliedChange(msgspec.Struct):
     held_back: list[KeptPod] | UnsetType = UNSET
 
 
-async def follow(caller: Caller, advice: Recommendation, change: Remedy, *, dry_run: bool) -> AppliedChange:
+async def apply_change(caller: Caller, advice: Recommendation, change: Remedy, *, dry_run: bool) -> AppliedChange:
     """Makes the change, or in a dry run only checks it, and returns what it consists of."""
     if change.patch:
         return await _patch(caller, advice, change, change.patch, dry_run=dry_run)
