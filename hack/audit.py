@@ -5,7 +5,6 @@ import json
 from collections.abc import Mapping
 
 from gputracker.cache.cache import Cache
-from gputracker.cache.loading import load_dumps
 from gputracker.clock import Clock
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.pools import rounded, totals
@@ -16,6 +15,7 @@ from gputracker.resources.node_status import NodeView, node_status
 from gputracker.resources.tracker_status import pool_status
 from hack.cluster import Cluster, Json
 from hack.control_plane import ControlPlane
+from hack.dumps import load_dump
 from hack.faces import disagreeing_faces
 from hack.operator_process import OperatorProcess
 from hack.tools import KUBERNETES_MINOR
@@ -31,7 +31,7 @@ def differences(plane: ControlPlane, operator: OperatorProcess | None = None) ->
     # Without what the operator has remembered in the GPUNodes.
     objects = (_without(one, "status") if kind == "GPUNode" else one for kind in _KINDS for one in found[kind])
     dump = json.dumps([{"kind": "NodeList"}, *objects]).encode()
-    loaded = load_dumps([("the cluster", io.BytesIO(dump))], Cache(Settings(), Clock()), lambda count: None)
+    loaded = load_dump(io.BytesIO(dump), Cache(Settings(), Clock()))
     accounts = loaded.ledger().accounts
     if (wrong := _wrong_objects(cluster, found, accounts)) or operator is None:
         return wrong

@@ -4,11 +4,11 @@ import io
 import json
 
 from gputracker.cache.cache import Cache
-from gputracker.cache.loading import load_dumps
 from gputracker.clock import Clock
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.settings import Settings
 from gputracker.resources.node_status import NodeView, node_status
+from hack.dumps import load_dump
 
 # Made once, because building the catalog takes longer than counting a small cluster.
 DEFAULT_SETTINGS = Settings()
@@ -24,7 +24,7 @@ def dump_of(*objects):
 
 def loaded_from(*objects, settings=None, now=0):
     file = io.BytesIO(json.dumps(dump_of(*objects)).encode())
-    return load_dumps([("dump", file)], Cache(settings or DEFAULT_SETTINGS, Clock(lambda: now)), lambda count: None)
+    return load_dump(file, Cache(settings or DEFAULT_SETTINGS, Clock(lambda: now)))
 
 
 def ledger_of(*objects, settings=None):

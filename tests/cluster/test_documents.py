@@ -5,12 +5,12 @@ import pytest
 import yaml
 
 from gputracker.cache.cache import Cache
-from gputracker.cache.loading import load_dumps
 from gputracker.clock import Clock
 from gputracker.cluster.dumps import documents
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.settings import Settings
 from hack.builders import gpu_node, pod
+from hack.dumps import load_dump
 from tests.ledgers import dump_of, ledger_of
 
 DUMP = dump_of(gpu_node("a"), gpu_node("b", 2).time_sliced(4), pod("p").on("a").gpus(3).annotated("note", "é\n二"))
@@ -34,7 +34,7 @@ TEXTS = {
 
 
 def load(data):
-    return load_dumps([("dump", io.BytesIO(data))], Cache(Settings(), Clock(lambda: 0)), lambda count: None)
+    return load_dump(io.BytesIO(data), Cache(Settings(), Clock(lambda: 0)))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, BinaryIO
+from typing import Any
 
 from gputracker.cache.cache import Cache
 from gputracker.cache.holdings_from_gpu_nodes import with_holdings_from_gpu_nodes
@@ -12,7 +12,7 @@ from gputracker.cluster.client import ApiError, Client
 from gputracker.cluster.decode.custom import node_spec
 from gputracker.cluster.decode.tables import ALL, TableKind, table_kind
 from gputracker.cluster.decode.wire import UNREADABLE
-from gputracker.cluster.dumps.documents import Document, canonical_kind, objects_in
+from gputracker.cluster.dumps.documents import Document, canonical_kind
 from gputracker.cluster.dumps.dump_time import DumpTime
 from gputracker.cluster.listing import list_into
 from gputracker.ledger.errors import UserError
@@ -135,12 +135,6 @@ async def _serves_group(client: Client, kind: kinds.Kind) -> bool:
     except ApiError as error:
         return error.status != 404
     return True
-
-
-def load_dumps(
-    files: list[tuple[str, BinaryIO]], cache: Cache, progress: Progress, tables: Sequence[TableKind] = ALL
-) -> Loaded:
-    return load_objects([(name, objects_in(file, name)) for name, file in files], cache, progress, tables)
 
 
 def load_objects(

@@ -1,7 +1,7 @@
 """The ledger: every node and pod at one moment, with the account of each node's cards."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.readings import NodeReading, TelemetryProblem
@@ -35,8 +35,3 @@ class Ledger:
 
     def all_pods(self) -> Iterator[Pod]:
         return (pod for on_node in self.pods.values() for pod in on_node.values())
-
-    def only(self, wanted: Callable[[NodeAccount], bool]) -> "Ledger":
-        """Returns a ledger of just the wanted nodes, sorted by name."""
-        accounts = {name: account for name, account in sorted(self.accounts.items()) if wanted(account)}
-        return replace(self, nodes={name: self.nodes[name] for name in accounts}, accounts=accounts, cardless=())

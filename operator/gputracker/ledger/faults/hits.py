@@ -85,7 +85,7 @@ def with_hits(
         if key not in scene.pods and (pod := failed.get(key)) and pod.node == scene.node.name:
             crashes.append(Crash(now, _hit(pod, guess=key not in last.exact), tuple(card for card, _ in shares)))
     crashes = list({crash.hit.uid: crash for crash in reversed(crashes)}.values())[::-1][-MOST_PODS:]
-    faults, earlier_ids, room = [], {fault.id for fault in last.records.faults}, MOST_PODS
+    faults, earlier_ids, room = [], {fault.id for fault in last.memory.faults}, MOST_PODS
     for fault in state.records.faults:
         if (fault.end is None or fault.id not in earlier_ids) and harms(fault):
             cards = set(places(fault, scene.cards) or fault.cards)
