@@ -50,10 +50,6 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
-    - name: Unallocated
-      type: number
-      jsonPath: .status.availableGPUs
-      priority: 1
     - name: VRAM
       type: string
       jsonPath: .status.totalVRAM

@@ -12,6 +12,7 @@ import pytest
 
 from hack.builders import access, custom, gpu_node, pod
 from hack.cluster import in_parallel
+from hack.processes import wait_for
 
 PRODUCTS = {"T4": "Tesla-T4", "L4": "NVIDIA-L4", "A10": "NVIDIA-A10"}
 CHOICES = {
@@ -204,3 +205,29 @@ def test_what_is_unknown_is_null_and_what_is_hidden_is_named(cluster, serve):
     assert (answer["holdings"], answer["total"]["fleet_percent"]) == ([], None)
     assert "total.fleet_percent" in answer["hidden"]
     assert api.get("/api/v1/fleet/holdings?search=namespace:team-b", headers=token).status_code == 403
+    cluster.create(pod("big", "team-a").gpus(9))
+    pending = wait_for(
+        lambda: (reply := api.get("/api/v1/fleet/pending?namespace=team-a", headers=token).json())["jobs"] and reply
+    )
+    assert pending["jobs"][0]["message"] == "The pod would not fit on any node, even an empty one."
+    assert "jobs.message" in pending["hidden"]
+
+
+def test_a_filter_that_cannot_match_says_why(plane, cluster, serve, settled, cli):
+    cluster.add(gpu_node("a", 8, "NVIDIA-H100-80GB-HBM3", 81559), pod("p").on("a").gpus(1))
+    api = serve()
+    settled()
+    for query, note in (
+        ("model=H1OO", "No model named h1oo is known. The known models are: H100 SXM5."),
+        ("pool=trainig", "The known pools are: suse-gpu-tracker."),
+        ("state=idel", "For this question, a state is"),
+    ):
+        for route in ("fleet", "fleet/holdings", "fleet/pending", "resources/recommendations"):
+            assert note in " ".join(api.get(f"/api/v1/{route}?{query}").json()["notes"]), route
+        for command in ("status", "nodes", "who", "pending", "advise"):
+            assert note in cli(command, f"--{query}", "--no-headers", KUBECONFIG=plane.kubeconfig).err, command
+    assert "have no reading here" in api.get("/api/v1/fleet/holdings?state=idle").json()["notes"][0]
+    assert api.get("/api/v1/fleet?model=NVIDIA-H100-80GB-HBM3").json()["totals"]["totalGPUs"] == 8
+    assert api.get("/api/v1/fleet/holdings?user=nobody&_=1").json()["holdings"] == []
+    refused = api.get("/api/v1/fleet?modle=L4")
+    assert (refused.status_code, "Did you mean model?" in refused.text) == (400, True)

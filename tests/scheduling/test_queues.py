@@ -158,3 +158,9 @@ def test_advice_keeps_the_nodes_that_a_queued_job_could_use(queued):
         ]
 
     assert (bool(given_up()), given_up(queued)) == (True, [])
+
+
+def test_a_queued_job_could_run_only_on_the_nodes_of_its_queues_flavors():
+    flavors = [flavor(name, nodeLabels={"pool": name}) for name in "ab"]
+    (waiting,) = waits_of(*FLEET, *flavors, cluster_queue("q", {"a": 1, "b": 1}), local_queue("q"), entry("big", 4))
+    assert waiting.nodes == {"a", "b"}

@@ -105,7 +105,7 @@ CASES = {
 def test_the_true_cause(reason, words, objects):
     (found,) = waits_of(*objects)
     assert (found.reason, words in found.message) == (reason, True), found.message
-    assert not any(wrong in found.message for wrong in ("Wait for another job", "would fit", "Held by"))
+    assert not any(wrong in found.message for wrong in ("Wait for another job", "would fit", "held by"))
 
 
 def test_a_jobs_row_does_not_pass_off_one_pods_room_as_its_own():
@@ -158,3 +158,11 @@ def test_a_claims_own_selector_is_not_judged():
     claiming = pod("job").spec(resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "one"}])
     templates = claim_template("one", "gpu.nvidia.com"), picky, claim_template("one", "gpu.nvidia.com", 2)
     assert [fit_of(ledger_of(*DRA, CLASS), one, claiming).verdict for one in templates] == ["yes", "unknown", "no"]
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_room_on_another_model_is_named_only_on_a_node_that_takes_pods(closed):
+    other = gpu_node("b", 4, "NVIDIA-L4", None)
+    picky = asking(2, "picky").spec(nodeSelector={f"{GPU}.product": "Tesla-T4"})
+    (waiting,) = waits_of(gpu_node("a"), pod("holder").on("a").gpus(4), other.cordoned() if closed else other, picky)
+    assert ("There is room on b" in waiting.message) is not closed

@@ -37,7 +37,7 @@ def idle_workload(
     serving = next(filter(None, map(protections.sign_of_serving, workload.pods)), None)
     state = (
         f"It holds {counted(gpus, 'card')} and has done no GPU work since {timestamp(since)} "
-        f"({duration_in_words(idle_seconds)} with no peak of {IDLE_LOAD:.0%} load)."
+        f"(its load has stayed below {IDLE_LOAD:.0%} for {duration_in_words(idle_seconds)})."
     )
     last_work = f"It was last busy at {timestamp(last_busy)}." if last_busy else "No reading shows it busy."
     advice = Recommendation(
@@ -68,7 +68,11 @@ def idle_workload(
 
     objection = _why_not_stop(protections, workload)
     is_scalable = (workload.target.group, workload.target.kind) in _SCALABLE
-    cure = f"Ask its owner whether it can be stopped. {objection}." if objection else "Stop it until it is needed."
+    cure = (
+        f"Ask its owner whether it can be stopped. {objection}."
+        if objection
+        else "Stop it until it is needed; its pods are safe to restart."
+    )
     return replace(
         advice,
         recommended={"request": 0, "limit": 0},

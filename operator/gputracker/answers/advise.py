@@ -10,7 +10,7 @@ from msgspec import UNSET, UnsetType
 from gputracker.advice.recommendation import AdviceType, Confidence, Evidence, Recommendation, Target, Values
 from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.filters import Filter, Subject
-from gputracker.answers.selection import node_subject
+from gputracker.answers.selection import node_subject, unknown_value_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.phrases import counted, timestamp
 from gputracker.ledger.records import Pod
@@ -97,11 +97,14 @@ def answer_advise(
         if (viewer.sees(advice.target.namespace) if advice.target.namespace else sees_fleet)
         if not wanted or wanted.matches(_subject(snapshot, advice, pods_of[advice.target]))
     ]
+    notes = [*notes_on_unread_jobs(snapshot.ledger), *(unknown_value_notes(snapshot, wanted) if sees_fleet else ())]
+    if not entries:
+        notes += wanted.note_on_states("a type of advice, a resource, or one of idle, slice, empty, stranded and hot")
     return Advice(
         namespace=wanted.value("namespace"),
         recommendations=entries,
         message=missing_readings,
-        notes=notes_on_unread_jobs(snapshot.ledger),
+        notes=notes,
         hidden=[] if sees_fleet else ["recommendations"],
     )
 

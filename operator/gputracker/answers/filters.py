@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple, cast
 
+from gputracker.ledger.catalog.catalog import Catalog
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.inventory import Card
 from gputracker.ledger.pools import UNKNOWN_MODEL
@@ -17,6 +18,7 @@ FilterField = Literal["namespace", "job", "pod", "name", "person", "queue", "nod
 
 _SEARCH_TERM = re.compile(r'(?:(namespace|job|pod|person|user|queue|node|model|pool|state):)?(?:"([^"]*)"?|(\S+))')
 _MOST_SEARCH_TERMS = 20
+_CATALOG = Catalog()
 
 
 class Subject(NamedTuple):
@@ -63,7 +65,7 @@ class Term(NamedTuple):
             return any(word in text for word in self.values for text in texts)
         if self.field in ("job", "pod", "name"):
             return any(fnmatchcase(text, pattern) for pattern in self.values for text in texts)
-        if self.field == "model" and any(is_model(name, card) for name in self.values for card in subject.cards):
+        if self.field == "model" and any(_names_model(name, card) for name in self.values for card in subject.cards):
             return True
         return any(text in self.values for text in texts)
 
@@ -112,8 +114,17 @@ class Filter:
     def value(self, field: FilterField) -> str | None:
         return next(iter(self.values(field)), None)
 
+    def note_on_states(self, states: str) -> list[str]:
+        """Returns a note for an empty answer: each question has its own states, and the user may have mixed them up."""
+        return [f"For this question, a state is {states}."] if self.values("state") else []
+
     def only(self, *fields: FilterField) -> "Filter":
         return Filter(tuple(term for term in self.terms if term.field in fields))
 
     def without(self, *fields: FilterField) -> "Filter":
         return replace(self, terms=tuple(term for term in self.terms if term.field not in fields))
+
+
+def _names_model(name: str, card: Card) -> bool:
+    """Accepts a model's short name, and the product name in a node's labels, such as `NVIDIA-H100-80GB-HBM3`."""
+    return is_model(name, card) or bool((row := _CATALOG.find(name, card.vram_bytes)) and row.name == card.model)

@@ -4,18 +4,17 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gputracker.answers.filters import Filter
-from gputracker.answers.selection import select_nodes, selection_notes
+from gputracker.answers.selection import select_nodes, selection_notes, unknown_value_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.cluster.dumps.manifests import Manifest
 from gputracker.ledger.errors import UserError
-from gputracker.ledger.phrases import listed
 from gputracker.scheduling.doubts import Doubt
 from gputracker.scheduling.fit import Fit, fit
 from gputracker.scheduling.whole_cards import fit_whole_cards
 
 
-class UnknownModelError(UserError):
-    """The model that was asked about is not in this cluster. Another cluster may have it."""
+class NotInClusterError(UserError):
+    """The model or pool that was asked about is not in this cluster. Another cluster may have it."""
 
 
 class WholeCards(NamedTuple):
@@ -41,10 +40,10 @@ class FitAnswer(NamedTuple):
 def answer_fit(question: FitQuestion, snapshot: Snapshot) -> FitAnswer:
     ledger, job, wanted = snapshot.ledger, question.job, question.wanted
     nodes, notes = [account.node.name for account in select_nodes(snapshot, wanted)], selection_notes(snapshot, wanted)
-    if (model := wanted.value("model")) and not (nodes or notes):
-        models = sorted({account.model for account in ledger.accounts.values() if account.model})
-        raise UnknownModelError(f"--model: no node has {model}; there are {listed(models, 10) or 'no known models'}")
+    if unknown := unknown_value_notes(snapshot, wanted):
+        raise NotInClusterError(" ".join(unknown).removesuffix("."))
     if isinstance(job, WholeCards):
+        notes.append("The pod is assumed to ask for no CPU or memory. To check those too, pass a manifest.")
         return FitAnswer(fit_whole_cards(ledger, *job, nodes), notes)
     if job.podless:
         notes.append(f"These objects start no pod: {', '.join(job.podless)}.")

@@ -40,7 +40,7 @@ class HistoryFilter:
         return matches
 
     def matches_pod(self, fact: HoldingFact, states: Sequence[str]) -> bool:
-        """`states` are those of the pod's job."""
+        """Returns whether the caller may see the pod and it passes the filter, given the states of its job."""
         return (
             self.viewer.sees(fact.namespace)
             and (not self.of_records or self.of_records.matches(pod_subject(fact)._replace(states=states)))

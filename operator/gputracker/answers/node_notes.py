@@ -20,6 +20,10 @@ def node_notes(snapshot: Snapshot, wanted: Filter, accounts: Sequence[NodeAccoun
     if by_pod := wanted.only("namespace", "job", "pod", "person", "queue"):
         terms = ", ".join(f"{term.field} {' or '.join(term.values)}" for term in by_pod.terms)
         notes.append(f"Only the nodes that run GPU pods of {terms} are counted, each with all of its cards.")
+    if not accounts:
+        notes += wanted.note_on_states("that of a node, such as Cordoned, or of a card, such as free or unhealthy")
+    elif states := wanted.values("state"):
+        notes.append(f"A node is counted, with all of its cards, if it or any of its cards is {' and '.join(states)}.")
     out_of_service: defaultdict[str, list[str]] = defaultdict(list)
     by_taints: defaultdict[str, list[NodeAccount]] = defaultdict(list)
     for account in accounts:
@@ -27,7 +31,10 @@ def node_notes(snapshot: Snapshot, wanted: Filter, accounts: Sequence[NodeAccoun
             out_of_service[str(account.node.out_of_service)].append(account.node.name)
         if account.available.gpus and (taints := taints_to_tolerate(account, ledger.settings)):
             by_taints[", ".join(sorted(map(str, taints)))].append(account)
-    notes += [f"Out of service, with no free card: {listed(names)}, {why}." for why, names in out_of_service.items()]
+    notes += [
+        f"These nodes are {why}, so none of their cards is free: {listed(names)}."
+        for why, names in out_of_service.items()
+    ]
     for taints_text, tainted in sorted(by_taints.items()):
         cards = f"{rounded(totals(tainted).available)} of the free cards" if ledger.holdings_known else "the cards"
         names = listed([account.node.name for account in tainted])

@@ -9,6 +9,7 @@ import msgspec
 
 from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.filters import Filter, Subject
+from gputracker.answers.selection import unknown_value_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.phrases import timestamp
 from gputracker.scheduling.waiting.gaps import notes_on_unread_jobs
@@ -91,10 +92,14 @@ def answer_pending(question: PendingQuestion, viewer: Viewer, snapshot: Snapshot
         return [_entry(row.in_brief() if is_brief else row, place_of(row.nodes)) for row in rows]
 
     notes = notes_on_unread_jobs(snapshot.ledger, wanted.value("namespace") or "")
+    if viewer.sees_nodes:
+        notes += unknown_value_notes(snapshot, wanted)
+    if not rows:
+        notes += wanted.note_on_states("waiting, or a reason such as Queued or InsufficientGPU")
     withheld = [] if viewer.sees_all_pods and viewer.sees_nodes else ["holders"]
     if not viewer.sees_nodes:
         withheld += ["message", "freeAt"]
-        notes.append("The full causes name nodes, so they need the right to list nodes. So does a filter on nodes.")
+        notes.append("You may not list nodes, so the causes are brief, and a filter on a node matches nothing.")
     return Pending(
         pending=entries(rows),
         jobs=entries(jobs),

@@ -234,7 +234,7 @@ class _ReportSums:
         if not self._with_balance:
             return
         if fields := ", ".join(_field_names(self._filter.of_records)):
-            yield f"The balance covers all pods on its nodes: it is not narrowed by {fields}."
+            yield f"The balance is of all pods: it ignores the filter on {fields}."
         if self._whole.costs_known and (hours := readable(self._whole.without_holder.unpriced)):
             yield f"{hours} GPU-hours that were not allocated are on nodes without a price."
         if hours := readable(self._uncounted_hours):

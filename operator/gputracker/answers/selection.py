@@ -33,11 +33,28 @@ def select_holdings(snapshot: Snapshot, wanted: Filter) -> Iterator[HoldingUse]:
 
 
 def selection_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
-    mixed = sorted(name for name, account in snapshot.ledger.accounts.items() if _has_other_models(account, wanted))
-    models = ", ".join(wanted.values("model"))
-    return (
-        [f"These nodes are left out, because they have other cards beside {models}: {listed(mixed)}."] if mixed else []
-    )
+    """Returns notes on what the filter could not judge. They name nodes."""
+    accounts, notes = snapshot.ledger.accounts, unknown_value_notes(snapshot, wanted)
+    if mixed := sorted(name for name, account in accounts.items() if _has_other_models(account, wanted)):
+        models = ", ".join(wanted.values("model"))
+        notes.append(f"These nodes are left out, because they have other cards beside {models}: {listed(mixed)}.")
+    if "idle" in (*wanted.values("state"), *wanted.values("word")):
+        uses = select_holdings(snapshot, wanted.without("state", "word"))
+        if unmeasured := sorted({use.account.node.name for use in uses if not use.measured_gpus}):
+            notes.append(f"Allocated cards on {listed(unmeasured)} have no reading here, so they may be idle too.")
+    return notes
+
+
+def unknown_value_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
+    """Returns a note for each model or pool that the cluster does not have, which is probably mistyped."""
+    notes = []
+    for term in wanted.only("model", "pool").terms:
+        cards = {card.model: card for account in snapshot.ledger.accounts.values() for card in account.cards}
+        cluster = Subject(cards=cards.values(), pools=snapshot.pool_names)
+        if not term.matches(cluster):
+            existing = listed(sorted(filter(None, cluster.values_of(term.field))), 10) or "none"
+            notes.append(f"No {term.field} named {term.values[0]} is known. The known {term.field}s are: {existing}.")
+    return notes
 
 
 def node_subject(snapshot: Snapshot, account: NodeAccount) -> Subject:

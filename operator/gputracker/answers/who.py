@@ -118,6 +118,8 @@ def answer_who(question: WhoQuestion, viewer: Viewer, snapshot: Snapshot) -> Hol
     ]
     total = _add_up(uses, snapshot, fleet_cards)
     notes = selection_notes(snapshot, question.wanted) if viewer.sees_nodes else []
+    if not uses:
+        notes += question.wanted.note_on_states("running, idle, or the cause of a fault")
     uncounted = sorted(name for name, account in ledger.accounts.items() if account.failure)
     if uncounted and viewer.sees_nodes:
         notes.append(f"These nodes are not fully counted: {listed(uncounted)}. `gputracker nodes` says why.")

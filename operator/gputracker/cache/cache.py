@@ -86,7 +86,7 @@ class Cache:
         old, self._snapshot = self._readings.pop(node, None), None
         if reading is not None:
             self._readings[node] = reading
-        if (old or NodeReading()).facts != (reading or NodeReading()).facts:
+        if (old or NodeReading()).stable_values != (reading or NodeReading()).stable_values:
             self._outdated.setdefault(node, None)
             self._wake.set()
         elif reading and self._needs_every_sample(node, reading):

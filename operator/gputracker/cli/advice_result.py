@@ -13,7 +13,7 @@ from gputracker.telemetry.recent_use import read_recent_use
 _TABLE = ("TYPE", "TARGET", "SAVES", "REGAINS", "WORTH", "WHAT")
 _CSV = ("TYPE", "TARGET", "SAVES", "WHAT", "REGAINS", "WORTH")
 _LEGEND = (
-    "SAVES is the money saved by removing a node. WORTH is the price of the regained capacity, which you still pay."
+    "SAVES is the money saved by removing a node. WORTH is the value of the regained capacity; the bill does not fall."
 )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from gputracker.answers.fit import UnknownModelError
+from gputracker.answers.fit import NotInClusterError
 from gputracker.cache.cache import Cache
 from gputracker.cache.loading import Loaded, Progress, load_live, load_objects
 from gputracker.cli.config_file import read_settings
@@ -46,17 +46,17 @@ class Clusters:
 
     def each(self, answer: Callable[[Source], _Answer]) -> dict[str, _Answer]:
         """Returns each cluster's answer. It is an error only if no cluster has one."""
-        answers, without_model = {}, {}
+        answers, not_applicable = {}, {}
         for name, source in self.sources.items():
             try:
                 answers[name] = answer(source)
-            except UnknownModelError as error:
-                without_model[name] = str(error)
+            except NotInClusterError as error:
+                not_applicable[name] = str(error)
             except UserError as error:
                 self.missed[name] = str(error)
         if not answers:
-            raise UserError("; ".join(self.named(name, why) for name, why in (without_model | self.missed).items()))
-        self.notes += [f"{self.named(name, why)}." for name, why in without_model.items()]
+            raise UserError("; ".join(self.named(name, why) for name, why in (not_applicable | self.missed).items()))
+        self.notes += [f"{self.named(name, why)}." for name, why in not_applicable.items()]
         return answers
 
     def require_nodes(self, names: Sequence[str]) -> None:

@@ -79,7 +79,9 @@ def _fault_cells(fault: FaultEntry, zone: tzinfo) -> dict[str, Cell]:
         "CAUSE": fault.cause,
         "STARTED": local_time(fault.start, zone),
         "LASTED": None if fault.recovery == "Momentary" else _duration(fault.hours),
-        "STATE": fault.recovery or ("Unhealthy" if fault.severity == "Down" else "Warning"),
+        "STATE": "Ended"
+        if fault.recovery == "Withdrawn"
+        else fault.recovery or ("Unhealthy" if fault.severity == "Down" else "Warning"),
         "UUID": fault.uuid,
         "SERIAL": fault.serial,
         "DETAIL": fault.detail,

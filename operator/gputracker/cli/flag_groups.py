@@ -74,7 +74,12 @@ _OF_FILTER = {
     "node": Annotated[list[str] | None, flag("node", "Only this node. May be repeated.", metavar="NAME")],
     "model": Annotated[str | None, flag("model", "Only this GPU model, such as A100.")],
     "pool": Annotated[str | None, flag("pool", "Only the nodes of this GPUTracker.")],
-    "state": Annotated[str | None, flag("state", "Only rows in this state, such as idle, Cordoned or Queued.")],
+    "state": Annotated[
+        str | None,
+        flag(
+            "state", "Only this state: of a node (Cordoned), a holder (idle), a wait (Queued) or a past job (Failed)."
+        ),
+    ],
     "search": Annotated[str | None, flag("search", "Words that must all occur in a row, as in the web page's search.")],
 }
 

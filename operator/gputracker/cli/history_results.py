@@ -33,6 +33,10 @@ _JOB_CSV_KEYS = (
 # The columns that only -o wide has, so that the other tables fit 120 characters.
 _WIDE_WITH_SHARES = ("USED", "IDLE", "IDLE COST")
 _WIDE_OF_JOBS = ("QUEUE", "WAITED", "ENDED", "RAN", "GPUS", "MODELS", "NODES", "LOAD", "PEAK")
+_BALANCE_LEGEND = (
+    "UNAVAILABLE cards were unhealthy, or on a node that took no pods. UNALLOCATABLE is the rest of a card that its "
+    "slices do not cover."
+)
 
 
 def report_result(answer: ReportAnswer, zone: tzinfo, view: View) -> Result:
@@ -72,7 +76,8 @@ def _balance_table(answer: ReportAnswer) -> list[Result]:
         "UNAVAILABLE": (balance.down_gpu_hours, balance.down_cost),
         "CAPACITY": (balance.capacity_gpu_hours, balance.capacity_cost),
     }
-    return [Result(dict, list(columns), [list(map(shown_figure, row)) for row in zip(*columns.values(), strict=True)])]
+    rows = [list(map(shown_figure, row)) for row in zip(*columns.values(), strict=True)]
+    return [Result(dict, list(columns), rows, notes=[_BALANCE_LEGEND])]
 
 
 def jobs_result(answer: JobsAnswer, zone: tzinfo, view: View, *, with_namespace: bool, with_pods: bool) -> Result:

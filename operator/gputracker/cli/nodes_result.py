@@ -23,13 +23,14 @@ def nodes_result(source: Source, wanted: Filter, view: View, *, drainable: bool)
     columns += [*closed, "ALLOCATED %", *used, "STATE"] if view.is_table else ["ALLOCATED %", *used, "STATE", *closed]
     if view.is_wide:
         columns += ["DRIVER", "CUDA", "POOL", "ZONE", "DRAIN", "WHY"]
+    legend = ["USED is the allocated cards times their load."] if used and view.is_table and fleet.nodes else []
     empty = "No node with cards matches." if wanted else "No node with cards was found."
     return Result(
         lambda: {"apiVersion": "v1", "kind": "List", "items": [_gpu_node(source, node.name) for node in fleet.nodes]},
         columns,
         [list(map(_cells(node).get, columns)) for node in fleet.nodes],
         "No node is sure to drain safely: -o wide says why." if drainable else empty,
-        [*source.notes, *fleet.notes, *source.unknown_faults()],
+        [*source.notes, *fleet.notes, *source.unknown_faults(), *legend],
         items_at="items",
     )
 

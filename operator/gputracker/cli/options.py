@@ -10,7 +10,7 @@ import typer
 
 
 def flag(name: str, meaning: str, *names: str, **more: Any) -> Any:
-    """`names` are other spellings of the flag. Each long one has a variable, as `gputracker --help` says."""
+    """Declares an option. `names` are its other spellings. Each long name has a GPUTRACKER_* environment variable."""
     spellings = (f"--{name}", *names)
     variables = [f"GPUTRACKER_{long[2:].upper().replace('-', '_')}" for long in spellings if long.startswith("--")]
     return typer.Option(*spellings, help=meaning, envvar=variables, show_envvar=False, **more)

@@ -55,7 +55,7 @@ def _explain_empty_list(source: Source, snapshot: Snapshot, wanted: Filter) -> s
     if wanted.without("namespace", "name"):
         return "No matching GPU job is waiting."
     if not name:
-        return "No GPU job is waiting."
+        return f"No GPU job is waiting{f' in namespace {namespace}' if namespace else ''}."
     if running := next(select_holdings(snapshot, wanted), None):
         pod = running.holding.pod
         return f"{pod.namespace}/{pod.workload} is not waiting: its pod {pod.name} holds cards on {pod.node}."

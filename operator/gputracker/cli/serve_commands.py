@@ -32,7 +32,8 @@ def run(
     ] = None,
     leader_elect: Annotated[bool, flag("leader-elect", "Elect a leader, so that only one replica writes.")] = False,
     legacy_tracker: Annotated[
-        bool, flag("legacy-tracker", "Act as suse-gpu-tracker did: ', ' between names, and no empty tracker.")
+        bool,
+        flag("legacy-tracker", "Join gpu_nodes with ', ', and keep the default GPUTracker only while it has nodes."),
     ] = False,
     no_gpu_objects: Annotated[bool, flag("no-gpu-objects", "Create no GPU objects; delete those created.")] = False,
     provisioner: Annotated[

@@ -61,13 +61,14 @@ class Source:
         return [f"{subject} are counted until {timestamp(self.now())}, the newest timestamp in the dump."]
 
     def snapshot(self) -> Snapshot:
-        loaded, dump_time = self.loaded, self.loaded.dump_time
+        loaded, dump_time, pools = self.loaded, self.loaded.dump_time, self.loaded.pools()
         statuses = {name: loaded.gpu_node(name)[1].get("status") or {} for name in self.ledger.accounts}
         drivers = {name: (status.get("nodeInfo") or {}).get("gpuDriverVersion") for name, status in statuses.items()}
         return Snapshot(
             self.ledger,
             self.now(),
-            loaded.pools(),
+            pools,
+            sorted({pool for of_node in pools.values() for pool in of_node}),
             activity=self.activity,
             written_drivers=drivers,
             may_be_later=dump_time is not None and not dump_time.has_heartbeat,

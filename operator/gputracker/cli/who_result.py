@@ -29,7 +29,10 @@ def who_result(source: Source, question: WhoQuestion, view: View) -> Result:
         notes.append("The row without a name also has the pods that you may not read.")
     namespace = question.wanted.value("namespace")
     is_known = source.ledger.holdings_known or (namespace is not None and namespace == source.loaded.only_namespace)
-    empty = "No matching pod holds a card." if question.wanted.without("namespace") else "No pod holds a card."
+    matching = "matching " if question.wanted.without("namespace") else ""
+    empty = f"No {matching}pod{f' in namespace {namespace}' if namespace else ''} holds a card."
+    if view.is_table and cells and source.ledger.readings:
+        notes.append("USED is the allocated cards times their load. IDLE is how long their load has stayed below 5%.")
 
     def data() -> object:
         return [

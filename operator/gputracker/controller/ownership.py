@@ -14,7 +14,7 @@ def marks(node: Node) -> Json:
 
 
 def patch_to_mark(metadata: Json, node: Node) -> Json:
-    """Returns the patch that restores missing marks, and leaves other labels and owners as they are."""
+    """Returns the patch that restores our label and the Node as owner, and keeps other labels and owners."""
     wanted, owners = marks(node), metadata.get("ownerReferences", [])
     changes: Json = {}
     if not wanted["labels"].items() <= metadata.get("labels", {}).items():

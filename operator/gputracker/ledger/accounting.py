@@ -190,7 +190,7 @@ def uncounted(account: NodeAccount, failure: str) -> NodeAccount:
 
 
 def cards_alone(sources: Sources, settings: Settings, now: float) -> NodeAccount:
-    """Returns an account with only the checkpoint's cards, for a node that has never been counted successfully."""
+    """Returns an account with the node's last saved cards and no pods, for a node that could never be counted."""
     node, checkpoint = sources.node, sources.checkpoint or Checkpoint()
     bare = Sources(Node(node.name, node.uid), spec=sources.spec, registered=sources.registered)
     account = account_for(replace(bare, checkpoint=replace(checkpoint, missing_since=None)), settings, now)

@@ -144,7 +144,7 @@ def holding_fact(
 
 
 def fault_fact(node: str, fault: Fault) -> FaultFact:
-    """Returns a fault's record. It names only the pods whose status reported the fault; the holdings give the rest."""
+    """Returns a fault's record. It names only pods whose status reported it; others are found from their holdings."""
     reporting_uids = [hit.uid for hit in fault.pods if not hit.guess] if "DeviceUnhealthy" in fault.signals else []
     pods = tuple(Hit("", "", uid, "", guess=False) for uid in reporting_uids[:8])
     return FaultFact(

@@ -101,8 +101,8 @@ class NodeReading:
     port: int | None = None
 
     @property
-    def facts(self) -> tuple[object, ...]:
-        """Returns the values that accounts and statuses depend on, without those that change with every reading."""
+    def stable_values(self) -> tuple[object, ...]:
+        """Returns the values that change rarely, such as serial numbers. If they change, the node is recounted."""
         cards = {
             index: (gpu.uuid, gpu.model, gpu.vram_bytes, gpu.signals, gpu.holders, gpu.driver_version, gpu.overheated)
             for index, gpu in self.cards.items()

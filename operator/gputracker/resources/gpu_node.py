@@ -203,6 +203,9 @@ class GPUNodeStatus(Part):
     """Running; Pending with no node or no cards; Migrating if the node is cordoned and has allocated cards, and
     Succeeded once it has none; Failed with no healthy card or a failed launch; Unknown if the node is not Ready,
     or has only accelerators that are not counted."""
+    state: str | None = None
+    """The state that `gputracker nodes` shows, such as Running, Degraded, Cordoned or OutOfService. It is the phase if
+    there is no node with cards."""
     kubernetes_node_name: str | None = None
     """The name of the Node that this object describes."""
     total_gpus: Int32 | None = Field(None, alias="totalGPUs")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from gputracker.ledger.account import Amount, Holding, NodeAccount
-from gputracker.ledger.node_facts import driver_of
+from gputracker.ledger.node_facts import driver_of, state_of
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.prices import node_price
 from gputracker.ledger.readings import NodeReading
@@ -80,6 +80,9 @@ def node_status(view: NodeView, settings: Settings, before: Json, generation: in
     findings[0] = provisioning.not_ready or findings[0]
     findings += [node_conditions.spec_valid(errors + provisioning.spec_errors), *provisioning.findings, *view.findings]
     status.phase = provisioning.phase or status.phase
+    status.state = (
+        state_of(account) if account and not provisioning.phase and status.phase != "Pending" else status.phase
+    )
     status.machine = provisioning.machine
     if provisioning.instance_id:
         status.node_info = (status.node_info or NodeInfoStatus()).model_copy(

@@ -108,9 +108,11 @@ class Causes:
             return Refusal("Taint", f"{barred} Add a toleration.")
         if closed := tolerable & candidates.tolerated:
             cordoned = (closed & cluster.cordoned).bit_count()
+            counts = {"cordoned": cordoned, "not Ready": closed.bit_count() - cordoned}
+            states = " and ".join(f"{count} {state}" for state, count in counts.items() if count)
             return Refusal(
                 "Unschedulable",
-                f"{_could_run(closed)}: {cordoned} cordoned and {closed.bit_count() - cordoned} not Ready. "
+                f"None of the nodes that could run the pod takes new pods: {states}. "
                 f"Uncordon or repair one, such as {cluster.first(closed).node.name}.",
             )
         example = cluster.first(nodes).node
@@ -134,7 +136,9 @@ class Causes:
             return ""
         if not (selected := roomy & candidates.selected):
             rules = selector_in_words(candidates.pod.constraints)
-            return f"There is room on {self.cluster.first(roomy).node.name}, which does not match {rules}."
+            if not (open_now := roomy & candidates.open & ~self.cluster.out_of_service):
+                return ""
+            return f"There is room on {self.cluster.first(open_now).node.name}, which does not match {rules}."
         first = selected & -selected
         lacks = next((f"lacks {need.what}" for need, having in candidates.needs.items() if not having & first), None)
         state = "is cordoned or not Ready" if first & candidates.tolerated else "has an untolerated taint"

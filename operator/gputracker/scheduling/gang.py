@@ -76,9 +76,9 @@ def may_gain_nodes(member: Member, members: Sequence[Member]) -> bool:
 
 
 def shortfall(filters: SchedulerFilters, members: Sequence[Member]) -> tuple[str, int, int] | None:
-    """Returns a resource of which the members need more than is free, with the needed and the free amount.
+    """Returns a resource of which the job's pods need more than is free, with the needed and free amounts.
 
-    Free amounts count only in pieces as large as the pods ask for.
+    What is left on a node is not counted if it is too little for one pod.
     """
     cluster = filters.cluster
     requests = (member.candidates.request for member in members)

@@ -24,9 +24,9 @@ spec:
     subresources:
       status: {}
     additionalPrinterColumns:
-    - name: Phase
+    - name: State
       type: string
-      jsonPath: .status.phase
+      jsonPath: .status.state
     - name: Model
       type: string
       jsonPath: .status.nodeInfo.gpuModel
@@ -48,9 +48,9 @@ spec:
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
-    - name: Unallocated
-      type: number
-      jsonPath: .status.availableGPUs
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
       priority: 1
     - name: VRAM
       type: string
@@ -124,6 +124,10 @@ spec:
                 - Unknown
                 - Destroying
                 type: string
+              state:
+                type: string
+                description: The state that `gputracker nodes` shows, such as Running, Degraded, Cordoned or OutOfService.
+                  It is the phase if there is no node with cards.
               kubernetesNodeName:
                 type: string
                 description: The name of the Node that this object describes.

@@ -69,6 +69,6 @@ export const faultColumns = (hidden) => [
   ], "prose"),
   column("Started", (fault) => fault.start, moment),
   figure("Lasted", (fault) => fault.hours, hours),
-  column("State", (fault) => fault.recovery ?? "", (recovery, fault) => (recovery ? `Ended: ${recovery}` : fault.severity === "Down" ? trouble("Unhealthy") : "Warning")),
+  column("State", (fault) => fault.recovery ?? "", (recovery, fault) => (recovery === "Withdrawn" ? "Ended" : recovery ? `Ended: ${recovery}` : fault.severity === "Down" ? trouble("Unhealthy") : "Warning")),
   column("Jobs hit", (fault) => fault.pods?.length, (_, fault) => hitJobs(fault, hidden)),
 ];

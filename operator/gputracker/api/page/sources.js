@@ -25,7 +25,7 @@ const searched = (route, everyMs, more = {}) => feed(path(`api/v1/${route}`, { n
 
 export const fleet = () => searched("fleet", LIVE_MS);
 export const holdings = (by = "") => searched("fleet/holdings", LIVE_MS, { by });
-export const waiting = () => searched("fleet/pending", LIVE_MS, { brief: !rights.nodes });
+export const waiting = () => searched("fleet/pending", LIVE_MS);
 export const advice = () => searched("resources/recommendations", SLOW_MS);
 export const node = (name) => feed(`api/v1/fleet/nodes/${encodeURIComponent(name)}`, LIVE_MS);
 export const readings = (name, range) => feed(path("node/historical-metrics", { host_ip: name, time_range: range, metrics: "gpu,cpu,memory" }), 5 * LIVE_MS);

@@ -67,11 +67,9 @@ async def get_report(
 
 @router.get("/jobs")
 @typed_reply
-async def get_jobs(
-    caller: Who, period: _AskedPeriod, wanted: Filters, name: ShortText = None, user: ShortText = None
-) -> JobsAnswer:
-    """Each job that held cards, as `gputracker jobs`. `user` is the same as `person`."""
-    question = JobsQuestion(Filter(wanted.terms + Filter.of(name=name, person=user).terms))
+async def get_jobs(caller: Who, period: _AskedPeriod, wanted: Filters, name: ShortText = None) -> JobsAnswer:
+    """Each job that held cards, as `gputracker jobs`."""
+    question = JobsQuestion(wanted.narrowed(name=name))
     viewer, currency = await caller.require_pods(wanted), caller.service.cache.settings.currency
     pools = _pools(caller, wanted)
     async with _read(caller, period, question.query) as (read, clusters):

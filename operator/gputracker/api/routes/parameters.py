@@ -1,12 +1,16 @@
 """The parameters that several routes share. Letter case and spaces around a value do not matter."""
 
+import difflib
 from typing import Annotated
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 from pydantic import BeforeValidator, StringConstraints
 
 from gputracker.answers.filters import Filter
 from gputracker.api.service import NAMESPACE_PATTERN
+from gputracker.ledger.errors import UserError
+
+_FILTER_NAMES = ("namespace", "job", "pod", "person", "user", "queue", "node", "model", "pool", "state", "search")
 
 
 def _tidy(value: object) -> object:
@@ -25,10 +29,12 @@ ShortText = Annotated[str | None, Query(max_length=320)]
 
 
 async def _read_filter(
+    request: Request,
     namespace: Annotated[NamespaceName | None, TidyOrNone] = None,
     job: ShortText = None,
     pod: ShortText = None,
     person: ShortText = None,
+    user: Annotated[str | None, Query(max_length=320, description="The same as `person`.")] = None,
     queue: ShortText = None,
     node: Annotated[list[Name] | None, Query(max_length=100)] = None,
     model: ShortText = None,
@@ -36,7 +42,11 @@ async def _read_filter(
     state: ShortText = None,
     search: Annotated[str | None, Query(max_length=1000, description="Search words, or terms like pool:big.")] = None,
 ) -> Filter:
-    pod_filters = {"namespace": namespace, "job": job, "pod": pod, "person": person, "queue": queue}
+    # If a mistyped filter were ignored, the caller would take the reply for everything to be the filtered one.
+    for name in request.query_params.keys() - _FILTER_NAMES:
+        if meant := difflib.get_close_matches(name[:64].lower().replace("workload", "job"), _FILTER_NAMES, 1, 0.75):
+            raise UserError(f"There is no parameter {name[:64]}. Did you mean {meant[0]}?")
+    pod_filters = {"namespace": namespace, "job": job, "pod": pod, "person": person or user, "queue": queue}
     return Filter.of(search, **pod_filters, node=node, model=model, pool=pool, state=state)
 
 

@@ -140,7 +140,13 @@ SIGNALS = (
     Signal("UncorrectedECC", (DCGM, AGENT), "Down", "a memory error that ECC could not correct", _RESET_OR_RETURN),
     Signal("ResetRequired", (AGENT,), "Down", "the driver asks for a reset", _RESET),
     Signal("AMDUnhealthy", (AMD,), "Down", "the card fails its health check", "Read `amd-smi metric --ecc`."),
-    Signal("NVSentinel", ("NVSentinel",), "Down", "a fatal health event", "Do what the node's condition recommends."),
+    Signal(
+        "NVSentinel",
+        ("NVSentinel",),
+        "Down",
+        "a fatal health event",
+        "Follow the recommended action in `kubectl describe node`.",
+    ),
     Signal(
         "PlatformGPUFault", ("the cloud's health agent",), "Down", "a node condition reports a failed card", _REBOOT
     ),

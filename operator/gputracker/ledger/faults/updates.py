@@ -202,7 +202,7 @@ def _is_relapse(fault: Fault, start: int) -> bool:
 def _find_guessed_fault(
     guessed: Sequence[int], faults: Sequence[Fault], sightings: Sequence[SignalReport]
 ) -> int | None:
-    """Returns the position of the first guessed fault whose UUID does not contradict these sightings."""
+    """Among the faults whose card was a guess, returns the first that could be on the card now reported."""
     uuids = {sighting.uuid for sighting in sightings if sighting.uuid}
     for position in guessed:
         if not (uuids and faults[position].uuid) or faults[position].uuid in uuids:

@@ -10,6 +10,7 @@ from gputracker.ledger.jobs import Job, PodSet, QueueEntry
 from gputracker.ledger.marks import KUEUE_QUEUE
 from gputracker.ledger.phrases import counted, sentences
 from gputracker.ledger.queues import ClusterQueue, Flavor, FlavorResource, ResourceGroup
+from gputracker.ledger.records import Pod
 from gputracker.ledger.selectors import matches
 from gputracker.ledger.tables import (
     CLUSTER_QUEUES,
@@ -97,6 +98,14 @@ class Kueue(QueueSystem):
         times = self._freeing(name, key)
         enough = bisect.bisect_left(times, amount, key=lambda step: step[1])
         return Hold(assigned.refusal, self._holders(name, key), times[enough][0] if enough < len(times) else None)
+
+    def as_released(self, entry: QueueEntry, pod: Pod) -> Sequence[Pod]:
+        target, forms = self._cluster_queue_of(entry.namespace, entry.queue or ""), [pod]
+        for group in target[1].groups if isinstance(target, tuple) else ():
+            if any(pod.requests.get(resource) for resource in group.resources if "/" in resource):
+                flavors = (self.tables.get(FLAVORS, name) or Flavor() for name in group.flavors)
+                forms = [with_flavor(pod, flavor) for flavor in flavors if suits(flavor, pod)] or forms
+        return forms
 
     def place(self, entry: QueueEntry) -> tuple[Hashable, int] | None:
         local = self.tables.get(LOCAL_QUEUES, entry.queue, entry.namespace)

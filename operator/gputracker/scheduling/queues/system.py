@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from gputracker.ledger.jobs import Job, PodSet, QueueEntry
-from gputracker.ledger.records import PodKey, Workload
+from gputracker.ledger.records import Pod, PodKey, Workload
 from gputracker.ledger.tables import Table, Tables
 from gputracker.scheduling.cards import Cards
 from gputracker.scheduling.doubts import Check, Refusal
@@ -60,6 +60,10 @@ class QueueSystem(abc.ABC):
     @abc.abstractmethod
     def hold(self, entry: QueueEntry, pod_sets: Sequence[PodSet]) -> Hold | None:
         """Returns why the queue keeps back an entry with these waiting pods, or None if the queue is not the cause."""
+
+    def as_released(self, entry: QueueEntry, pod: Pod) -> Sequence[Pod]:
+        """Returns the pod in each form in which the queue might release it, such as with an added node selector."""
+        return [pod]
 
     @abc.abstractmethod
     def place(self, entry: QueueEntry) -> tuple[Hashable, int] | None:

@@ -119,8 +119,13 @@ class _Explainer:
             stated = entry.pod_sets or [PodSet(pod, 1) for pod in pods_of(entry)]
             rows.append(replace(self.of_job(entry.namespace, entry.workload, stated, why), since=entry.since))
         holders = self._holders.in_groups(hold.groups) if hold.groups else hold.holders
+        asking = [pod_set.pod for pod_set in pod_sets if vendors.wants_cards(pod_set.pod, self._ledger.settings)]
+        released = (self._filters.of(form) for pod in asking for form in system.as_released(entry, pod))
+        nodes, ahead = self._names_of(union(map(self._could_run_on, released))), system.ahead(entry)
         for row in rows:
-            yield replace(row, queue=entry.queue, ahead=system.ahead(entry), holders=holders, free_at=hold.free_at)
+            yield replace(
+                row, queue=entry.queue, ahead=ahead, holders=holders, free_at=hold.free_at, nodes=nodes or row.nodes
+            )
 
     def _without_node(self, wait: Wait, pod_sets: Sequence[PodSet]) -> Iterator[Waiting]:
         members = members_of(self._filters, pod_sets) if wait.needed > 1 else []

@@ -72,7 +72,11 @@ class Waiting:
         named = [f"{holder.namespace}/{holder.workload} ({counted(holder.gpus, 'card')})" for holder in first]
         more = f" and {len(self.holders) - len(first)} more" if len(self.holders) > _MOST_NAMED else ""
         freed = self.free_at and f"The deadlines of those jobs will free enough cards by {timestamp(self.free_at)}."
-        return sentences(self.cause, f"Held by {', '.join(named)}{more}." if named else "", freed or "")
+        return sentences(
+            self.cause,
+            f"The cards that it could use are held by {', '.join(named)}{more}." if named else "",
+            freed or "",
+        )
 
 
 def by_job(rows: Iterable[Waiting]) -> list[Waiting]:
