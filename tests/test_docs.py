@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 
+import pytest
+
 from hack import REPOSITORY, tools
 from hack.builders import gpu_node
 from hack.operator_process import GPUTRACKER, OperatorProcess
@@ -28,6 +30,8 @@ def commands(page):
     return "".join(re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
 
 
+# It starts about a hundred programs, one after another, while the other workers share the cores.
+@pytest.mark.timeout(600)
 def test_every_command_runs(bare_plane, prometheus, tmp_path):
     cluster, port = bare_plane.cluster, free_port()
     worker = gpu_node("worker-1").unlabelled()

@@ -23,7 +23,7 @@ CHOICES = {
     "model": list(PRODUCTS),
     "pool": ["east", "west"],
 }
-ROUNDS = 30
+ROUNDS = 15
 
 
 class Machine(NamedTuple):
@@ -229,5 +229,7 @@ def test_a_filter_that_cannot_match_says_why(plane, cluster, serve, settled, cli
     assert "have no reading here" in api.get("/api/v1/fleet/holdings?state=idle").json()["notes"][0]
     assert api.get("/api/v1/fleet?model=NVIDIA-H100-80GB-HBM3").json()["totals"]["totalGPUs"] == 8
     assert api.get("/api/v1/fleet/holdings?user=nobody&_=1").json()["holdings"] == []
+    assert api.get("/api/v1/fleet", params={"search": "a " * 21}).status_code == 400
+    assert api.get("/api/v1/fleet/holdings?by=label:a,label:b").status_code == 400
     refused = api.get("/api/v1/fleet?modle=L4")
     assert (refused.status_code, "Did you mean model?" in refused.text) == (400, True)

@@ -132,3 +132,15 @@ def test_with_the_operator_paused_a_warning_is_in_sight_wherever_one_has_scrolle
     expect(page.locator("h1")).not_to_be_in_viewport()
     resume()
     expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_search_means_the_same_in_every_count(demo, page):
+    page.goto(demo.admin)
+    page.locator("#pools").get_by_role("link", name="training").click()
+    expect(page.locator("#matches")).to_contain_text(re.compile(r"2 running jobs with 13 cards.*3 waiting jobs2 nodes"))
+    page.get_by_label("Search").fill("node:h100-2")
+    expect(page.locator("#matches")).to_contain_text("1 running job with 6 cards")
+    page.get_by_label("Search").fill("mi300x")
+    expect(page.locator("#matches")).to_contain_text(re.compile("1 running job with 5 cards0 waiting jobs1 node"))
+    page.goto(f"{demo.admin}&view=cost&by=model&q=research")
+    expect(page.locator("#cost tbody tr").first).to_contain_text(re.compile(r"H100 SXM5.*8,06\d"))

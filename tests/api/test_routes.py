@@ -150,7 +150,7 @@ def test_other_namespaces_do_not_leak(served):
     held = served["tenant"].get("/api/v1/fleet/holdings?namespace=team-a").json()["holdings"]
     assert [(one["workload"], one["held_gpus"], one["used_gpus"]) for one in held] == [("StatefulSet/train", 1, 0)]
     cards = served["node-reader"].get("/api/v1/fleet/nodes/a").json()
-    assert (cards["figures"], cards["cards"][0]["holders"], cards["cards"][0]["state"]) == (None, [], None)
+    assert (cards["totals"], cards["cards"][0]["holders"], cards["cards"][0]["state"]) == (None, [], None)
     for path in ("quotas?namespace=team-a", "usage/team-a", "recommendations?namespace=team-a"):
         reply = served["tenant"].get(f"{RESOURCES}/{path}")
         assert (reply.status_code, "team-b" in reply.text) == (200, False)

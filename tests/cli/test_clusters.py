@@ -1,5 +1,6 @@
 """Several clusters side by side: real ones, and dumps."""
 
+import csv
 import json
 import socket
 
@@ -58,7 +59,7 @@ def test_fit_says_which_cluster_has_room(ask):
     assert (done.returncode, done.json["verdict"], done.json["clustersThatFit"]) == (0, "yes", ["west"])
     assert ask("fit", "--gpus=8", "--all-contexts").returncode == 1
     done = ask("fit", "--gpus=1", "--model=T4", "--all-contexts", "-o", "json")
-    assert (done.returncode, done.json["clustersThatFit"], "west: --model" in done.err) == (0, ["east"], True)
+    assert (done.returncode, done.json["clustersThatFit"], "west: No model named t4" in done.err) == (0, ["east"], True)
 
 
 def test_a_cluster_that_is_out_of_reach_is_named_and_the_rest_are_shown(ask):
@@ -86,11 +87,8 @@ def test_readings_come_from_a_shared_store_only_by_its_label(ask, prometheus):
     flags = "nodes", "--all-contexts", f"--prometheus-url={prometheus.url}", "-o", "csv"
     done = ask(*flags)
     assert ("used" in done.out, "--prometheus-cluster-label" in done.err) == (False, True)
-    assert [row.split(",")[-3] for row in ask(*flags, "--prometheus-cluster-label=site").out.splitlines()] == [
-        "used",
-        "0.0",
-        "0.7",
-    ]
+    rows = csv.DictReader(ask(*flags, "--prometheus-cluster-label=site").out.splitlines())
+    assert [row["used"] for row in rows] == ["0.0", "0.7"]
 
 
 def test_an_untrusted_certificate_is_said_in_words(planes, ask):

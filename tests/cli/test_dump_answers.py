@@ -70,8 +70,10 @@ def test_waits_end_at_the_newest_timestamp_of_a_past_event(run):
 
 def test_each_cluster_has_its_own_time(run):
     waiting = created(pod("waits").gpus(8), MADE - HOUR)
-    table = run("pending", east=[node_seen_at(MADE), waiting], west=[node_seen_at(MADE + HOUR), waiting]).stdout
-    assert [line.split()[4] for line in table.splitlines()[1:3]] == ["1h0m", "2h0m"]
+    table = run(
+        "pending", "--no-headers", east=[node_seen_at(MADE), waiting], west=[node_seen_at(MADE + HOUR), waiting]
+    ).stdout
+    assert [line.split()[4] for line in table.splitlines()] == ["1h0m", "2h0m"]
 
 
 @pytest.mark.parametrize(

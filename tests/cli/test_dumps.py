@@ -123,7 +123,7 @@ def test_text_from_the_cluster_stays_text(on_dump, tmp_path):
 @pytest.mark.parametrize("command", ["status", "nodes", "who"])
 def test_a_node_that_is_not_counted_is_named(on_dump, command):
     done = on_dump(command, objects=[*FLEET, node("tpus").offers("google.com/tpu", 4)])
-    assert "tpus" in done.out.splitlines()[-1]
+    assert "tpus" in done.out.replace("\n  ", " ").splitlines()[-1]
     assert ("NotCounted" in done.out) == (command == "nodes")
 
 

@@ -81,16 +81,43 @@ def test_free_cards_that_cannot_be_used_are_kept_apart(run):
     states = {line.split()[0]: line.split()[-1] for line in run("nodes", "--no-headers").out.splitlines()}
     assert (states["n2"], states["silent"]) == ("Cordoned", "NotReady")
     row = list(csv.DictReader(io.StringIO(run("status", "-o", "csv").out)))[-1]
-    assert (row["free"], row["schedulable"]) == ("9", "6"), "CSV keeps the meaning of its columns"
+    assert (row["free"], row["cordoned"], row["not_ready"]) == ("6", "2", "1")
 
 
 def test_drivers_pools_zones_and_drains(run):
-    rows = {line.split()[0]: " ".join(line.split()) for line in run("nodes", "-o", "wide").out.splitlines()}
+    rows = {
+        line.split()[0]: " ".join(line.split()) for line in run("nodes", "-o", "wide", "--no-headers").out.splitlines()
+    }
     assert "570.1 12.8 big z1 no Pod team-a/train is batch work" in rows["n10"]
     assert ("yes A drain restarts 1 pod" in rows["n1"], "unknown A drain restarts 1 pod" in rows["odd"]) == (True, True)
     assert first_words(run("nodes", "--drainable", "--no-headers")) == ["n1", "n2", "silent"]
     by_driver = json.loads(run("status", "--by", "Driver", "-o", "json").out)["byDriver"]
     assert {name: one["nodeCount"] for name, one in by_driver.items()} == {"570.1": 2, "550.2": 1, "unknown": 2}
+
+
+def test_tables_and_notes_fit_120_columns_in_a_pipe(cli, tmp_path):
+    (tmp_path / "dump").write_text(json.dumps(dump_of(*FLEET, pod("huge").gpus(99))))
+    for command in (["status"], ["nodes"], ["who"], ["pending"], ["advise"], ["fit", "--gpus=9"], ["faults"]):
+        assert max(map(len, cli(*command, "-f", tmp_path / "dump").out.splitlines())) <= 120, command
+    wrapped, whole = (cli("pending", *flags, "-f", tmp_path / "dump").out for flags in ([], ["--no-headers"]))
+    assert (len(whole.splitlines()), " ".join(whole.split()) in " ".join(wrapped.split())) == (1, True)
+
+
+def test_watch_with_json_sees_a_change_that_no_column_shows(tmp_path):
+    def write(driver):
+        labelled = gpu_node("a").labels({"nvidia.com/cuda.driver-version.full": driver})
+        (tmp_path / "next").write_text(json.dumps(dump_of(labelled, pod("web"))))
+        (tmp_path / "next").replace(tmp_path / "dump")
+
+    write("550.2")
+    watching = Process([GPUTRACKER, "nodes", "-w", "-o", "json", "-f", tmp_path / "dump"], tmp_path / "out")
+    try:
+        wait_for(lambda: "550.2" in watching.output())
+        write("570.1")
+        wait_for(lambda: "570.1" in watching.output())
+        assert watching.output().count('"kind": "List"') == 2
+    finally:
+        watching.stop()
 
 
 def test_watch_prints_again_only_on_a_change_and_outlasts_a_fault(tmp_path):

@@ -100,7 +100,7 @@ def test_the_balance_follows_a_filter_on_nodes_and_says_that_it_ignores_one_on_p
     assert (balance(of_node), of_node["balance_ignores"], of_node["total"]["total_cost"]) == ([8, 2, 6, 0, 0], [], 8)
     of_person = report_of(store, 2 * HOUR, selector=RECORDED, person="lee")
     assert (balance(of_person)[:2], of_person["balance_ignores"]) == ([16, 7], ["person"])
-    assert "not narrowed by person" in of_person["notes"][-1]
+    assert "ignores the filter on person" in of_person["notes"][-1]
 
 
 @pytest.mark.parametrize(

@@ -80,5 +80,5 @@ def test_kubectl_explains_a_field_and_knows_the_short_name(plane, cluster, tmp_p
 
     cluster.create(custom("GPUTracker", "a"))
     assert kubectl("get", "gputkr").split()[:6] == ["NAME", "NODES", "GPUS", "ALLOCATED", "FREE", "UNHEALTHY"]
-    assert "UNALLOCATED" in kubectl("get", "gputkr", "--output=wide")
+    assert "TFLOPS" in kubectl("get", "gputkr", "--output=wide")
     assert "sum of the shares" in kubectl("explain", "gpunode.status.allocatedGPUs")

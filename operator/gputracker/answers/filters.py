@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, cast
 from gputracker.ledger.catalog.catalog import Catalog
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.inventory import Card
+from gputracker.ledger.periods import ArgumentError
 from gputracker.ledger.pools import UNKNOWN_MODEL
 from gputracker.ledger.prices import is_model
 from gputracker.ledger.selectors import Selector, SelectorError, parse_selector
@@ -84,7 +85,7 @@ class Filter:
         stated = list(values.items())
         searched = _SEARCH_TERM.findall((search or "").casefold())
         if len(searched) > _MOST_SEARCH_TERMS:
-            raise UserError(f"the search has more than {_MOST_SEARCH_TERMS} words")
+            raise ArgumentError("search", f"must have at most {_MOST_SEARCH_TERMS} words")
         stated += [
             ("person" if field == "user" else field or "word", quoted or word) for field, quoted, word in searched
         ]

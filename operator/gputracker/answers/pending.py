@@ -99,7 +99,7 @@ def answer_pending(question: PendingQuestion, viewer: Viewer, snapshot: Snapshot
     withheld = [] if viewer.sees_all_pods and viewer.sees_nodes else ["holders"]
     if not viewer.sees_nodes:
         withheld += ["message", "freeAt"]
-        notes.append("You may not list nodes, so the causes are brief, and a filter on a node matches nothing.")
+        notes.append("The full causes, and a filter on a node, need the right to list nodes.")
     return Pending(
         pending=entries(rows),
         jobs=entries(jobs),

@@ -12,8 +12,8 @@ from gputracker.answers.filters import Filter
 from gputracker.answers.selection import open_faults, select_holdings, selection_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.account import total_of
-from gputracker.ledger.errors import UserError
 from gputracker.ledger.grouping import LABEL, groups_in
+from gputracker.ledger.periods import ArgumentError
 from gputracker.ledger.phrases import listed, timestamp
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.recent_use import idle_since
@@ -43,7 +43,7 @@ class WhoQuestion:
         groupings = groups_in(by, list(_ROW_KEYS))
         labels = [grouping.removeprefix(LABEL) for grouping in groupings if grouping.startswith(LABEL)]
         if len(labels) > 1:
-            raise UserError("--by takes only one label here")
+            raise ArgumentError("by", "must have at most one label")
         keys = (key for grouping in groupings for key in _ROW_KEYS.get(grouping, ("label",)))
         return cls(tuple(dict.fromkeys(keys)), labels[0] if labels else None, wanted)
 

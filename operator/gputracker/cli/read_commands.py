@@ -38,9 +38,9 @@ class AdviceResource(enum.StrEnum):
     GPU = "gpu"
 
 
+@with_filter
 @with_clusters
 @printed
-@with_filter
 def status(
     view: View,
     where: Where,
@@ -59,10 +59,10 @@ def status(
     return status_result(clusters, question, view)
 
 
+@with_filter
 @with_prometheus
 @with_clusters
 @printed
-@with_filter
 def nodes(
     view: View,
     where: Where,
@@ -86,10 +86,10 @@ def nodes(
     return clusters.joined(lambda source: nodes_result(source, wanted, view, drainable=drainable))
 
 
+@with_filter
 @with_prometheus
 @with_clusters
 @printed
-@with_filter
 def who(
     view: View,
     where: Where,
@@ -109,9 +109,9 @@ def who(
     return clusters.joined(lambda source: who_result(source.with_some_holdings().with_idleness(), question, view))
 
 
+@with_filter
 @with_clusters
 @printed
-@with_filter
 def pending(
     view: View,
     where: Where,
@@ -182,10 +182,10 @@ def fit(
     return fit_result(clusters, lambda source: FitQuestion(job_in(source.namespace), wanted), view, strict=strict)
 
 
+@with_filter
 @with_prometheus
 @with_clusters
 @printed
-@with_filter
 def advise(
     view: View,
     where: Where,

@@ -33,14 +33,12 @@ def render(result: Result, view: View) -> None:
         writer.writerows(
             [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in result.rows
         )
-    elif not for_people:
+    elif for_people:
+        _print_table(result)
+    else:
         sys.stdout.writelines(f"{line}\n" for line in _aligned(result.columns, result.rows)[1:])
         if result.when_empty and not result.rows:
             print(result.when_empty, file=sys.stderr)
-    elif result.rows:
-        print(*_table(result.columns, [*result.rows, result.total] if result.total else result.rows), sep="\n")
-    elif result.when_empty:
-        print(*_wrapped(result.when_empty, _width()), sep="\n")
     for table in result.more if for_people else ():
         print()
         render(table, view)
@@ -51,17 +49,25 @@ def render(result: Result, view: View) -> None:
             print(printable(note), file=sys.stderr)
 
 
+def _print_table(result: Result) -> None:
+    rows = [*result.rows, result.total] if result.total else result.rows
+    if not result.rows:
+        sys.stdout.writelines(f"{line}\n" for line in _wrapped(result.when_empty, _width()))
+    elif sys.stdout.isatty() and all(len(_text(row[-1])) <= _LEAST_ROOM for row in rows):
+        _print_with_bars(result.columns, rows)
+    else:
+        print(*_fitted(result.columns, rows), sep="\n")
+
+
 def _width() -> int:
     return shutil.get_terminal_size((_WIDTH_WITHOUT_TERMINAL, 0)).columns
 
 
-def _table(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[str]:
+def _fitted(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[str]:
     """Wraps the last column. If it has too little room beside the others, it is put under its row."""
-    width = _width()
-    with_bars = _aligned(columns, [list(map(_with_bar, columns, row)) for row in rows]) if sys.stdout.isatty() else []
-    for lines in (with_bars, _aligned(columns, rows)):
-        if lines and max(map(len, lines)) <= width:
-            return lines
+    width, lines = _width(), _aligned(columns, rows)
+    if max(map(len, lines)) <= width:
+        return lines
     heading, *starts = _aligned(columns[:-1], [row[:-1] for row in rows])
     margin, texts = max(map(len, (heading, *starts))) + 2, [_text(row[-1]) for row in rows]
     if width - margin < _LEAST_ROOM < max(map(len, texts)):
@@ -91,9 +97,24 @@ def _aligned(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[str
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
 
 
-def _with_bar(column: str, cell: Cell) -> Cell:
-    if not column.endswith("%") or not isinstance(cell, int | float):
-        return cell
-    filled = min(_BAR_WIDTH, max(cell > 0, round(cell / 100 * _BAR_WIDTH)))
-    full, empty = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
-    return f"{(full * filled).ljust(_BAR_WIDTH, empty)}{cell:>4.0f}"
+def _print_with_bars(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
+    """Prints a table for a terminal, with a bar for each percentage."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def drawn(name: str, cell: Cell) -> Text:
+        if not name.endswith("%") or not isinstance(cell, int | float):
+            return Text(_text(cell))
+        filled = min(_BAR_WIDTH, max(cell > 0, round(cell / 100 * _BAR_WIDTH)))
+        full, empty = "█░" if (sys.stdout.encoding or "").lower().startswith("utf") else "#."
+        return Text.assemble((full * filled, "blue"), (empty * (_BAR_WIDTH - filled), "dim"), f"{cell:>4.0f}")
+
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold")
+    for position, name in enumerate(columns):
+        is_text = any(isinstance(row[position], str) for row in rows)
+        # A name is folded, never cut: it may be needed for the next command.
+        table.add_column(name, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold")
+    for row in rows:
+        table.add_row(*map(drawn, columns, row))
+    Console(highlight=False).print(table)

@@ -7,8 +7,8 @@ from fastapi import Depends, Query, Request
 from pydantic import BeforeValidator, StringConstraints
 
 from gputracker.answers.filters import Filter
+from gputracker.api.errors import RestError
 from gputracker.api.service import NAMESPACE_PATTERN
-from gputracker.ledger.errors import UserError
 
 _FILTER_NAMES = ("namespace", "job", "pod", "person", "user", "queue", "node", "model", "pool", "state", "search")
 
@@ -45,7 +45,7 @@ async def _read_filter(
     # If a mistyped filter were ignored, the caller would take the reply for everything to be the filtered one.
     for name in request.query_params.keys() - _FILTER_NAMES:
         if meant := difflib.get_close_matches(name[:64].lower().replace("workload", "job"), _FILTER_NAMES, 1, 0.75):
-            raise UserError(f"There is no parameter {name[:64]}. Did you mean {meant[0]}?")
+            raise RestError(400, f"There is no parameter {name[:64]}. Did you mean {meant[0]}?")
     pod_filters = {"namespace": namespace, "job": job, "pod": pod, "person": person or user, "queue": queue}
     return Filter.of(search, **pod_filters, node=node, model=model, pool=pool, state=state)
 
