@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Literal, NamedTuple, cast
 
 from gputracker.ledger.catalog.catalog import Catalog
@@ -66,7 +67,9 @@ class Term(NamedTuple):
             return any(word in text for word in self.values for text in texts)
         if self.field in ("job", "pod", "name"):
             return any(fnmatchcase(text, pattern) for pattern in self.values for text in texts)
-        if self.field == "model" and any(_names_model(name, card) for name in self.values for card in subject.cards):
+        if self.field == "model" and any(
+            _names_model(name, card.model, card.vram_bytes) for name in self.values for card in subject.cards
+        ):
             return True
         return any(text in self.values for text in texts)
 
@@ -126,6 +129,8 @@ class Filter:
         return replace(self, terms=tuple(term for term in self.terms if term.field not in fields))
 
 
-def _names_model(name: str, card: Card) -> bool:
+@lru_cache(maxsize=1024)
+def _names_model(name: str, model: str | None, vram_bytes: int | None) -> bool:
     """Accepts a model's short name, and the product name in a node's labels, such as `NVIDIA-H100-80GB-HBM3`."""
-    return is_model(name, card) or bool((row := _CATALOG.find(name, card.vram_bytes)) and row.name == card.model)
+    row = _CATALOG.find(name, vram_bytes)
+    return is_model(name, Card(model=model, vram_bytes=vram_bytes)) or bool(row and row.name == model)

@@ -81,9 +81,8 @@ def _candidates(snapshot: Snapshot, wanted: Filter) -> list[NodeAccount]:
 
 def _has_other_models(account: NodeAccount, wanted: Filter) -> bool:
     """On a node with several models it is unknown which model is allocated, so a filter on one leaves the node out."""
-    if not wanted.values("model"):
-        return False
-    return len({wanted.only("model").matches(Subject(cards=[card])) for card in account.cards}) > 1
+    cards = {card.model: card for card in account.cards} if wanted.values("model") else {}
+    return len(cards) > 1 and len({wanted.only("model").matches(Subject(cards=[card])) for card in cards.values()}) > 1
 
 
 def _place(snapshot: Snapshot, account: NodeAccount) -> Subject:

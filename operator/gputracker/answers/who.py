@@ -170,7 +170,7 @@ def _add_up(uses: Sequence[HoldingUse], snapshot: Snapshot, fleet_cards: int) ->
         namespaces=sorted({pod.namespace for pod in pods}),
         users=sorted({pod.life.person for pod in pods if pod.life.person}),
         nodes=sorted({use.account.node.name for use in uses}),
-        models=sorted({use.account.model for use in uses if use.account.model}),
+        models=sorted({model for use in uses if (model := use.account.model)}),
         faults=sorted(
             {HolderFault(fault.cause.code, not hit.guess) for use in uses for fault, hit in open_faults(use)}
         ),
