@@ -1,4 +1,4 @@
-"""Asks each question about the present with random filters, through the command line and REST.
+"""Asks each question with random filters, through the command line and REST.
 
 The expected figures are counted from the test's own description of the cluster, with no code of the product.
 """
@@ -6,129 +6,43 @@ The expected figures are counted from the test's own description of the cluster,
 import json
 import random
 from collections import Counter
-from typing import NamedTuple
 
 import pytest
 
-from hack.builders import access, custom, gpu_node, pod
+from gputracker.ledger.phrases import timestamp
+from hack.builders import access, gpu_node, pod
 from hack.cluster import in_parallel
 from hack.processes import wait_for
+from hack.replay import Recording
+from tests.api.random_fleet import (
+    as_typed,
+    expected_holdings,
+    expected_nodes,
+    expected_waits,
+    node_object,
+    pod_object,
+    pool_objects,
+    random_cluster,
+    random_filter,
+)
+from tests.history.world import HOUR, START, World
 
-PRODUCTS = {"T4": "Tesla-T4", "L4": "NVIDIA-L4", "A10": "NVIDIA-A10"}
-CHOICES = {
-    "namespace": ["team-a", "team-b"],
-    "job": ["train", "tune", "serve"],
-    "person": ["user-a", "user-b"],
-    "queue": ["fast", "slow"],
-    "model": list(PRODUCTS),
-    "pool": ["east", "west"],
-}
 ROUNDS = 15
 
 
-class Machine(NamedTuple):
-    node: str
-    model: str
-    pool: str
-    cards: int
-    unhealthy: int
-    cordoned: bool
+def faces(plane, cli, api, dice, wanted):
+    """Returns a function that runs a command and one that asks a route, both with the filter."""
 
+    def command(*arguments):
+        flags = [f"--{name}={value}" for name, value in as_typed(dice, wanted).items()]
+        done = cli(*arguments, *flags, "-o", "json", KUBECONFIG=plane.kubeconfig)
+        assert done.returncode == 0, done.err
+        return json.loads(done.out)
 
-class Task(NamedTuple):
-    pod: str
-    namespace: str
-    job: str
-    person: str
-    queue: str
-    gpus: int
-    # None while it waits.
-    machine: Machine | None
-    # The model that a waiting pod selects, if any.
-    needs_model: str | None
+    def route(path, **more):
+        return api.get(f"/api/v1/{path}", params=as_typed(dice, wanted) | more).raise_for_status().json()
 
-
-def random_cluster(dice):
-    machines = [
-        Machine(
-            f"node-{number}",
-            CHOICES["model"][number % 3],
-            dice.choice(CHOICES["pool"]),
-            dice.choice([4, 8]),
-            int(dice.random() < 0.3),
-            number in (4, 5),
-        )
-        for number in range(8)
-    ]
-    room, tasks = {machine: machine.cards - machine.unhealthy for machine in machines}, []
-    for number in range(30):
-        names = [dice.choice(CHOICES[field]) for field in ("namespace", "job", "person", "queue")]
-        machine, gpus = dice.choice(machines), dice.choice([1, 1, 2])
-        if number % 3 and room[machine] >= gpus:
-            room[machine] -= gpus
-            tasks.append(Task(f"pod-{number}", *names, gpus, machine, None))
-        else:
-            tasks.append(Task(f"pod-{number}", *names, dice.choice([9, 12]), None, dice.choice([None, *PRODUCTS])))
-    return machines, tasks
-
-
-def node_object(machine):
-    body = gpu_node(machine.node, machine.cards, PRODUCTS[machine.model], None).labels({"side": machine.pool})
-    return (body.cordoned() if machine.cordoned else body).failing(machine.unhealthy)
-
-
-def pod_object(task):
-    labels = {"gputracker.dev/user": task.person, "kueue.x-k8s.io/queue-name": task.queue}
-    body = pod(task.pod, task.namespace).gpus(task.gpus).of("StatefulSet", task.job).labels(labels)
-    if task.needs_model:
-        body.spec(nodeSelector={"nvidia.com/gpu.product": PRODUCTS[task.needs_model]})
-    return body.on(task.machine.node) if task.machine else body
-
-
-def random_filter(dice, machines, tasks):
-    choices = CHOICES | {"node": [machine.node for machine in machines], "pod": [task.pod for task in tasks]}
-    return {
-        field: dice.choice(choices[field]) for field in dice.sample(sorted(choices), dice.choice([0, 1, 1, 2, 2, 3]))
-    }
-
-
-def passes(wanted, task, machines):
-    """Each filter on nodes must hold for one of the machines, and each filter on pods for the task."""
-    return all(
-        any(getattr(machine, field) == value for machine in machines)
-        if field in Machine._fields
-        else task is not None and getattr(task, field) == value
-        for field, value in wanted.items()
-    )
-
-
-def expected_nodes(wanted, machines, tasks):
-    """Returns the cards, the allocated cards and the free cards of each node."""
-    figures = {}
-    for machine in machines:
-        holders = [task for task in tasks if task.machine == machine]
-        if any(passes(wanted, task, [machine]) for task in (None, *holders)):
-            allocated = sum(task.gpus for task in holders)
-            free = 0 if machine.cordoned else machine.cards - machine.unhealthy - allocated
-            figures[machine.node] = (machine.cards, allocated, free)
-    return figures
-
-
-def expected_holdings(wanted, tasks, field):
-    cards = Counter()
-    for task in tasks:
-        if task.machine and passes(wanted, task, [task.machine]):
-            cards[getattr(task, field)] += task.gpus
-    return dict(cards)
-
-
-def expected_waits(wanted, machines, tasks):
-    return {
-        task.pod: task.gpus
-        for task in tasks
-        if not task.machine
-        and passes(wanted, task, [machine for machine in machines if task.needs_model in (None, machine.model)])
-    }
+    return command, route
 
 
 @pytest.mark.parametrize("seed", [1, 2])
@@ -136,25 +50,14 @@ def test_every_face_equals_a_plain_count_under_random_filters(plane, cluster, se
     dice = random.Random(seed)
     machines, tasks = random_cluster(dice)
     in_parallel(cluster.create, [*map(node_object, machines), *map(pod_object, tasks)])
-    cluster.add(*(custom("GPUTracker", pool, nodeSelector={"matchLabels": {"side": pool}}) for pool in CHOICES["pool"]))
+    cluster.add(*pool_objects())
     api = serve()
     settled()
     all_cards, with_rows = sum(machine.cards for machine in machines), Counter()
 
     for _ in range(ROUNDS):
         wanted = random_filter(dice, machines, tasks)
-        typed = {field: dice.choice([value, value.upper(), f" {value} "]) for field, value in wanted.items()}
-        as_search = {"search": " ".join(f"{field}:{value.strip()}" for field, value in typed.items())}
-
-        def command(*arguments, typed=typed, as_search=as_search):
-            flags = [f"--{name}={value}" for name, value in dice.choice([typed, as_search]).items()]
-            done = cli(*arguments, *flags, "-o", "json", KUBECONFIG=plane.kubeconfig)
-            assert done.returncode == 0, done.err
-            return json.loads(done.out)
-
-        def route(path, typed=typed, as_search=as_search, **more):
-            return api.get(f"/api/v1/{path}", params=dice.choice([typed, as_search]) | more).raise_for_status().json()
-
+        command, route = faces(plane, cli, api, dice, wanted)
         nodes, fleet = expected_nodes(wanted, machines, tasks), route("fleet")
         assert {row["name"]: (row["gpus"], row["allocated"], row["free"]) for row in fleet["nodes"]} == nodes, wanted
         keys = ("totalGPUs", "allocatedGPUs", "schedulableGPUs")
@@ -190,6 +93,45 @@ def test_every_face_equals_a_plain_count_under_random_filters(plane, cluster, se
         )
 
     assert min(with_rows[name] for name in ("nodes", "held", "waits")) >= ROUNDS // 3
+
+
+def test_the_history_equals_a_plain_count_under_random_filters(plane, cluster, prometheus, serve, cli):
+    dice, recording = random.Random(3), Recording()
+    machines, tasks = random_cluster(dice)
+    faulty, world = {machine.node for machine in machines[::2]}, World(recording)
+    for machine in machines:
+        world.node(machine.node, 2 * machine.cards, node_object(machine._replace(unhealthy=0)))
+    world.start()
+    for task in (task for task in tasks if task.machine):
+        world.run(pod_object(task), task.machine.node)
+    world.wait(HOUR, 120)
+    for machine in machines[::2]:
+        world.node(machine.node, body=node_object(machine._replace(unhealthy=0)).condition("KernelDeadlock", "True"))
+    world.wait(HOUR + 120, 120)
+    prometheus.backfill(recording.taken())
+    cluster.add(*map(node_object, machines), *pool_objects())
+    api = serve(f"--prometheus-url={prometheus.url}")
+    wait_for(lambda: all(tracker.get("gpu_nodes") for tracker in cluster.all("GPUTracker")))
+    flags = f"--prometheus-url={prometheus.url}", f"--start={timestamp(START)}", "--period=2h"
+    period, with_rows = {"start_time": timestamp(START), "period": "2h"}, 0
+
+    for _ in range(ROUNDS):
+        wanted = random_filter(dice, machines, tasks)
+        command, route = faces(plane, cli, api, dice, wanted)
+        by, key = dice.choice([("namespace", "namespace"), ("person", "user"), ("queue", "queue")])
+        figures = {name: (2 * cards, 4 * cards) for name, cards in expected_holdings(wanted, tasks, by).items()}
+        for report in (route("report", by=by, **period), command("report", "--by", by, *flags)):
+            assert {row[key]: (row["held_gpu_hours"], row["cost"]) for row in report["rows"]} == figures, wanted
+        for answer in (route("jobs", **period), command("jobs", *flags)):
+            pods = {pod["name"]: pod["gpu_hours"] / 2 for job in answer["jobs"] for pod in job["pods"]}
+            assert pods == expected_holdings(wanted, tasks, "pod"), wanted
+        for answer in (route("faults", **period), command("faults", *flags)):
+            assert {fault["node"] for fault in answer["faults"]} == faulty & expected_nodes(
+                wanted, machines, tasks
+            ).keys(), wanted
+        with_rows += bool(wanted and figures)
+
+    assert with_rows >= ROUNDS // 3
 
 
 def test_what_is_unknown_is_null_and_what_is_hidden_is_named(cluster, serve):

@@ -16,7 +16,7 @@ from gputracker.cli.config_file import read_settings
 from gputracker.cli.dump_groups import Dumps, by_cluster
 from gputracker.cli.options import Where
 from gputracker.cli.progress import progress_bar
-from gputracker.cli.result import Result
+from gputracker.cli.result import INCOMPLETE, Result
 from gputracker.cli.sources import Source, source_of
 from gputracker.clock import Clock
 from gputracker.cluster.client import ApiError, Client
@@ -32,7 +32,6 @@ from gputracker.telemetry.promql import literal
 _Answer = TypeVar("_Answer")
 # One of several clusters must answer its first request within this time.
 _PATIENCE_SECONDS = 10
-INCOMPLETE = 3
 
 
 @dataclass

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gputracker.answers.fit import FitQuestion, answer_fit
-from gputracker.cli.clusters import INCOMPLETE, Clusters
+from gputracker.cli.clusters import Clusters
 from gputracker.cli.options import View
-from gputracker.cli.result import Cell, Result, camel_keys
+from gputracker.cli.result import INCOMPLETE, Cell, Result, camel_keys
 from gputracker.cli.sources import Source
 from gputracker.ledger.phrases import listed, sentences
 from gputracker.resources.conditions import some

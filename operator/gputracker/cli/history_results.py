@@ -8,14 +8,13 @@ from gputracker.answers.history_coverage import CostAnswer
 from gputracker.answers.jobs import JobsAnswer, PastJob, PastPod
 from gputracker.answers.report_figures import ReportAnswer
 from gputracker.cli.options import View
-from gputracker.cli.result import Cell, Result, csv_name
+from gputracker.cli.result import GROUP_TITLES, Cell, Result, csv_name
 from gputracker.cli.text import Figure, age
 from gputracker.history.sums import readable
 from gputracker.ledger.grouping import LABEL
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.pools import rounded
 
-_GROUP_TITLES = {"workload": "JOB", "user": "PERSON"}
 _REPORT_KEYS = {
     "ALLOCATED": "held_gpu_hours",
     "USED": "used_gpu_hours",
@@ -61,7 +60,7 @@ def report_result(answer: ReportAnswer, zone: tzinfo, view: View) -> Result:
 def _group_title(key: str) -> str:
     # A label such as `job` would otherwise get the CSV header of the column with the same name.
     is_renamed = csv_name(key) != key.lower()
-    return _GROUP_TITLES.get(key) or (LABEL + key if is_renamed else key).upper()
+    return GROUP_TITLES.get(key) or (LABEL + key if is_renamed else key).upper()
 
 
 def _balance_table(answer: ReportAnswer) -> list[Result]:

@@ -9,14 +9,11 @@ import typer
 from gputracker.cli import options as o
 from gputracker.cli.flag_groups import printed, with_clusters, with_filter, with_prometheus
 from gputracker.cli.options import View, Where, flag
-from gputracker.cli.result import Result
+from gputracker.cli.result import INCOMPLETE, Result
 from gputracker.telemetry.access import PrometheusAccess
 
 if TYPE_CHECKING:
     from gputracker.answers.filters import Filter
-
-# The exit status with --strict if part of the period has no history.
-_INCOMPLETE = 3
 
 
 @with_filter
@@ -53,7 +50,7 @@ def report(
     answer = ask_about_costs(report, question, when, where, access)
     result = report_result(answer, when.zone, view)
     incomplete = answer.gaps or answer.lossy or answer.undecided_gpu_hours
-    return replace(result, status=_INCOMPLETE) if strict and incomplete else result
+    return replace(result, status=INCOMPLETE) if strict and incomplete else result
 
 
 @with_filter
@@ -85,7 +82,7 @@ def jobs(
     answer = ask_about_costs(past_jobs, question, when, where, access)
     result = jobs_result(answer, when.zone, view, with_namespace=not wanted.values("namespace"), with_pods=bool(name))
     incomplete = answer.gaps or answer.lossy or answer.sampled
-    return replace(result, status=_INCOMPLETE) if strict and incomplete else result
+    return replace(result, status=INCOMPLETE) if strict and incomplete else result
 
 
 @with_filter
@@ -127,7 +124,7 @@ def faults(
         answer = faults_in_clusters(question, read_period(period, start, end, timezone, time.time()), clusters)
     result = faults_result(answer, when.zone, view, of_node=bool(question.wanted.values("node")), only_figures=bool(by))
     incomplete = answer.gaps or answer.lossy or answer.covered_hours is None
-    return clusters.completed(replace(result, status=_INCOMPLETE) if strict and incomplete else result)
+    return clusters.completed(replace(result, status=INCOMPLETE) if strict and incomplete else result)
 
 
 COMMANDS = (report, jobs, faults)

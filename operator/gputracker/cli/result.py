@@ -9,6 +9,10 @@ import msgspec
 from gputracker.answers.answer import camel_case
 
 Cell = str | int | float | None
+# The exit status of an incomplete answer.
+INCOMPLETE = 3
+# The headings of the groups whose JSON key is another word.
+GROUP_TITLES = {"workload": "JOB", "user": "PERSON"}
 # Scripts read CSV by its header, so these columns have their documented names there.
 _CSV_NAMES = {
     "allocated": "held",

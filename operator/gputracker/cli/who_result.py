@@ -3,17 +3,15 @@
 from gputracker.answers.answer import Viewer
 from gputracker.answers.who import HolderRow, WhoQuestion, answer_who
 from gputracker.cli.options import View
-from gputracker.cli.result import Cell, Result, camel_keys
+from gputracker.cli.result import GROUP_TITLES, Cell, Result, camel_keys
 from gputracker.cli.sources import Source
 from gputracker.cli.text import Figure, age
 from gputracker.ledger.phrases import listed
 
-_KEY_COLUMNS = {"workload": "JOB", "user": "PERSON"}
-
 
 def who_result(source: Source, question: WhoQuestion, view: View) -> Result:
     holdings = answer_who(question, Viewer(), source.snapshot())
-    keys = {_KEY_COLUMNS.get(key, key.upper()): key for key in question.keys}
+    keys = {GROUP_TITLES.get(key, key.upper()): key for key in question.keys}
     cells = [_cells(row, view) | {name: getattr(row, key) for name, key in keys.items()} for row in holdings.holdings]
     idle = "IDLE" if view.is_table else "IDLE SECONDS"
     columns = [*keys, "PODS", "ALLOCATED", "USED", "GiB", "FLEET %", "SINCE", idle, "PERSON"]

@@ -36,7 +36,7 @@ export const runningColumns = (rows, currency) => [
   jobColumn,
   personColumn(rows),
   ...useColumns(currency),
-  rows.some((row) => row.idle_seconds) && figure("Idle for", (row) => row.idle_seconds || null, duration),
+  rows.some((row) => row.idle_seconds) && figure("Idle for", (row) => row.idle_seconds, duration),
   column("Model", (row) => row.models.join(", ")),
   nodesColumn,
   column("Since", (row) => row.since, moment),
