@@ -34,7 +34,7 @@ _COMMANDS = {
     "who --by user --watch": "who holds the cards, and what they use",
     "pending": "why each job waits",
     "fit --gpus 8 --all-contexts": "which cluster has room",
-    "jobs --period 24h": "each job's wait, end, use and cost",
+    "jobs --period 24h": "each job's outcome and cost",
     "report --by workload": "a week's GPU-hours and cost",
     "faults h100-2": "a node that keeps failing",
     "advise": "what is wasted",

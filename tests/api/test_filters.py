@@ -156,18 +156,23 @@ def test_what_is_unknown_is_null_and_what_is_hidden_is_named(cluster, serve):
 
 
 def test_a_filter_that_cannot_match_says_why(plane, cluster, serve, settled, cli):
-    cluster.add(gpu_node("a", 8, "NVIDIA-H100-80GB-HBM3", 81559), pod("p").on("a").gpus(1))
+    cluster.add(
+        gpu_node("a", 8, "NVIDIA-H100-80GB-HBM3", 81559),
+        pod("p").on("a").gpus(1).annotated("gputracker.dev/opt-out", "true"),
+    )
     api = serve()
     settled()
     for query, note in (
         ("model=H1OO", "No model named h1oo is known. The known models are: H100 SXM5."),
         ("pool=trainig", "The known pools are: suse-gpu-tracker."),
-        ("state=idel", "For this question, a state is"),
+        ("state=idel", "The filter `state` here accepts"),
     ):
         for route in ("fleet", "fleet/holdings", "fleet/pending", "resources/recommendations"):
             assert note in " ".join(api.get(f"/api/v1/{route}?{query}").json()["notes"]), route
         for command in ("status", "nodes", "who", "pending", "advise"):
             assert note in cli(command, f"--{query}", "--no-headers", KUBECONFIG=plane.kubeconfig).err, command
+    assert "No node named b is known" in api.get("/api/v1/fleet/holdings?node=b").json()["notes"][0]
+    assert "opted out: default/Pod/p." in " ".join(api.get("/api/v1/resources/recommendations").json()["notes"])
     assert "have no reading here" in api.get("/api/v1/fleet/holdings?state=idle").json()["notes"][0]
     assert api.get("/api/v1/fleet?model=NVIDIA-H100-80GB-HBM3").json()["totals"]["totalGPUs"] == 8
     assert api.get("/api/v1/fleet/holdings?user=nobody&_=1").json()["holdings"] == []

@@ -89,6 +89,8 @@ def test_readings_come_from_a_shared_store_only_by_its_label(ask, prometheus):
     assert ("used" in done.out, "--prometheus-cluster-label" in done.err) == (False, True)
     rows = csv.DictReader(ask(*flags, "--prometheus-cluster-label=site").out.splitlines())
     assert [row["used"] for row in rows] == ["0.0", "0.7"]
+    idle = ask("status", *flags[1:], "--prometheus-cluster-label=site", "--state=idle").out
+    assert [row["cluster"] for row in csv.DictReader(idle.splitlines())] == ["east", "total"]
 
 
 def test_an_untrusted_certificate_is_said_in_words(planes, ask):

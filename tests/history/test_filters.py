@@ -36,7 +36,7 @@ def play(world, **how):
     world.run(pod("serve", "serving").gpus(1).labels({"user": "lee"}), "h100")
     world.wait(HOUR, 120, **how)
     world.node("h100", body=h100().condition("KernelDeadlock", "True"))
-    world.finish("serve", 1)
+    world.finish("serve", 137, "OOMKilled")
     world.wait(HOUR + 120, 120, **how)
     return world
 
@@ -100,7 +100,7 @@ def test_the_balance_follows_a_filter_on_nodes_and_says_that_it_ignores_one_on_p
     assert (balance(of_node), of_node["balance_ignores"], of_node["total"]["total_cost"]) == ([8, 2, 6, 0, 0], [], 8)
     of_person = report_of(store, 2 * HOUR, selector=RECORDED, person="lee")
     assert (balance(of_person)[:2], of_person["balance_ignores"]) == ([16, 7], ["person"])
-    assert "ignores the filter on person" in of_person["notes"][-1]
+    assert "ignore the filter on person" in of_person["notes"][-1]
 
 
 @pytest.mark.parametrize(

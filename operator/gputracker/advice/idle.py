@@ -39,7 +39,11 @@ def idle_workload(
         f"It holds {counted(gpus, 'card')} and has done no GPU work since {timestamp(since)} "
         f"(its load has stayed below {IDLE_LOAD:.0%} for {duration_in_words(idle_seconds)})."
     )
-    last_work = f"It was last busy at {timestamp(last_busy)}." if last_busy else "No reading shows it busy."
+    last_work = (
+        f"It was last busy at {timestamp(last_busy)}."
+        if last_busy
+        else "Its readings of the last seven days show no work."
+    )
     advice = Recommendation(
         topic="idle",
         type="resize",
@@ -71,7 +75,7 @@ def idle_workload(
     cure = (
         f"Ask its owner whether it can be stopped. {objection}."
         if objection
-        else "Stop it until it is needed; its pods are safe to restart."
+        else "Stop it until it is needed; anything in its memory is then lost."
     )
     return replace(
         advice,

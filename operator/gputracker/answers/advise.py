@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import UNSET, UnsetType
 
+from gputracker.advice.protections import Protections
 from gputracker.advice.recommendation import AdviceType, Confidence, Evidence, Recommendation, Target, Values
 from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.filters import Filter, Subject
-from gputracker.answers.selection import node_subject, unknown_value_notes
+from gputracker.answers.selection import node_subject, select_holdings, unknown_value_notes
 from gputracker.answers.snapshot import Snapshot
-from gputracker.ledger.phrases import counted, timestamp
+from gputracker.ledger.phrases import counted, listed, timestamp
 from gputracker.ledger.records import Pod
 from gputracker.scheduling.waiting.gaps import notes_on_unread_jobs
 
@@ -98,6 +99,14 @@ def answer_advise(
         if not wanted or wanted.matches(_subject(snapshot, advice, pods_of[advice.target]))
     ]
     notes = [*notes_on_unread_jobs(snapshot.ledger), *(unknown_value_notes(snapshot, wanted) if sees_fleet else ())]
+    protections = Protections(snapshot.ledger.tables)
+    holders = (use.holding.pod for use in select_holdings(snapshot, wanted.without("state")))
+    if opted_out := {
+        f"{pod.namespace}/{pod.workload}"
+        for pod in holders
+        if viewer.sees(pod.namespace) and protections.is_opted_out(pod)
+    }:
+        notes.append(f"These GPU jobs get no advice, because they have opted out: {listed(sorted(opted_out))}.")
     if not entries:
         notes += wanted.note_on_states("a type of advice, a resource, or one of idle, slice, empty, stranded and hot")
     return Advice(

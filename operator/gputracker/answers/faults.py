@@ -162,7 +162,10 @@ def _answer(
     tallies, total = tally_outages(histories, period, by)
     rows = [_with_group(_reliability(tally, complete=complete), group, by) for group, tally in tallies.items()]
     return FaultsAnswer(
-        notes=[*notes, *wanted.notes()],
+        notes=[
+            *notes,
+            *wanted.notes(is_empty=not faults, states="open, ended, unhealthy, warning, or the cause of a fault"),
+        ],
         hidden=hidden,
         start=timestamp(period.start),
         end=timestamp(period.end),

@@ -118,9 +118,13 @@ class Filter:
     def value(self, field: FilterField) -> str | None:
         return next(iter(self.values(field)), None)
 
+    @property
+    def asks_for_idle(self) -> bool:
+        return "idle" in (*self.values("state"), *self.values("word"))
+
     def note_on_states(self, states: str) -> list[str]:
         """Returns a note for an empty answer: each question has its own states, and the user may have mixed them up."""
-        return [f"For this question, a state is {states}."] if self.values("state") else []
+        return [f"The filter `state` here accepts {states}."] if self.values("state") else []
 
     def only(self, *fields: FilterField) -> "Filter":
         return Filter(tuple(term for term in self.terms if term.field in fields))

@@ -12,6 +12,7 @@ from gputracker.ledger.phrases import listed
 from gputracker.ledger.settings import Settings
 
 NODE_FIELDS: tuple[FilterField, ...] = ("node", "model", "pool")
+_JOB_STATES = "ended, failed, or an outcome such as Running, Completed or OOMKilled"
 # By node: the pools that it is in now.
 NodePools = Mapping[str, Sequence[str]]
 
@@ -47,7 +48,9 @@ class HistoryFilter:
             and self.matches_node(fact.node, fact.model)
         )
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, *, is_empty: bool, states: str = _JOB_STATES) -> Iterator[str]:
+        if is_empty:
+            yield from self.wanted.note_on_states(states)
         existing = {pool.casefold() for pools in self._pools.values() for pool in pools}
         for pool in self.wanted.values("pool"):
             if pool in existing:

@@ -127,7 +127,7 @@ def past_jobs(
                 narrowed += len(lives) < len(run.lives)
     jobs.sort(key=lambda job: (job.started, job.cluster or "", job.namespace, job.workload))
 
-    notes = [*coverage.notes(_WHEN_SAMPLED), *wanted.notes()]
+    notes = [*coverage.notes(_WHEN_SAMPLED), *wanted.notes(is_empty=not jobs)]
     if earlier := sum(not job.whole for job in jobs):
         notes.append(f"{counted(earlier, 'job')} began earlier: hours, load and cost cover only the recorded period.")
     if narrowed:

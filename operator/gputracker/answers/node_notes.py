@@ -21,7 +21,7 @@ def node_notes(snapshot: Snapshot, wanted: Filter, accounts: Sequence[NodeAccoun
         terms = ", ".join(f"{term.field} {' or '.join(term.values)}" for term in by_pod.terms)
         notes.append(f"Only the nodes that run GPU pods of {terms} are counted, each with all of its cards.")
     if not accounts:
-        notes += wanted.note_on_states("that of a node, such as Cordoned, or of a card, such as free or unhealthy")
+        notes += wanted.note_on_states("the state of a node, such as Cordoned, or of a card, such as free or unhealthy")
     elif states := wanted.values("state"):
         notes.append(f"A node is counted, with all of its cards, if it or any of its cards is {' and '.join(states)}.")
     out_of_service: defaultdict[str, list[str]] = defaultdict(list)

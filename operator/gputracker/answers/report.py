@@ -110,7 +110,11 @@ class _ReportSums:
             hidden += ["balance", "balances"]
         if self._share_hidden:
             hidden.append("unshared")
-        notes = [*self._coverage.notes(_WHEN_SAMPLED), *self._filter.notes(), *self._notes(total)]
+        notes = [
+            *self._coverage.notes(_WHEN_SAMPLED),
+            *self._filter.notes(is_empty=not self._rows),
+            *self._notes(total),
+        ]
         return ReportAnswer(
             **asdict(self._coverage.cost_answer(notes, hidden, configured_currency)),
             by=keys,
@@ -234,7 +238,7 @@ class _ReportSums:
         if not self._with_balance:
             return
         if fields := ", ".join(_field_names(self._filter.of_records)):
-            yield f"The balance is of all pods: it ignores the filter on {fields}."
+            yield f"The figures for all cards (the balance) ignore the filter on {fields}."
         if self._whole.costs_known and (hours := readable(self._whole.without_holder.unpriced)):
             yield f"{hours} GPU-hours that were not allocated are on nodes without a price."
         if hours := readable(self._uncounted_hours):

@@ -38,7 +38,7 @@ def selection_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
     if mixed := sorted(name for name, account in accounts.items() if _has_other_models(account, wanted)):
         models = ", ".join(wanted.values("model"))
         notes.append(f"These nodes are left out, because they have other cards beside {models}: {listed(mixed)}.")
-    if "idle" in (*wanted.values("state"), *wanted.values("word")):
+    if wanted.asks_for_idle:
         uses = select_holdings(snapshot, wanted.without("state", "word"))
         if unmeasured := sorted({use.account.node.name for use in uses if not use.measured_gpus}):
             notes.append(f"Allocated cards on {listed(unmeasured)} have no reading here, so they may be idle too.")
@@ -46,11 +46,11 @@ def selection_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
 
 
 def unknown_value_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
-    """Returns a note for each model or pool that the cluster does not have, which is probably mistyped."""
+    """Returns a note for each model, pool or node that the cluster does not have, which is probably mistyped."""
     notes = []
-    for term in wanted.only("model", "pool").terms:
+    for term in wanted.only("model", "pool", "node").terms:
         cards = {card.model: card for account in snapshot.ledger.accounts.values() for card in account.cards}
-        cluster = Subject(cards=cards.values(), pools=snapshot.pool_names)
+        cluster = Subject(cards=cards.values(), pools=snapshot.pool_names, nodes=snapshot.ledger.nodes)
         if not term.matches(cluster):
             existing = listed(sorted(filter(None, cluster.values_of(term.field))), 10) or "none"
             notes.append(f"No {term.field} named {term.values[0]} is known. The known {term.field}s are: {existing}.")

@@ -178,7 +178,7 @@ class Journal:
             self._drop_first()
 
     def _forget(self, now: float) -> None:
-        """Drops the ended records that enough scrapes have seen, so that none is lost while Prometheus is down."""
+        """Drops an ended record only after Prometheus has scraped it several times."""
         scrapes = self._scrapes
         while len(scrapes) >= KEPT_SCRAPES and scrapes[0] <= now - KEPT_SECONDS:
             first_shown = scrapes.popleft()

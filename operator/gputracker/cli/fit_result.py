@@ -54,7 +54,7 @@ def fit_result(
 
 
 def _verdict(fit: Fit, view: View) -> dict[str, str]:
-    """A table has one verdict. CSV has the two fields of the JSON."""
+    """Returns the verdict's cells: one for a table, and `verdict` and `fits` for CSV."""
     if not view.is_table:
         return {"verdict": fit.verdict, "fits": "yes" if fit.fits else "no"}
     if fit.verdict == "unknown":

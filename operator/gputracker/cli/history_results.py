@@ -33,8 +33,8 @@ _JOB_CSV_KEYS = (
 _WIDE_WITH_SHARES = ("USED", "IDLE", "IDLE COST")
 _WIDE_OF_JOBS = ("QUEUE", "WAITED", "ENDED", "RAN", "GPUS", "MODELS", "NODES", "LOAD", "PEAK")
 _BALANCE_LEGEND = (
-    "UNAVAILABLE cards were unhealthy, or on a node that took no pods. UNALLOCATABLE is the rest of a card that its "
-    "slices do not cover."
+    "UNAVAILABLE cards were unhealthy, or on a node that took no pods. UNALLOCATABLE is the part of a split card "
+    "that is in no slice. The first table is in GPU-hours too, except for its costs."
 )
 
 
@@ -68,7 +68,7 @@ def _balance_table(answer: ReportAnswer) -> list[Result]:
     if not balance or not (balance.capacity_gpu_hours or balance.held_gpu_hours):
         return []
     columns = {
-        "BALANCE OF ALL PODS" if answer.balance_ignores else "BALANCE": ("GPU-hours", answer.currency),
+        "ALL CARDS": ("GPU-hours", answer.currency),
         "ALLOCATED": (balance.held_gpu_hours, balance.held_cost),
         "FREE": (balance.free_gpu_hours, balance.free_cost),
         "UNALLOCATABLE": (balance.stranded_gpu_hours, balance.stranded_cost),

@@ -33,7 +33,7 @@ def report(
     end: o.End = None,
     timezone: o.Timezone = None,
     share: Annotated[
-        bool, flag("share-unheld", "Share the hours and cost of the cards that were not allocated among the rows.")
+        bool, flag("share-unheld", "Spread the hours and cost of unallocated GPUs over the rows.")
     ] = False,
     strict: o.Strict = False,
 ) -> Result:

@@ -39,11 +39,13 @@ class AdviceResource(enum.StrEnum):
 
 
 @with_filter
+@with_prometheus
 @with_clusters
 @printed
 def status(
     view: View,
     where: Where,
+    access: PrometheusAccess,
     wanted: "Filter",
     # This flag has no variable, because GPUTRACKER_BY may be set for `who` or `report`.
     by: Annotated[Grouping, typer.Option(help="Group the nodes by this.", case_sensitive=False)] = Grouping.MODEL,
@@ -54,7 +56,11 @@ def status(
     from gputracker.cli.clusters import load
     from gputracker.cli.status_result import status_result
 
-    question, clusters = StatusQuestion(by.value, wanted.narrowed(selector)), load(where)
+    # The totals need no readings, unless the filter asks for idle cards.
+    question, clusters = (
+        StatusQuestion(by.value, wanted.narrowed(selector)),
+        load(where, access if wanted.asks_for_idle else None),
+    )
     clusters.require_nodes(wanted.values("node"))
     return status_result(clusters, question, view)
 

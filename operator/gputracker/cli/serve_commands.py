@@ -32,12 +32,12 @@ def run(
     ] = None,
     leader_elect: Annotated[bool, flag("leader-elect", "Elect a leader, so that only one replica writes.")] = False,
     legacy_tracker: Annotated[
-        bool,
-        flag("legacy-tracker", "Join gpu_nodes with ', ', and keep the default GPUTracker only while it has nodes."),
+        bool, flag("legacy-tracker", "Write the default GPUTracker as the older suse-gpu-tracker operator did.")
     ] = False,
     no_gpu_objects: Annotated[bool, flag("no-gpu-objects", "Create no GPU objects; delete those created.")] = False,
     provisioner: Annotated[
-        ProvisionerChoice | None, flag("provisioner", "Request machines for GPUNodes.", case_sensitive=False)
+        ProvisionerChoice | None,
+        flag("provisioner", "Launch a cloud machine for each Provisioned GPUNode.", case_sensitive=False),
     ] = None,
     api_port: Annotated[int | None, flag("api-port", "Serve the REST API and web page on this port.", **_PORT)] = None,
     api_host: Annotated[

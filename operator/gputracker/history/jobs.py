@@ -21,7 +21,10 @@ class JobRun(NamedTuple):
     @property
     def states(self) -> tuple[str, ...]:
         """The values that the filter `state` matches."""
-        return (self.outcome,) if self.outcome == "Running" else (self.outcome, "ended")
+        if self.outcome == "Running":
+            return (self.outcome,)
+        has_failed = self.outcome not in ("Completed", "Deleted", "Released", "Unknown")
+        return (self.outcome, "ended", "failed") if has_failed else (self.outcome, "ended")
 
 
 def job_runs(history: ClusterHistory) -> Iterator[JobRun]:

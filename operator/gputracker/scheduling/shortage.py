@@ -91,5 +91,6 @@ def _free_card_shortage(cluster: ClusterInfo, cards: Cards, candidates: Candidat
         return Shortage("InsufficientGPU", message, held=True)
     place = "card" if name == PARTS else "node"
     spread = f"The nodes that the pod may use have {free} free, but at most {at_most} on one {place}"
-    message = f"The pod asks for {wanted}. {spread}. Move other pods closer together, or ask for less."
+    fix = f"Ask for less, or wait until enough jobs on one {place} have ended or moved."
+    message = f"The pod asks for {wanted}. {spread}. {fix}"
     return Shortage("Fragmented", message, held=True)

@@ -33,7 +33,7 @@ def changing_tallies(candidates: Candidates) -> list[Tally]:
 
 
 def placed_range(filters: SchedulerFilters, candidates: Candidates) -> tuple[int, int]:
-    """Returns how many such pods the scheduler places at least, whatever it chooses, and at most."""
+    """Returns the fewest and the most replicas of the pod that the scheduler could place."""
     changing = changing_tallies(candidates)
     # A domain that a spread constraint closes now may open once the other domains have more pods.
     fixed = [tally for tally in candidates.tallies if not (tally in changing and tally.rule.spread)]

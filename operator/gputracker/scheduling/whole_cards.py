@@ -55,7 +55,7 @@ def fit_whole_cards(ledger: Ledger, count: int, replicas: int, namespace: str, a
     message = best.message if ways else _none_whole(others)
     nodes = sorted(name for result in results for name in result.nodes)
     if elsewhere := sorted(set(nodes) - set(best.nodes)):
-        message += f" A pod that asks for another GPU resource could also run on {listed(elsewhere)}."
+        message += f" There is also room on {listed(elsewhere)}, where the cards have another resource name."
     warnings = [warning for result in results for warning in result.warnings]
     return replace(best, message=message, nodes=nodes, warnings=warnings)
 

@@ -73,7 +73,7 @@ async def _read_activities(
 
 
 async def _read_changes(prometheus: Prometheus, load: str, now: float) -> dict[_LabelSet, Points]:
-    """Returns the steps at which work began (1) or ended (0). That is far less data than every step."""
+    """Returns the times at which a card turned busy (1) or idle (0), which is far less data than all samples."""
     is_busy = f"(({load}) >= bool {IDLE_LOAD})"
     was_busy = f"max_over_time({is_busy}[{STEP_SECONDS - 1}s:{STEP_SECONDS}s] offset {STEP_SECONDS}s)"
     last_step = now - now % STEP_SECONDS

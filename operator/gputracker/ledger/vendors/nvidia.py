@@ -70,7 +70,7 @@ def _inventory(reader: LabelReader, cards: list[Card], units: list[Unit], sharin
 
 
 def _read_offered(reader: LabelReader) -> _Offered:
-    """Returns the resources with capacity, except the old name of a renamed one, which stays for five minutes."""
+    """Returns the node's GPU resources. After a rename the kubelet lists the old name for a while; it is skipped."""
     node = reader.node
     offered = reader.capacities(filter(counts, sorted(node.capacity)))
     live = {name.removesuffix(".shared") for name in offered if node.allocatable.get(name)}

@@ -75,7 +75,7 @@ def is_read_annotation(key: str) -> bool:
 
 
 def meaning_of(key: str) -> KeyMeaning | None:
-    """Returns None for a key that has nothing to do with cards, as nearly all have."""
+    """Returns what the key of a pod's label or annotation says about GPUs, or None if it is unrelated."""
     meaning = KeyMeaning(
         is_read=is_read_annotation(key),
         is_quantity=bool(_QUANTITY_ANNOTATION.match(key)),

@@ -115,7 +115,7 @@ class Kueue(QueueSystem):
         return local.cluster_queue, entry.priority
 
     def _cluster_queue_of(self, namespace: str, queue: str) -> tuple[str, ClusterQueue] | Refusal | Doubt:
-        """Returns the ClusterQueue behind a LocalQueue with its name, or why the job cannot or may not reach it."""
+        """Returns the ClusterQueue's name and record, a Refusal if the job cannot use it, or a Doubt if unknown."""
         tables = self.tables
         if (local := tables.get(LOCAL_QUEUES, queue, namespace)) is None:
             missing = f"Namespace {namespace} has no LocalQueue {queue}. Correct the name, or have one created."

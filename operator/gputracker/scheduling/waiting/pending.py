@@ -29,7 +29,7 @@ from gputracker.scheduling.waiting.unplaced import Unplaced
 
 
 def pending(ledger: Ledger, now: float, *, may_be_later: bool = False) -> list[Waiting]:
-    """Returns the rows by namespace and name. With `may_be_later`, `now` is only the last event in a dump."""
+    """Returns the waiting pods and jobs, sorted. Set `may_be_later` if the real time may be later than `now`."""
     unscheduled, tables = waits(ledger), ledger.tables
     entries = (entry for wait in unscheduled for _, entry in wait.entries)
     queued = {(entry.namespace, top_owner(tables, entry.namespace, entry.workload)) for entry in entries}

@@ -63,7 +63,7 @@ class Waiting:
         return replace(self, holders=[holder for holder in self.holders if holder.namespace == namespace])
 
     def in_brief(self) -> "Waiting":
-        """Returns the row with a general sentence in place of its cause, which may name nodes."""
+        """Replaces the cause with a general sentence, so that no node is named."""
         return replace(self, cause=_IN_BRIEF.get(self.reason, ""), holders=(), free_at=None)
 
     @property
@@ -74,7 +74,7 @@ class Waiting:
         freed = self.free_at and f"The deadlines of those jobs will free enough cards by {timestamp(self.free_at)}."
         return sentences(
             self.cause,
-            f"The cards that it could use are held by {', '.join(named)}{more}." if named else "",
+            f"The cards that the job could use are held by {', '.join(named)}{more}." if named else "",
             freed or "",
         )
 
