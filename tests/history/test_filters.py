@@ -36,7 +36,7 @@ def play(world, **how):
     world.run(pod("serve", "serving").gpus(1).labels({"user": "lee"}), "h100")
     world.wait(HOUR, 120, **how)
     world.node("h100", body=h100().condition("KernelDeadlock", "True"))
-    world.finish("serve", 137, "OOMKilled")
+    world.finish("serve", 1)
     world.wait(HOUR + 120, 120, **how)
     return world
 
@@ -46,6 +46,15 @@ def store(tmp_path_factory):
     recording = Recording()
     play(World(recording, case="recorded"))
     play(World(recording, case="sampled"), facts=False, gauges=True)
+    killed = World(recording, case="killed")
+    killed.node("t4", 4)
+    killed.start()
+    for name in ("oom", "done"):
+        killed.run(pod(name).gpus(1), "t4")
+    killed.wait(600, 120)
+    killed.finish("oom", 137, "OOMKilled")
+    killed.finish("done")
+    killed.wait(HOUR, 120)
     server = PrometheusProcess(tmp_path_factory.mktemp("store"))
     server.backfill(recording.taken())
     yield server
@@ -84,6 +93,14 @@ def test_each_record_is_filtered_before_the_report_and_the_jobs_add_up(store, wa
     report = report_of(store, 2 * HOUR, "model", RECORDED, **wanted)
     assert column(report["rows"], "cost", "model") == costs
     assert sum(job["cost"] for job in jobs_of(store, 2 * HOUR, RECORDED, **wanted)["jobs"]) == sum(costs.values())
+
+
+def test_failed_matches_every_bad_end(store):
+    def outcomes(state):
+        return sorted(job["outcome"] for job in jobs_of(store, HOUR, "case=killed", state=state)["jobs"])
+
+    assert (outcomes("failed"), outcomes("ended")) == (["OOMKilled"], ["Completed", "OOMKilled"])
+    assert "accepts ended, failed" in jobs_of(store, HOUR, "case=killed", state="faild")["notes"][-1]
 
 
 def test_a_filter_narrows_a_job_to_some_pods_but_a_name_chooses_all_of_them(store):
