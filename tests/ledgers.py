@@ -10,8 +10,6 @@ from gputracker.ledger.settings import Settings
 from gputracker.resources.node_status import NodeView, node_status
 from hack.dumps import load_dump
 
-# Made once, because building the catalog takes longer than counting a small cluster.
-DEFAULT_SETTINGS = Settings()
 # A dump with these says that the cluster has no such objects. One without them leaves that unknown.
 NO_DEPENDENTS = [
     {"kind": f"{kind}List", "items": []} for kind in ("PodDisruptionBudget", "Service", "HorizontalPodAutoscaler")
@@ -24,7 +22,7 @@ def dump_of(*objects):
 
 def loaded_from(*objects, settings=None, now=0):
     file = io.BytesIO(json.dumps(dump_of(*objects)).encode())
-    return load_dump(file, Cache(settings or DEFAULT_SETTINGS, Clock(lambda: now)))
+    return load_dump(file, Cache(settings or Settings(), Clock(lambda: now)))
 
 
 def ledger_of(*objects, settings=None):
@@ -38,7 +36,7 @@ def account_of(*objects, settings=None):
 
 def status_of(*objects, settings=None):
     account = account_of(*objects, settings=settings)
-    return node_status(NodeView(account.node.name, account, None), settings or DEFAULT_SETTINGS, {}, 1, 0)
+    return node_status(NodeView(account.node.name, account, None), settings or Settings(), {}, 1, 0)
 
 
 def figures(account):

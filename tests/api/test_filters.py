@@ -173,7 +173,7 @@ def test_a_filter_that_cannot_match_says_why(plane, cluster, serve, settled, cli
             assert note in cli(command, f"--{query}", "--no-headers", KUBECONFIG=plane.kubeconfig).err, command
     assert "No node named b is known" in api.get("/api/v1/fleet/holdings?node=b").json()["notes"][0]
     assert "opted out: default/Pod/p." in " ".join(api.get("/api/v1/resources/recommendations").json()["notes"])
-    assert "have no reading here" in api.get("/api/v1/fleet/holdings?state=idle").json()["notes"][0]
+    assert "have no load reading" in api.get("/api/v1/fleet/holdings?state=idle").json()["notes"][0]
     assert api.get("/api/v1/fleet?model=NVIDIA-H100-80GB-HBM3").json()["totals"]["totalGPUs"] == 8
     assert api.get("/api/v1/fleet/holdings?user=nobody&_=1").json()["holdings"] == []
     assert api.get("/api/v1/fleet", params={"search": "a " * 21}).status_code == 400

@@ -14,12 +14,12 @@ from gputracker.clock import Clock
 from gputracker.history.cluster_history import cluster_histories
 from gputracker.ledger.periods import Period
 from gputracker.ledger.phrases import timestamp
+from gputracker.ledger.settings import Settings
 from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.past import read_history
 from gputracker.telemetry.prometheus import Prometheus
 from hack.builders import custom, gpu_node
 from hack.replay import Collector, Recording, bound, finished
-from tests.ledgers import DEFAULT_SETTINGS
 
 HOUR = 3600
 # 22:00 UTC, so that a few hours cross midnight.
@@ -32,7 +32,7 @@ class World:
         self.objects, self.operators, self._uids = {}, {}, Counter()
 
     def start(self, name="one", leading=True, settings=None):
-        self.operators[name] = Collector(Clock(lambda: self.now), self.objects.values(), settings or DEFAULT_SETTINGS)
+        self.operators[name] = Collector(Clock(lambda: self.now), self.objects.values(), settings or Settings())
         self.operators[name].leading = leading
         return self.operators[name]
 

@@ -36,7 +36,7 @@ class AdviceTarget(msgspec.Struct):
 
 
 class AdviceSavings(msgspec.Struct, kw_only=True):
-    # How much of each resource it frees.
+    # How much of each resource the advice frees.
     nodes: int | UnsetType = UNSET
     cpu: float | UnsetType = UNSET
     memory: str | UnsetType = UNSET
@@ -75,7 +75,7 @@ class AdviceEntry(msgspec.Struct):
 class Advice(Answer):
     namespace: str | None
     recommendations: list[AdviceEntry]
-    # Says why there is no advice that needs readings, if there is none.
+    # Set if Prometheus readings were missing, so that idle and oversized jobs could not be found.
     message: str | None
 
 

@@ -8,10 +8,7 @@ from msgspec.structs import asdict
 from gputracker.answers.answer import Viewer
 from gputracker.history.sums import figure
 from gputracker.ledger.faults.fault import Fault
-from gputracker.ledger.phrases import timestamp
-
-# Exact: a source names the card. Inferred: it is a guess.
-Attribution = Literal["Exact", "Inferred"]
+from gputracker.ledger.phrases import Attribution, attribution, timestamp
 
 
 class FaultDetails(Struct, kw_only=True):
@@ -53,10 +50,6 @@ class FaultEntry(FaultDetails, kw_only=True):
     pods: list[FaultedPod] | None
     # True if the fault hit more pods than its GPUNode has room to list.
     pods_left_out: bool
-
-
-def attribution(*, exact: bool) -> Attribution:
-    return "Exact" if exact else "Inferred"
 
 
 def fault_entry(node: str, fault: Fault, now: float, viewer: Viewer) -> FaultEntry:

@@ -10,7 +10,7 @@ from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.fault_entry import FaultEntry, fault_entry
 from gputracker.answers.filters import Filter
 from gputracker.answers.history_coverage import HistoryCoverage, TimeSpan
-from gputracker.answers.history_filter import HistoryFilter, NodePools, node_subject
+from gputracker.answers.history_filter import HistoryFilter, NodePools, recorded_node_subject
 from gputracker.history.cluster_history import cluster_histories
 from gputracker.history.fault_history import (
     END_NOT_SEEN,
@@ -192,22 +192,14 @@ def _matches(history: FaultHistory, entry: NodeFault, wanted: HistoryFilter) -> 
     """Returns whether the fault matches, alone or together with one hit pod that the caller may list."""
     fault, model = entry.fault, history.model_of(entry)
     states = ("ended", fault.recovery) if fault.recovery else ("open", "unhealthy" if fault.is_down else "warning")
-    subject = node_subject(entry.node, model)._replace(
+    subject = recorded_node_subject(entry.node, model)._replace(
         states=(*states, *fault.signals), other_text=(fault.id, fault.uuid, fault.serial)
     )
     subjects = [subject]
     for hit in fault.pods if wanted.of_records else ():
         if wanted.viewer.sees(hit.namespace):
             person, queue = history.owners.get(hit.uid, (None, None))
-            subjects.append(
-                subject._replace(
-                    namespaces=(hit.namespace,),
-                    jobs=(hit.workload,),
-                    pods=(hit.pod,),
-                    persons=(person,),
-                    queues=(queue,),
-                )
-            )
+            subjects.append(subject.with_pod(hit.namespace, hit.workload, hit.pod, person, queue))
     return any(map(wanted.of_records.matches, subjects)) and wanted.matches_node(entry.node, model)
 
 

@@ -1,4 +1,4 @@
-"""The filters that every question takes. They mean the same on every face, and apply before anything is added up."""
+"""The filters of the command line, REST and the web page. They apply before anything is added up."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple, cast
 
-from gputracker.ledger.catalog.catalog import Catalog
+from gputracker.ledger.catalog.catalog import BUILT_IN_CATALOG
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.inventory import Card
 from gputracker.ledger.periods import ArgumentError
@@ -20,11 +20,10 @@ FilterField = Literal["namespace", "job", "pod", "name", "person", "queue", "nod
 
 _SEARCH_TERM = re.compile(r'(?:(namespace|job|pod|person|user|queue|node|model|pool|state):)?(?:"([^"]*)"?|(\S+))')
 _MOST_SEARCH_TERMS = 20
-_CATALOG = Catalog()
 
 
 class Subject(NamedTuple):
-    """What a filter can ask about one holding, node, waiting job, fault or piece of advice."""
+    """The names that a filter is compared with, for one pod, node, waiting job, fault or piece of advice."""
 
     namespaces: Collection[str] = ()
     # Each as `Kind/name`.
@@ -39,6 +38,9 @@ class Subject(NamedTuple):
     states: Collection[str] = ()
     # Further text that only a search word can match, such as a driver version or a serial number.
     other_text: Collection[str | None] = ()
+
+    def with_pod(self, namespace: str, job: str, pod: str, person: str | None, queue: str | None) -> "Subject":
+        return self._replace(namespaces=(namespace,), jobs=(job,), pods=(pod,), persons=(person,), queues=(queue,))
 
     def values_of(self, field: FilterField) -> Iterable[str | None]:
         job_names = (name for job in self.jobs for name in (job, job.partition("/")[2]))
@@ -102,7 +104,8 @@ class Filter:
     def narrowed(self, selector: str | None = None, **values: str | Sequence[str] | None) -> "Filter":
         """Returns this filter with further terms, and with the label selector of `--selector`."""
         try:
-            return Filter(self.terms + Filter.of(None, **values).terms, parse_selector(selector or ""))
+            terms = self.terms + Filter.of(None, **values).terms
+            return Filter(terms, self.node_selector + parse_selector(selector or ""))
         except SelectorError as error:
             raise UserError(f"--selector: {error}") from None
 
@@ -123,7 +126,7 @@ class Filter:
         return "idle" in (*self.values("state"), *self.values("word"))
 
     def note_on_states(self, states: str) -> list[str]:
-        """Returns a note for an empty answer: each question has its own states, and the user may have mixed them up."""
+        """Returns a note that lists the valid `states`, if this filter has a state. It explains an empty answer."""
         return [f"The filter `state` here accepts {states}."] if self.values("state") else []
 
     def only(self, *fields: FilterField) -> "Filter":
@@ -136,5 +139,5 @@ class Filter:
 @lru_cache(maxsize=1024)
 def _names_model(name: str, model: str | None, vram_bytes: int | None) -> bool:
     """Accepts a model's short name, and the product name in a node's labels, such as `NVIDIA-H100-80GB-HBM3`."""
-    row = _CATALOG.find(name, vram_bytes)
+    row = BUILT_IN_CATALOG.find(name, vram_bytes)
     return is_model(name, Card(model=model, vram_bytes=vram_bytes)) or bool(row and row.name == model)

@@ -28,7 +28,7 @@ class WholeCards(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class FitQuestion:
     job: Manifest | WholeCards
-    # Its GPU pods may use only the nodes that match.
+    # The job's GPU pods may use only the nodes that match.
     wanted: Filter
 
 
@@ -39,9 +39,9 @@ class FitAnswer(NamedTuple):
 
 def answer_fit(question: FitQuestion, snapshot: Snapshot) -> FitAnswer:
     ledger, job, wanted = snapshot.ledger, question.job, question.wanted
-    nodes, notes = [account.node.name for account in select_nodes(snapshot, wanted)], selection_notes(snapshot, wanted)
     if unknown := unknown_value_notes(snapshot, wanted):
         raise NotInClusterError(" ".join(unknown).removesuffix("."))
+    nodes, notes = [account.node.name for account in select_nodes(snapshot, wanted)], selection_notes(snapshot, wanted)
     if isinstance(job, WholeCards):
         notes.append("The pod is assumed to ask for no CPU or memory. To check those too, pass a manifest.")
         return FitAnswer(fit_whole_cards(ledger, *job, nodes), notes)

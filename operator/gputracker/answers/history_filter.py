@@ -5,11 +5,11 @@ from functools import lru_cache
 
 from gputracker.answers.answer import Viewer
 from gputracker.answers.filters import Filter, FilterField, Subject
+from gputracker.ledger.catalog.catalog import BUILT_IN_CATALOG
 from gputracker.ledger.facts import HoldingFact
 from gputracker.ledger.identity import with_catalog_data
 from gputracker.ledger.inventory import Card
 from gputracker.ledger.phrases import listed
-from gputracker.ledger.settings import Settings
 
 NODE_FIELDS: tuple[FilterField, ...] = ("node", "model", "pool")
 _JOB_STATES = "ended, failed, or an outcome such as Running, Completed or OOMKilled"
@@ -34,7 +34,7 @@ class HistoryFilter:
     def matches_node(self, node: str, model: str) -> bool:
         if not self.of_nodes:
             return True
-        subject = node_subject(node, model)._replace(pools=self._pools.get(node, ()))
+        subject = recorded_node_subject(node, model)._replace(pools=self._pools.get(node, ()))
         matches = self.of_nodes.matches(subject)
         if matches and len(subject.cards) > 1 and self.of_nodes.values("model"):
             self._mixed_nodes.add(node)
@@ -64,27 +64,19 @@ class HistoryFilter:
             )
 
 
-def node_subject(node: str, model: str) -> Subject:
+def recorded_node_subject(node: str, model: str) -> Subject:
     return Subject(nodes=(node,), cards=_cards_of(model))
 
 
 def pod_subject(fact: HoldingFact) -> Subject:
-    return Subject(
-        namespaces=(fact.namespace,),
-        jobs=(fact.workload,),
-        pods=(fact.pod,),
-        persons=(fact.user,),
-        queues=(fact.queue,),
-        nodes=(fact.node,),
-        cards=_cards_of(fact.model),
-    )
+    node = recorded_node_subject(fact.node, fact.model)
+    return node.with_pod(fact.namespace, fact.workload, fact.pod, fact.user, fact.queue)
 
 
 @lru_cache(maxsize=256)
 def _cards_of(model: str) -> tuple[Card, ...]:
     """Returns a card for each of a node's models. The catalog adds the memory, which `H100 80GB` asks about."""
-    catalog = Settings().catalog
     return tuple(
-        Card(model=name, vram_bytes=with_catalog_data(Card(model=name), catalog).vram_bytes)
+        Card(model=name, vram_bytes=with_catalog_data(Card(model=name), BUILT_IN_CATALOG).vram_bytes)
         for name in model.split(", ")
     )

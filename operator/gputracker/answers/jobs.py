@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from gputracker.answers.answer import Viewer
-from gputracker.answers.fault_entry import Attribution, FaultDetails, attribution, fault_details
+from gputracker.answers.fault_entry import FaultDetails, fault_details
 from gputracker.answers.filters import Filter
 from gputracker.answers.history_coverage import CostAnswer, HistoryCoverage
 from gputracker.answers.history_filter import HistoryFilter, NodePools, pod_subject
@@ -20,7 +20,7 @@ from gputracker.history.lives import PodLife
 from gputracker.history.sums import AllocatedHours, figure
 from gputracker.ledger.facts import HoldingFact
 from gputracker.ledger.past import merged
-from gputracker.ledger.phrases import counted, timestamp
+from gputracker.ledger.phrases import Attribution, attribution, counted, timestamp
 from gputracker.telemetry.past import HistoryQuery
 
 _WHEN_SAMPLED = "sampled history has no jobs, but `report --by job` has their hours"

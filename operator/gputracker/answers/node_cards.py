@@ -4,13 +4,14 @@ import msgspec
 
 from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.card_states import CardState, card_states
-from gputracker.answers.fault_entry import Attribution, FaultEntry, attribution, fault_entry
+from gputracker.answers.fault_entry import FaultEntry, fault_entry
 from gputracker.answers.node_notes import problems_of
 from gputracker.answers.snapshot import Snapshot
 from gputracker.answers.status import GPUTotals, add_up
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.faults.fault import on_card
 from gputracker.ledger.node_facts import ZONE, cuda_of, state_of
+from gputracker.ledger.phrases import Attribution, attribution
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.readings import CardReading, NodeReading, reading_of
 

@@ -1,4 +1,4 @@
-"""The notes that a reader of some nodes' free cards needs."""
+"""The notes under `status` and `nodes`: which nodes a filter kept, and why some cards are not free or not counted."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -83,7 +83,7 @@ def answer_nodes(question: NodesQuestion, snapshot: Snapshot) -> Fleet:
         for pool in snapshot.pools.get(account.node.name) or [""]:
             by_pool[pool].append((snapshot, account))
     return Fleet(
-        nodes=[fleet_node(snapshot, account, verdicts.get(account.node.name)) for account in accounts],
+        nodes=[_fleet_node(snapshot, account, verdicts.get(account.node.name)) for account in accounts],
         totals=add_up([(snapshot, account) for account in accounts], ledger.holdings_known),
         pools={pool: add_up(by_pool[pool], ledger.holdings_known) for pool in sorted(snapshot.pool_names)},
         untracked=add_up(by_pool[""], ledger.holdings_known),
@@ -92,7 +92,7 @@ def answer_nodes(question: NodesQuestion, snapshot: Snapshot) -> Fleet:
     )
 
 
-def fleet_node(snapshot: Snapshot, account: NodeAccount, drain: DrainVerdict | None = None) -> FleetNode:
+def _fleet_node(snapshot: Snapshot, account: NodeAccount, drain: DrainVerdict | None = None) -> FleetNode:
     node, sums = account.node, totals([account])
     reading = snapshot.ledger.readings.get(node.name)
     is_counted = snapshot.ledger.holdings_known and account.holdings_known and bool(account.cards)

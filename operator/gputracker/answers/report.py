@@ -31,9 +31,9 @@ from gputracker.ledger.past import Sampled
 from gputracker.ledger.usage import label_name
 from gputracker.telemetry.past import HistoryQuery
 
-_KINDS = ("namespace", "job", "person", "queue", "node", "model", "cluster", "day", "workload", "user")
+_KINDS = ("namespace", "workload", "user", "queue", "node", "model", "cluster", "day")
 # A job's name is unique only in its namespace.
-_GROUPS_OF_KIND = {"job": ("namespace", "workload"), "workload": ("namespace", "workload"), "person": ("user",)}
+_GROUPS_OF_KIND = {"workload": ("namespace", "workload")}
 _NOT_SAMPLED = "(unknown)"
 _WHEN_SAMPLED = "short jobs may be missing, and cards without a holder have no price"
 

@@ -12,14 +12,14 @@ from gputracker.ledger.node_facts import state_of
 from gputracker.ledger.phrases import listed
 from gputracker.ledger.records import Pod
 from gputracker.ledger.selectors import matches
-from gputracker.ledger.usage import HoldingUse, holdings_with_usage, is_idle
+from gputracker.ledger.usage import HoldingUse, holdings_with_usage
 
 
 def select_nodes(snapshot: Snapshot, wanted: Filter) -> list[NodeAccount]:
     """Returns the matching nodes, sorted by name. A filter on pods selects each node where such a pod holds cards."""
 
     def is_wanted(account: NodeAccount) -> bool:
-        node = node_subject(snapshot, account)
+        node = _subject_with_states(snapshot, account)
         holders = (_with_pod(node, holding.pod) for holding in account.holdings)
         return wanted.matches(node) or any(map(wanted.matches, holders))
 
@@ -33,7 +33,7 @@ def select_holdings(snapshot: Snapshot, wanted: Filter) -> Iterator[HoldingUse]:
 
 
 def selection_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
-    """Returns notes on what the filter could not judge. They name nodes."""
+    """Returns notes on what the filter may have missed. They name nodes, which not every caller may see."""
     accounts, notes = snapshot.ledger.accounts, unknown_value_notes(snapshot, wanted)
     if mixed := sorted(name for name, account in accounts.items() if _has_other_models(account, wanted)):
         models = ", ".join(wanted.values("model"))
@@ -41,7 +41,7 @@ def selection_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
     if wanted.asks_for_idle:
         uses = select_holdings(snapshot, wanted.without("state", "word"))
         if unmeasured := sorted({use.account.node.name for use in uses if not use.measured_gpus}):
-            notes.append(f"Allocated cards on {listed(unmeasured)} have no reading here, so they may be idle too.")
+            notes.append(f"Allocated cards on {listed(unmeasured)} have no load reading, so they may be idle too.")
     return notes
 
 
@@ -57,11 +57,11 @@ def unknown_value_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
     return notes
 
 
-def node_subject(snapshot: Snapshot, account: NodeAccount) -> Subject:
+def _subject_with_states(snapshot: Snapshot, account: NodeAccount) -> Subject:
     of_cards = {
         state.name.replace("_", "") for state in card_states(account, snapshot.ledger.readings.get(account.node.name))
     }
-    return _place(snapshot, account)._replace(states=[*state_of(account).split(","), *of_cards])
+    return node_subject(snapshot, account)._replace(states=[*state_of(account).split(","), *of_cards])
 
 
 def open_faults(use: HoldingUse) -> Iterator[tuple[Fault, Hit]]:
@@ -85,7 +85,7 @@ def _has_other_models(account: NodeAccount, wanted: Filter) -> bool:
     return len(cards) > 1 and len({wanted.only("model").matches(Subject(cards=[card])) for card in cards.values()}) > 1
 
 
-def _place(snapshot: Snapshot, account: NodeAccount) -> Subject:
+def node_subject(snapshot: Snapshot, account: NodeAccount) -> Subject:
     name, sharing = account.node.name, account.inventory.sharing
     return Subject(
         nodes=[name],
@@ -96,17 +96,11 @@ def _place(snapshot: Snapshot, account: NodeAccount) -> Subject:
 
 
 def _with_pod(place: Subject, pod: Pod) -> Subject:
-    return place._replace(
-        namespaces=[pod.namespace],
-        jobs=[str(pod.workload)],
-        pods=[pod.name],
-        persons=[pod.life.person],
-        queues=[pod.life.queue],
-    )
+    return place.with_pod(pod.namespace, str(pod.workload), pod.name, pod.life.person, pod.life.queue)
 
 
 def _holding_subject(snapshot: Snapshot, use: HoldingUse) -> Subject:
     states = ["running", *(fault.cause.code for fault, _ in open_faults(use))]
-    if use.measured_gpus and is_idle(use.used_gpus / use.measured_gpus):
+    if use.is_idle:
         states.append("idle")
-    return _with_pod(_place(snapshot, use.account), use.holding.pod)._replace(states=states)
+    return _with_pod(node_subject(snapshot, use.account), use.holding.pod)._replace(states=states)

@@ -18,7 +18,7 @@ from gputracker.ledger.phrases import listed, timestamp
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.recent_use import idle_since
 from gputracker.ledger.records import Pod
-from gputracker.ledger.usage import HoldingUse, is_idle
+from gputracker.ledger.usage import HoldingUse
 from gputracker.resources.base import memory_quantity, tflops_quantity
 
 # For each grouping: the fields that name one of its rows.
@@ -179,7 +179,7 @@ def _add_up(uses: Sequence[HoldingUse], snapshot: Snapshot, fleet_cards: int) ->
 
 def _idle_seconds(uses: Sequence[HoldingUse], snapshot: Snapshot) -> int | None:
     # The newest reading may be more recent than the activity, which the operator reads only once a minute.
-    if any(use.measured_gpus and not is_idle(use.used_gpus / use.measured_gpus) for use in uses):
+    if any(use.measured_gpus and not use.is_idle for use in uses):
         return 0
     since = idle_since((use.holding.pod for use in uses), snapshot.activity)
     return None if since is None else max(0, int(snapshot.now - since))

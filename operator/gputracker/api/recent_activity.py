@@ -11,7 +11,7 @@ from gputracker.ledger.records import PodKey
 from gputracker.telemetry.activity import read_activity
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
 
-_REUSED_SECONDS, _PATIENCE_SECONDS = 60, 2
+_REUSED_SECONDS, _LONGEST_WAIT_SECONDS = 60, 2
 
 
 class RecentActivity:
@@ -20,13 +20,13 @@ class RecentActivity:
         self._reading: asyncio.Task[Mapping[PodKey, Activity]] | None = None
 
     async def latest(self, snapshot: Snapshot) -> Mapping[PodKey, Activity]:
-        """Returns nothing, so that idle times are unknown, while Prometheus fails or is still working on the query."""
+        """Returns each pod's activity. The result is empty if Prometheus has failed or has not answered yet."""
         if not (self._prometheus and snapshot.ledger.readings):
             return {}
         if self._reading is None or (self._reading.done() and snapshot.now - self._read_at > _REUSED_SECONDS):
             self._reading, self._read_at = asyncio.create_task(_read(self._prometheus, snapshot)), snapshot.now
         reading = self._reading
-        await asyncio.wait([reading], timeout=max(0, self._read_at + _PATIENCE_SECONDS - snapshot.now))
+        await asyncio.wait([reading], timeout=max(0, self._read_at + _LONGEST_WAIT_SECONDS - snapshot.now))
         return reading.result() if reading.done() else {}
 
 

@@ -6,7 +6,7 @@ from datetime import tzinfo
 
 from msgspec import structs
 
-from gputracker.answers.fault_entry import Attribution, FaultEntry
+from gputracker.answers.fault_entry import FaultEntry
 from gputracker.answers.faults import FaultsAnswer, Reliability
 from gputracker.cli.history_results import csv_cell, local_time, mark_guess, select_columns
 from gputracker.cli.options import View
@@ -15,7 +15,7 @@ from gputracker.cli.text import Figure, age
 from gputracker.history.sums import readable
 from gputracker.ledger.faults.fault import RECOVERED
 from gputracker.ledger.faults.signals import signal
-from gputracker.ledger.phrases import listed
+from gputracker.ledger.phrases import Attribution, listed
 
 # The most ended faults in a table, unless a node is named.
 _MOST_ENDED = 20

@@ -10,9 +10,8 @@ from gputracker.cli.result import INCOMPLETE, Cell, Result, camel_keys
 from gputracker.cli.sources import Source
 from gputracker.ledger.phrases import listed, sentences
 from gputracker.resources.conditions import some
+from gputracker.scheduling.doubts import VERDICTS_BEST_FIRST
 from gputracker.scheduling.fit import Fit
-
-_BEST_FIRST = ("yes", "unknown", "no")
 
 
 def fit_result(
@@ -20,7 +19,7 @@ def fit_result(
 ) -> Result:
     answers = clusters.each(lambda source: answer_fit(question_for(source), source.with_some_holdings().snapshot()))
     fits = {name: answer.fit for name, answer in answers.items()}
-    fits = dict(sorted(fits.items(), key=lambda pair: (not pair[1].fits, _BEST_FIRST.index(pair[1].verdict))))
+    fits = dict(sorted(fits.items(), key=lambda pair: (not pair[1].fits, VERDICTS_BEST_FIRST.index(pair[1].verdict))))
     best, sources = next(iter(fits.values())), clusters.sources
     # A cluster that could not be read may have room.
     may_fit_elsewhere = bool(clusters.missed) and not best.fits

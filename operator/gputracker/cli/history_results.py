@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
 
-from gputracker.answers.fault_entry import Attribution
 from gputracker.answers.history_coverage import CostAnswer
 from gputracker.answers.jobs import JobsAnswer, PastJob, PastPod
 from gputracker.answers.report_figures import ReportAnswer
@@ -12,7 +11,7 @@ from gputracker.cli.result import GROUP_TITLES, Cell, Result, csv_name
 from gputracker.cli.text import Figure, age
 from gputracker.history.sums import readable
 from gputracker.ledger.grouping import LABEL
-from gputracker.ledger.phrases import listed
+from gputracker.ledger.phrases import Attribution, listed
 from gputracker.ledger.pools import rounded
 
 _REPORT_KEYS = {

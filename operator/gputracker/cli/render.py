@@ -16,7 +16,7 @@ from gputracker.cli.text import for_spreadsheet, printable
 _BAR_WIDTH = 8
 _WIDTH_WITHOUT_TERMINAL = 120
 # Sentences are hard to read in a column that is narrower than this.
-_LEAST_ROOM = 50
+_NARROWEST_TEXT_COLUMN = 50
 
 
 def render(result: Result, view: View) -> None:
@@ -53,7 +53,7 @@ def _print_table(result: Result) -> None:
     rows = [*result.rows, result.total] if result.total else result.rows
     if not result.rows:
         sys.stdout.writelines(f"{line}\n" for line in _wrapped(result.when_empty, _width()))
-    elif sys.stdout.isatty() and all(len(_text(row[-1])) <= _LEAST_ROOM for row in rows):
+    elif sys.stdout.isatty() and all(len(_text(row[-1])) <= _NARROWEST_TEXT_COLUMN for row in rows):
         _print_with_bars(result.columns, rows)
     else:
         print(*_fitted(result.columns, rows), sep="\n")
@@ -70,7 +70,7 @@ def _fitted(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> list[str]
         return lines
     heading, *starts = _aligned(columns[:-1], [row[:-1] for row in rows])
     margin, texts = max(map(len, (heading, *starts))) + 2, [_text(row[-1]) for row in rows]
-    if width - margin < _LEAST_ROOM < max(map(len, texts)):
+    if width - margin < _NARROWEST_TEXT_COLUMN < max(map(len, texts)):
         under = ([f"    {line}" for line in _wrapped(text, width - 4)] for text in texts)
         return [heading, *(line for start, lines in zip(starts, under, strict=True) for line in (start, *lines))]
     return [

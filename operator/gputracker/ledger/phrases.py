@@ -2,6 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Literal
+
+# Exact: a source names the card. Inferred: the card is a guess.
+Attribution = Literal["Exact", "Inferred"]
+
+
+def attribution(*, exact: bool) -> Attribution:
+    return "Exact" if exact else "Inferred"
 
 
 def timestamp(unix_time: float) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 
-from gputracker.ledger.catalog import Catalog
+from gputracker.ledger.catalog.catalog import BUILT_IN_CATALOG, Catalog
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Oversubscription:
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    catalog: Catalog = field(default_factory=Catalog)
+    catalog: Catalog = BUILT_IN_CATALOG
     resources: tuple[ResourceRow, ...] = ()
     # The price of one card for one hour, by model. A GPUNode's costPerHour overrides it.
     prices: Mapping[str, Decimal] = field(default_factory=dict)

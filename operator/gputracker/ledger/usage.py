@@ -59,6 +59,11 @@ class HoldingUse(NamedTuple):
         return self.usage.get("used_gpus", 0)
 
     @property
+    def is_idle(self) -> bool:
+        """True if the pod's cards have a reading, and it shows no work."""
+        return bool(self.measured_gpus) and is_idle(self.used_gpus / self.measured_gpus)
+
+    @property
     def is_card_load(self) -> bool:
         """True if the load was measured on a card that other pods may use too."""
         if "used_gpus" not in self.usage or not _shares_cards(self.holding):

@@ -2,6 +2,7 @@
 
 from gputracker.ledger.faults.fault import Fault, FaultRecords, Hit, SuppressedSignal
 from gputracker.ledger.inventory import MAX_CARDS_PER_NODE
+from gputracker.ledger.phrases import attribution
 from gputracker.resources import gpu_node
 from gputracker.resources.base import Json, seconds, timestamp
 
@@ -20,7 +21,7 @@ def fault_status(fault: Fault) -> gpu_node.FaultStatus:
         recovery=fault.recovery or None,
         scope="Node" if fault.of_node else "Card",
         cards=list(fault.cards),
-        attribution="Inferred" if fault.guess else "Exact",
+        attribution=attribution(exact=not fault.guess),
         model=fault.model or None,
         uuid=fault.uuid or None,
         serial=fault.serial or None,
@@ -60,7 +61,7 @@ def _hit_pod(hit: Hit) -> gpu_node.HitPod:
         pod_name=hit.pod,
         pod_id=hit.uid or None,
         workload=hit.workload,
-        attribution="Inferred" if hit.guess else "Exact",
+        attribution=attribution(exact=not hit.guess),
     )
 
 

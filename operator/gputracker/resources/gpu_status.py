@@ -3,6 +3,7 @@
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.faults.fault import on_card
 from gputracker.ledger.inventory import NONE
+from gputracker.ledger.phrases import attribution
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.readings import CardReading
 from gputracker.ledger.sizes import MIB, card_memory_bytes
@@ -99,7 +100,7 @@ def gpu_status(
                 pod_name=holding.pod.name,
                 workload=str(holding.pod.workload),
                 share=rounded(share),
-                attribution="Exact" if holding.exact else "Inferred",
+                attribution=attribution(exact=holding.exact),
             )
             for holding, share in holders
             if only_namespace in (None, holding.pod.namespace)

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from gputracker.ledger.account import Amount, Holding, NodeAccount
 from gputracker.ledger.node_facts import driver_of, state_of
+from gputracker.ledger.phrases import attribution
 from gputracker.ledger.pools import rounded
 from gputracker.ledger.prices import node_price
 from gputracker.ledger.readings import NodeReading
@@ -206,7 +207,7 @@ def _allocation(holding: Holding, account: NodeAccount) -> AllocationDetail:
         gpus=rounded(holding.request.gpus),
         devices=[account.cards[index].uuid or gpu_name(account.node.name, index) for index, _ in holding.shares],
         shares={str(index): str(share) for index, share in holding.shares},
-        attribution="Exact" if holding.exact else "Inferred",
+        attribution=attribution(exact=holding.exact),
     )
 
 

@@ -1,4 +1,4 @@
-"""What was not judged, and which verdict it could overturn."""
+"""The results of checks on a job: what stops it, and what could not be checked and so might change the verdict."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any, Literal
 from gputracker.ledger.tables import Gap, Table, Tables
 
 Verdict = Literal["yes", "no", "unknown"]
+VERDICTS_BEST_FIRST: tuple[Verdict, ...] = ("yes", "unknown", "no")
 
 
 @dataclass(frozen=True, slots=True)

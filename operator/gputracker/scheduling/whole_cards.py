@@ -14,13 +14,12 @@ from gputracker.ledger.vendors import nvidia
 from gputracker.ledger.vendors.dra import CLASS_RESOURCE
 from gputracker.scheduling.cards import Cards
 from gputracker.scheduling.cluster_info import ClusterInfo
-from gputracker.scheduling.doubts import Doubt, admitting_doubt
+from gputracker.scheduling.doubts import VERDICTS_BEST_FIRST, Doubt, admitting_doubt
 from gputracker.scheduling.fit import Fit, fit
 from gputracker.scheduling.node_info import NodeInfo
 
 # No object can have this name.
 _TEMPLATE = "whole cards"
-_BEST_FIRST = ("yes", "unknown", "no")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +60,7 @@ def fit_whole_cards(ledger: Ledger, count: int, replicas: int, namespace: str, a
 
 
 def _rank(result: Fit) -> tuple[bool, int, int, bool]:
-    return not result.fits, _BEST_FIRST.index(result.verdict), -result.replicas_that_fit, not result.in_the_way
+    return not result.fits, VERDICTS_BEST_FIRST.index(result.verdict), -result.replicas_that_fit, not result.in_the_way
 
 
 def _ways_on(cards: Cards, info: NodeInfo, count: int) -> Iterator[_Way]:

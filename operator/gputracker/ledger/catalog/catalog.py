@@ -67,3 +67,6 @@ def _build_index(extra: tuple[Model, ...]) -> Index:
         for version in versions[base][min(versions[base])] if base in versions else [base]:
             index.add(version, base)
     return index
+
+
+BUILT_IN_CATALOG = Catalog()
