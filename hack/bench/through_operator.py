@@ -21,7 +21,7 @@ _RUNS, _PAUSE_SECONDS = 9, 2
 # It prints how long the command took after Python had started and imported what the command needs.
 _TIMED_STATUS = """
 import sys, time
-import gputracker.cli.asking, gputracker.cli.questions, gputracker.cli.showing, gputracker.cli.status_result
+import gputracker.cli.asking, gputracker.cli.questions, gputracker.cli.showing, gputracker.presentation.status_result
 from gputracker.cli.main import main
 sys.argv, began = ["gputracker", "status"], time.monotonic()
 try:

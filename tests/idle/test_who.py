@@ -7,12 +7,12 @@ import pytest
 from gputracker.answers.answer import Viewer
 from gputracker.answers.filters import Filter
 from gputracker.answers.who import WhoQuestion, answer_who
-from gputracker.cli.options import Format, View
-from gputracker.cli.replies import Reply
-from gputracker.cli.who_result import who_result
 from gputracker.ledger.recent_use import Activity
 from gputracker.ledger.records import Workload
 from gputracker.ledger.suspicions import Evidence, Suspicion
+from gputracker.presentation.replies import Reply
+from gputracker.presentation.view import Format, View
+from gputracker.presentation.who_result import who_result
 from hack.builders import custom, gpu_node, pod
 from tests.idle.fleets import BUSY, HOUR, NOW, idle_for, snapshot_of
 

@@ -13,8 +13,8 @@ from gputracker.answers.filters import Filter
 from gputracker.cli.asking import Question, ask_clusters
 from gputracker.cli.direct_reading import DirectReading
 from gputracker.cli.options import Where
-from gputracker.cli.replies import Reply
 from gputracker.cluster.decode.tables import ALL
+from gputracker.presentation.replies import Reply
 from hack.builders import gpu_node, pod
 from hack.cluster import in_parallel
 from hack.job_builders import device_class, job

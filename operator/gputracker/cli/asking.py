@@ -20,10 +20,10 @@ from gputracker.cli.operator_link import (
     link_to,
 )
 from gputracker.cli.options import Where
-from gputracker.cli.replies import Replies, Reply
 from gputracker.cluster.client import ApiError
 from gputracker.cluster.kubeconfig import context_names
 from gputracker.ledger.errors import UserError
+from gputracker.presentation.replies import Replies, Reply
 from gputracker.resources import kinds
 from gputracker.telemetry.access import PrometheusAccess
 

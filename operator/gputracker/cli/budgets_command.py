@@ -4,9 +4,10 @@ from dataclasses import replace
 from typing import Annotated
 
 from gputracker.cli.flag_groups import printed, with_clusters
-from gputracker.cli.options import View, Where, flag
-from gputracker.cli.result import Result
+from gputracker.cli.options import Where, flag
 from gputracker.ledger.errors import UserError
+from gputracker.presentation.result import Result
+from gputracker.presentation.view import View
 
 
 @with_clusters
@@ -18,7 +19,7 @@ def budgets(
     from gputracker.answers.filters import Filter
     from gputracker.cli import questions
     from gputracker.cli.asking import ask_clusters
-    from gputracker.cli.budgets_result import budgets_result
+    from gputracker.presentation.budgets_result import budgets_result
 
     if reason := "--file is set" if where.dumps else where.reason_to_skip_operator(None):
         raise UserError(f"{reason}, so no operator is asked. {questions.BUDGETS_WITHOUT_OPERATOR}")

@@ -15,7 +15,6 @@ from gputracker.answers.reclaim import ReclaimPlan, ReclaimQuestion, answer_recl
 from gputracker.answers.status import Status, StatusQuestion, answer_status
 from gputracker.answers.who import Holdings, WhoQuestion, answer_who
 from gputracker.cli.direct_reading import DirectReading
-from gputracker.cli.replies import Reply
 from gputracker.cli.sources import Source, ask, note_on_missing_gpu_nodes, unknown_holdings
 from gputracker.cluster.decode.tables import (
     OF_ADVICE,
@@ -30,6 +29,7 @@ from gputracker.cluster.decode.tables import (
 from gputracker.history.errors import HOW_TO_READ_HISTORY
 from gputracker.ledger.periods import Period
 from gputracker.ledger.recent_use import RecentUse
+from gputracker.presentation.replies import Reply
 from gputracker.resources import kinds
 from gputracker.telemetry.recent_use import read_recent_use
 

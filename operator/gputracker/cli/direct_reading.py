@@ -16,7 +16,6 @@ from gputracker.cli.config_file import read_settings
 from gputracker.cli.dump_groups import Dumps, by_cluster
 from gputracker.cli.options import Where
 from gputracker.cli.progress import progress_bar
-from gputracker.cli.replies import Replies, Reply
 from gputracker.cli.sources import Source, source_of
 from gputracker.clock import Clock
 from gputracker.cluster.client import ApiError, Client
@@ -24,6 +23,7 @@ from gputracker.cluster.decode.tables import OF_OWNERS, TableKind
 from gputracker.cluster.dumps.dump_time import DumpTime
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.settings import Settings
+from gputracker.presentation.replies import Replies, Reply
 from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.promql import literal
 

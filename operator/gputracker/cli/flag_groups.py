@@ -10,8 +10,9 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from gputracker.cli.options import Config, Format, HistoryAccess, Kubeconfig, OperatorUrl, View, Where, flag
-from gputracker.cli.result import Result
+from gputracker.cli.options import Config, HistoryAccess, Kubeconfig, OperatorUrl, Where, flag
+from gputracker.presentation.result import Result
+from gputracker.presentation.view import Format, View
 from gputracker.telemetry.access import PrometheusAccess
 
 _Result = TypeVar("_Result")

@@ -13,9 +13,9 @@ from gputracker import __version__
 from gputracker.cli import history_commands, past_commands, read_commands, serve_commands
 from gputracker.cli.budgets_command import budgets
 from gputracker.cli.reclaim_command import reclaim
-from gputracker.cli.text import printable
 from gputracker.cluster.decode.limits import RECURSION_LIMIT
 from gputracker.ledger.errors import UserError
+from gputracker.presentation.text import printable
 
 app = typer.Typer(
     rich_markup_mode=None,

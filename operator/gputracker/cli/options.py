@@ -24,38 +24,11 @@ def tidy(name: str | None) -> str | None:
     return (name or "").strip().lower() or None
 
 
-class Format(enum.StrEnum):
-    TABLE = "table"
-    WIDE = "wide"
-    JSON = "json"
-    YAML = "yaml"
-    CSV = "csv"
-
-
 class LogLevel(enum.StrEnum):
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
-
-
-@dataclass(frozen=True)
-class View:
-    """How a result is shown."""
-
-    output: Format = Format.TABLE
-    sort_by: str | None = None
-    no_headers: bool = False
-    watch: bool = False
-    all_namespaces: bool = False
-
-    @property
-    def is_table(self) -> bool:
-        return self.output in (Format.TABLE, Format.WIDE)
-
-    @property
-    def is_wide(self) -> bool:
-        return self.output == Format.WIDE
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ import typer
 
 from gputracker.cli import options as o
 from gputracker.cli.flag_groups import printed, with_clusters, with_filter, with_history, with_prometheus
-from gputracker.cli.options import HistoryAccess, View, Where, flag
-from gputracker.cli.result import INCOMPLETE, Result
+from gputracker.cli.options import HistoryAccess, Where, flag
 from gputracker.history.errors import HOW_TO_READ_HISTORY
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.periods import PeriodText
+from gputracker.presentation.result import INCOMPLETE, Result
+from gputracker.presentation.view import View
 from gputracker.telemetry.access import PrometheusAccess
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def report(
     A second table shows how all capacity was divided: allocated, free, unallocatable or unavailable.
     """
     from gputracker.answers.report import ReportQuestion, report
-    from gputracker.cli.history_results import report_result
+    from gputracker.presentation.history_results import report_result
 
     question = ReportQuestion.of(by, wanted, share=share, with_regained=regained)
     typed = PeriodText(period, start, end, timezone)
@@ -102,7 +103,7 @@ def jobs(
     A second table lists the jobs that waited and did not start.
     """
     from gputracker.answers.jobs import JobsQuestion, past_jobs
-    from gputracker.cli.history_results import jobs_result
+    from gputracker.presentation.history_results import jobs_result
 
     question, typed = JobsQuestion(wanted.narrowed(name=name)), PeriodText(period, start, end, timezone)
     when = typed.read(time.time())
@@ -145,7 +146,7 @@ def demand(
     For each model: how long jobs waited and for what, how often it was full, and what idle GPUs could have covered.
     """
     from gputracker.answers.demand import DemandQuestion
-    from gputracker.cli.demand_result import demand_result
+    from gputracker.presentation.demand_result import demand_result
 
     question, typed = DemandQuestion(wanted), PeriodText(period, start, end, timezone)
     when = typed.read(time.time())
@@ -190,7 +191,7 @@ def faults(
     A second table shows which nodes keep failing.
     """
     from gputracker.answers.faults import FaultQuestion
-    from gputracker.cli.fault_results import faults_result
+    from gputracker.presentation.fault_results import faults_result
 
     question, typed = FaultQuestion.of(by, wanted.narrowed(node=node)), PeriodText(period, start, end, timezone)
     when = typed.read(time.time())

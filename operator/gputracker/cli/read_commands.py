@@ -9,9 +9,10 @@ import typer
 
 from gputracker.cli import options as o
 from gputracker.cli.flag_groups import printed, with_clusters, with_filter, with_prometheus
-from gputracker.cli.options import View, Where, flag, tidy
-from gputracker.cli.result import Result
+from gputracker.cli.options import Where, flag, tidy
 from gputracker.ledger.errors import UserError
+from gputracker.presentation.result import Result
+from gputracker.presentation.view import Format, View
 from gputracker.telemetry.access import PrometheusAccess
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def status(
     from gputracker.answers.status import StatusQuestion
     from gputracker.cli import questions
     from gputracker.cli.asking import ask_clusters
-    from gputracker.cli.status_result import status_result
+    from gputracker.presentation.status_result import status_result
 
     question = StatusQuestion.of(by, wanted.narrowed(selector))
     return status_result(ask_clusters(questions.status(question), where, access), question, view)
@@ -75,9 +76,9 @@ def nodes(
     from gputracker.answers.nodes import NodesQuestion
     from gputracker.cli import questions
     from gputracker.cli.asking import ask_clusters
-    from gputracker.cli.nodes_result import nodes_result
+    from gputracker.presentation.nodes_result import nodes_result
 
-    with_objects = view.output in (o.Format.JSON, o.Format.YAML) or bool(view.sort_by)
+    with_objects = view.output in (Format.JSON, Format.YAML) or bool(view.sort_by)
     question = NodesQuestion(wanted.narrowed(selector, node=names), view.is_wide, drainable, with_objects)
     return ask_clusters(questions.nodes(question), where, access).joined(
         lambda reply: nodes_result(reply, question, view)
@@ -101,7 +102,7 @@ def who(
     from gputracker.answers.who import WhoQuestion
     from gputracker.cli import questions
     from gputracker.cli.asking import ask_clusters
-    from gputracker.cli.who_result import who_result
+    from gputracker.presentation.who_result import who_result
 
     question = WhoQuestion.of(by, wanted.narrowed(selector), only_idle=idle)
     return ask_clusters(questions.who(question, by), where, access).joined(
@@ -121,7 +122,7 @@ def pending(
     """Explain why each GPU job is waiting."""
     from gputracker.cli import questions
     from gputracker.cli.asking import ask_clusters
-    from gputracker.cli.pending_result import pending_result
+    from gputracker.presentation.pending_result import pending_result
 
     replies = ask_clusters(questions.pending(wanted.narrowed(name=name)), where)
     return replies.joined(lambda reply: pending_result(reply, view))
@@ -157,10 +158,10 @@ def fit(
     from gputracker.answers.fit import FitQuestion, WholeCards
     from gputracker.cli import questions
     from gputracker.cli.asking import ask_clusters
-    from gputracker.cli.fit_result import fit_result
     from gputracker.cli.sources import opened, shown_name
     from gputracker.cluster.dumps.documents import utf8
     from gputracker.cluster.dumps.manifests import Manifest, read_manifest, with_replicas
+    from gputracker.presentation.fit_result import fit_result
 
     if (manifest is None) == (gpus is None):
         raise UserError("give either a MANIFEST or --gpus N")
@@ -200,8 +201,8 @@ def advise(
     """Find waste and suggest fixes. Nothing is changed."""
     from gputracker.answers.advise import AdviceQuestion
     from gputracker.cli import questions
-    from gputracker.cli.advice_result import advice_result
     from gputracker.cli.asking import ask_clusters
+    from gputracker.presentation.advice_result import advice_result
 
     question = AdviceQuestion(wanted, resource, kind)
     replies = ask_clusters(questions.advice(question), where, access)

@@ -7,10 +7,11 @@ import typer
 
 from gputracker.advice import reclaim_defaults
 from gputracker.cli.flag_groups import empty_filters, printed, with_clusters, with_filter, with_prometheus
-from gputracker.cli.options import View, Where, flag
-from gputracker.cli.result import Result
+from gputracker.cli.options import Where, flag
 from gputracker.ledger.durations import duration_seconds
 from gputracker.ledger.errors import UserError
+from gputracker.presentation.result import Result
+from gputracker.presentation.view import View
 from gputracker.telemetry.access import PrometheusAccess
 
 if TYPE_CHECKING:
@@ -45,9 +46,9 @@ def reclaim(
     from gputracker.answers.reclaim import ReclaimQuestion
     from gputracker.cli import questions
     from gputracker.cli.asking import ask_clusters
-    from gputracker.cli.reclaim_result import reclaim_result
     from gputracker.cli.reclaiming import reclaim_jobs
     from gputracker.cli.sorting import sorted_by
+    from gputracker.presentation.reclaim_result import reclaim_result
 
     grace_seconds = duration_seconds(grace)
     if grace_seconds is None or grace_seconds > _LONGEST_GRACE_SECONDS:

@@ -1,6 +1,5 @@
 """The one place that prints results: a table for people, JSON, YAML and CSV for programs."""
 
-import csv
 import json
 import shutil
 import sys
@@ -10,9 +9,10 @@ from collections.abc import Sequence
 import msgspec
 import yaml
 
-from gputracker.cli.options import Format, View
-from gputracker.cli.result import Cell, Result, csv_name
-from gputracker.cli.text import for_spreadsheet, printable
+from gputracker.presentation.csv_file import write_csv
+from gputracker.presentation.result import Cell, Result
+from gputracker.presentation.text import printable
+from gputracker.presentation.view import Format, View
 
 _BAR_WIDTH = 8
 _WIDTH_WITHOUT_TERMINAL = 120
@@ -29,12 +29,7 @@ def render(result: Result, view: View) -> None:
         # Through JSON, so that nothing is written as an alias of something equal.
         print(yaml.dump(json.loads(json.dumps(result.json())), Dumper=yaml.CSafeDumper, sort_keys=False), end="")
     elif view.output == Format.CSV:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        if not view.no_headers:
-            writer.writerow(map(csv_name, result.columns))
-        writer.writerows(
-            [for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in result.rows
-        )
+        write_csv(result, sys.stdout, with_header=not view.no_headers)
     elif for_people:
         _print_table(result)
     else:

@@ -8,12 +8,12 @@ import sys
 import time
 from collections.abc import Callable
 
-from gputracker.cli.options import Format, View
 from gputracker.cli.render import render
-from gputracker.cli.result import Result
 from gputracker.cli.sorting import sorted_by
-from gputracker.cli.text import printable
 from gputracker.ledger.errors import UserError
+from gputracker.presentation.result import Result
+from gputracker.presentation.text import printable
+from gputracker.presentation.view import Format, View
 
 # Without an operator each round lists the whole cluster, so the pause after a round grows with the time that it took.
 _LEAST_REST_SECONDS, _REST_FACTOR = 2, 4

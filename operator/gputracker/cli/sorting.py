@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-from gputracker.cli.result import Result, csv_name
-from gputracker.cli.text import Figure
 from gputracker.cluster.decode.quantities import quantity
 from gputracker.ledger.errors import UserError
+from gputracker.presentation.result import Result, csv_name
+from gputracker.presentation.text import Figure
 
 _SIZE = re.compile(r"[0-9]{1,12}(\.[0-9]{1,9})?[KMGTP]i")
 

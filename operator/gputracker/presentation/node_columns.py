@@ -1,7 +1,7 @@
 """The columns of cards that `status` and `nodes` have in common."""
 
 from gputracker.answers.status import GPUTotals
-from gputracker.cli.options import View
+from gputracker.presentation.view import View
 
 
 def closed_columns(whole: GPUTotals, view: View) -> list[str]:

@@ -1,11 +1,11 @@
 """What `pending` prints."""
 
 from gputracker.answers.pending import Pending, WaitingEntry
-from gputracker.cli.options import View
-from gputracker.cli.replies import Reply
-from gputracker.cli.result import Cell, Result
-from gputracker.cli.text import age
 from gputracker.ledger.pools import rounded
+from gputracker.presentation.replies import Reply
+from gputracker.presentation.result import Cell, Result
+from gputracker.presentation.text import age
+from gputracker.presentation.view import View
 from gputracker.resources.base import seconds
 
 _CSV = ("namespace", "name", "reason", "message", "kind", "workload", "gpus", "since", "queue", "ahead", "free_at")

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from gputracker.answers.across_clusters import joined_status
 from gputracker.answers.status import GPUTotals, Status, StatusQuestion
-from gputracker.cli.node_columns import closed_columns, percent
-from gputracker.cli.options import View
-from gputracker.cli.replies import Replies
-from gputracker.cli.result import Cell, Result
+from gputracker.presentation.node_columns import closed_columns, percent
+from gputracker.presentation.replies import Replies
+from gputracker.presentation.result import Cell, Result
+from gputracker.presentation.view import View
 
 
 def status_result(clusters: Replies[Status], question: StatusQuestion, view: View) -> Result:

@@ -1,10 +1,10 @@
 """What `nodes` prints."""
 
 from gputracker.answers.nodes import Fleet, FleetNode, NodesQuestion
-from gputracker.cli.node_columns import closed_columns, percent
-from gputracker.cli.options import View
-from gputracker.cli.replies import Reply
-from gputracker.cli.result import Cell, Result
+from gputracker.presentation.node_columns import closed_columns, percent
+from gputracker.presentation.replies import Reply
+from gputracker.presentation.result import Cell, Result
+from gputracker.presentation.view import View
 
 
 def nodes_result(reply: Reply[Fleet], question: NodesQuestion, view: View) -> Result:

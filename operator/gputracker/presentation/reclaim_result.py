@@ -1,10 +1,10 @@
 """What `reclaim` prints."""
 
 from gputracker.answers.reclaim import ReclaimEntry, ReclaimPlan
-from gputracker.cli.options import View
-from gputracker.cli.replies import Reply
-from gputracker.cli.result import INCOMPLETE, Cell, Result
-from gputracker.cli.text import age, marked_person
+from gputracker.presentation.replies import Reply
+from gputracker.presentation.result import INCOMPLETE, Cell, Result
+from gputracker.presentation.text import age, marked_person
+from gputracker.presentation.view import View
 
 _CSV = (
     *("namespace", "workload", "user", "gpus", "idle_since", "wasted_gpu_hours", "wasted_cost", "action", "reason"),

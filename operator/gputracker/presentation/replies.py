@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
-from gputracker.cli.result import INCOMPLETE, Result
 from gputracker.ledger.errors import UserError
+from gputracker.presentation.result import INCOMPLETE, Result
 
 _Answer = TypeVar("_Answer")
 

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from gputracker.answers.who import HolderRow, Holdings, WhoQuestion
-from gputracker.cli.options import View
-from gputracker.cli.replies import Reply
-from gputracker.cli.result import GROUP_TITLES, Cell, Result, camel_keys
-from gputracker.cli.text import VERIFIED_LEGEND, Figure, age, marked_person
 from gputracker.ledger.phrases import counted, listed
+from gputracker.presentation.replies import Reply
+from gputracker.presentation.result import GROUP_TITLES, Cell, Result, camel_keys
+from gputracker.presentation.text import VERIFIED_LEGEND, Figure, age, marked_person
+from gputracker.presentation.view import View
 
 _IDLE_LEGEND = (
     "IDLE GPUS have had a load below 5% for a quarter of an hour or more, the longest of them for IDLE FOR. "

@@ -1,10 +1,10 @@
 """What `advise` prints."""
 
 from gputracker.answers.advise import Advice, AdviceEntry, AdviceQuestion
-from gputracker.cli.options import View
-from gputracker.cli.replies import Reply
-from gputracker.cli.result import Cell, Result
-from gputracker.cli.text import Figure
+from gputracker.presentation.replies import Reply
+from gputracker.presentation.result import Cell, Result
+from gputracker.presentation.text import Figure
+from gputracker.presentation.view import View
 
 _TABLE = ("TYPE", "TARGET", "SAVES", "REGAINS", "WORTH", "WHAT")
 _CSV = ("TYPE", "TARGET", "SAVES", "WHAT", "REGAINS", "WORTH")

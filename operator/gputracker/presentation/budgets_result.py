@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from gputracker.answers.budgets.answer import BudgetEntry, BudgetsAnswer
 from gputracker.answers.budgets.words import amount_text, day_of, remaining_text, runs_out_text, used_text
-from gputracker.cli.options import View
-from gputracker.cli.replies import Reply
-from gputracker.cli.result import Cell, Result
-from gputracker.cli.text import Figure
 from gputracker.ledger.phrases import listed, timestamp
+from gputracker.presentation.replies import Reply
+from gputracker.presentation.result import Cell, Result
+from gputracker.presentation.text import Figure
+from gputracker.presentation.view import View
 from gputracker.resources.base import seconds
 
 _TABLE = ("NAMESPACE", "NAME", "FIRST DAY", "LAST DAY", "LIMIT", "USED", "REMAINING", "RUNS OUT")

@@ -8,14 +8,21 @@ from msgspec import structs
 
 from gputracker.answers.fault_entry import FaultEntry
 from gputracker.answers.faults import FaultsAnswer, Reliability
-from gputracker.cli.history_results import covered_part, csv_cell, local_time, mark_guess, select_columns, when_empty
-from gputracker.cli.options import View
-from gputracker.cli.result import Cell, Result
-from gputracker.cli.text import Figure, age
 from gputracker.history.sums import readable
 from gputracker.ledger.faults.fault import RECOVERED
 from gputracker.ledger.faults.signals import signal
 from gputracker.ledger.phrases import Attribution, listed
+from gputracker.presentation.history_results import (
+    covered_part,
+    csv_cell,
+    local_time,
+    mark_guess,
+    select_columns,
+    when_empty,
+)
+from gputracker.presentation.result import Cell, Result
+from gputracker.presentation.text import Figure, age
+from gputracker.presentation.view import View
 
 # The most ended faults in a table, unless a node is named.
 _MOST_ENDED = 20

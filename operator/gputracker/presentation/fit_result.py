@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from gputracker.answers.fit import FitAnswer
-from gputracker.cli.options import View
-from gputracker.cli.replies import Replies
-from gputracker.cli.result import INCOMPLETE, Cell, Result, camel_keys
 from gputracker.ledger.phrases import listed, sentences
+from gputracker.presentation.replies import Replies
+from gputracker.presentation.result import INCOMPLETE, Cell, Result, camel_keys
+from gputracker.presentation.view import View
 from gputracker.resources.conditions import some
 from gputracker.scheduling.doubts import VERDICTS_BEST_FIRST
 from gputracker.scheduling.fit import Fit

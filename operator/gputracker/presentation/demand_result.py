@@ -15,11 +15,11 @@ from gputracker.answers.demand_figures import (
     WaitingHours,
 )
 from gputracker.answers.demand_finding import NOTABLE_PART, PART_OF_CAPACITY, PART_OF_SHORTAGE
-from gputracker.cli.history_results import covered_part, period_in_words, when_empty
-from gputracker.cli.options import View
-from gputracker.cli.result import Cell, Result
-from gputracker.cli.text import Figure, age
 from gputracker.history.sums import readable
+from gputracker.presentation.history_results import covered_part, period_in_words, when_empty
+from gputracker.presentation.result import Cell, Result
+from gputracker.presentation.text import Figure, age
+from gputracker.presentation.view import View
 
 _FINDINGS: Mapping[Finding, str] = {
     "Short": "Too few cards: consider buying",

@@ -13,13 +13,13 @@ from gputracker.answers.history_coverage import NO_HISTORY, PeriodAnswer
 from gputracker.answers.jobs import JobsAnswer, PastJob, PastPod
 from gputracker.answers.past_waits import UnstartedJob
 from gputracker.answers.report_figures import ReportAnswer
-from gputracker.cli.options import Format, View
-from gputracker.cli.result import GROUP_TITLES, Cell, Result, csv_name
-from gputracker.cli.text import VERIFIED_LEGEND, Figure, age, marked_person
 from gputracker.history.sums import readable
 from gputracker.ledger.grouping import LABEL
 from gputracker.ledger.phrases import Attribution, listed
 from gputracker.ledger.pools import rounded
+from gputracker.presentation.result import GROUP_TITLES, Cell, Result, csv_name
+from gputracker.presentation.text import VERIFIED_LEGEND, Figure, age, marked_person
+from gputracker.presentation.view import Format, View
 
 _REPORT_KEYS = {
     "ALLOCATED": "held_gpu_hours",

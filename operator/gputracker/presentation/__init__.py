@@ -1,0 +1,1 @@
+"""Turns typed answers into tables and CSV, for the command line and for the API."""
