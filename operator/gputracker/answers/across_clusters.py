@@ -12,7 +12,7 @@ from gputracker.answers.demand_figures import DemandAnswer
 from gputracker.answers.demand_sums import total_of_clusters
 from gputracker.answers.faults import FaultsAnswer, Reliability
 from gputracker.answers.history_coverage import PeriodAnswer, hours_outside
-from gputracker.answers.jobs import JobsAnswer
+from gputracker.answers.jobs import JobsAnswer, jobs_total
 from gputracker.answers.report_figures import FIGURE_KEYS, CapacityGroup, ReportAnswer, ReportBalance, Unshared
 from gputracker.answers.status import POOLS_OVERLAP, GPUTotals, Status
 from gputracker.cluster.decode.quantities import quantity
@@ -100,6 +100,7 @@ def _balance(parts: Sequence[ReportBalance]) -> ReportBalance:
 
 def joined_jobs(clusters: Mapping[str, JobsAnswer]) -> JobsAnswer:
     joined = _joined_costs(clusters, "jobs", "not_started")
+    joined.total = jobs_total(joined.jobs) if joined.has_history or joined.jobs else None
     joined.jobs.sort(key=lambda job: job.started)
     joined.not_started.sort(key=lambda job: job.submitted)
     return joined
@@ -116,7 +117,7 @@ def joined_demand(clusters: Mapping[str, DemandAnswer]) -> DemandAnswer:
 
 
 def joined_faults(clusters: Mapping[str, FaultsAnswer]) -> FaultsAnswer:
-    joined = _joined_periods(clusters, "faults", "rows", "gaps", "bridged", "lossy")
+    joined = _joined_periods(clusters, "faults", "rows", "keeps_failing", "vendor_sheets", "gaps", "bridged", "lossy")
     joined.rows.sort(key=lambda row: (-row.outages, -row.gpu_hours_lost))
     joined.total = _reliability([answer.total for answer in clusters.values() if answer.total])
     if all(answer.covered_hours is not None for answer in clusters.values()):

@@ -11,7 +11,7 @@ from gputracker.advice.protections import Protections
 from gputracker.advice.recommendation import AdviceType, Confidence, Evidence, Recommendation, Target, Values
 from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.filters import Filter, Subject
-from gputracker.answers.selection import node_subject, select_holdings, unknown_value_notes
+from gputracker.answers.selection import node_subject, report_labels_of, select_holdings, unknown_value_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.phrases import counted, listed, timestamp
 from gputracker.ledger.records import Pod
@@ -75,6 +75,7 @@ class AdviceEntry(msgspec.Struct):
 
 class Advice(Answer):
     namespace: str | None
+    currency: str
     recommendations: list[AdviceEntry]
     # Set if Prometheus readings were missing, so that idle and oversized jobs could not be found.
     message: str | None
@@ -114,6 +115,7 @@ def answer_advise(
         )
     return Advice(
         namespace=wanted.value("namespace"),
+        currency=snapshot.ledger.settings.currency,
         recommendations=entries,
         message=missing_readings,
         notes=notes,
@@ -174,5 +176,12 @@ def _subject(snapshot: Snapshot, advice: Recommendation, pods: Sequence[Pod]) ->
         cards=[card for place in places for card in place.cards],
         pools=[pool for place in places for pool in place.pools],
         states=[advice.type, advice.resource, advice.topic],
-        other_text=[f"{move['namespace']}/{move['pod']} {move['to']}" for move in advice.evidence.get("placement", ())],
+        labels=report_labels_of(pods[0], snapshot) if pods else {},
+        other_text=[
+            advice.id,
+            advice.reason,
+            advice.why_not_applicable,
+            *(text for place in places for text in place.other_text),
+            *(f"{move['namespace']}/{move['pod']} {move['to']}" for move in advice.evidence.get("placement", ())),
+        ],
     )

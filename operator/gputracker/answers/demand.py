@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from gputracker.answers.answer import Viewer
 from gputracker.answers.demand_figures import DemandAnswer, DemandFigures, ModelDemand
-from gputracker.answers.demand_finding import finding_of
+from gputracker.answers.demand_finding import finding_in_words, finding_of
 from gputracker.answers.demand_sums import figures_of, total_of_clusters
 from gputracker.answers.filters import Filter, Subject
 from gputracker.answers.history_coverage import HistoryCoverage, TimeSpan, hours_outside
@@ -202,12 +202,14 @@ class _ClusterAnswer:
             self.sums.levels.get(model or ""),
         )
         known_seconds = levels.seconds_full + levels.seconds_with_room if levels else 0
+        finding = finding_of(self.sums, figures.cards, choices[model], is_filtered=self._is_filtered)
         return ModelDemand(
             **asdict(figures),
             cluster=self.sums.history.cluster or None,
             model=model,
             full_share=figure(levels.seconds_full / known_seconds) if levels and known_seconds else None,
-            finding=finding_of(self.sums, figures.cards, choices[model], is_filtered=self._is_filtered),
+            finding=finding,
+            finding_in_words=finding_in_words(finding, model),
         )
 
 

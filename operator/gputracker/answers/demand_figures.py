@@ -113,6 +113,7 @@ class ModelDemand(DemandFigures, kw_only=True):
     # The part of the time with cards of this model in which none was free, from 0 to 1.
     full_share: float | None
     finding: Finding
+    finding_in_words: str
 
 
 class DemandAnswer(PeriodAnswer, kw_only=True):

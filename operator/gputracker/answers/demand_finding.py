@@ -1,7 +1,7 @@
 """The rule that draws a model's finding from its waits."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from gputracker.answers.demand_figures import CardHours, Finding
 from gputracker.answers.demand_sums import waiting_hours
@@ -18,6 +18,22 @@ PART_OF_SHORTAGE, PART_OF_CAPACITY = 0.5, 0.25
 _ENOUGH_HISTORY_SECONDS = 7 * 86400
 _REMEDIES: tuple[Finding, ...] = ("Quota", "Placement", "Idle", "Unavailable")
 _OTHER_CAUSES: tuple[Finding, ...] = ("UnknownSize", "Quota", "Other", "Mistakes")
+_IN_WORDS: Mapping[Finding, str] = {
+    "Short": "Too few cards: consider buying",
+    "ShortOfAnyModel": "Too few cards, but another model would do",
+    "ShortUnlessIdle": "Too few cards, or idle ones: get readings",
+    "Idle": "Reclaim idle cards first",
+    "Placement": "Rearrange first: free cards did not fit",
+    "Unavailable": "Repair or uncordon cards first",
+    "Quota": "Raise quotas first: cards were free",
+    "Other": "Waits had other causes: see -o wide",
+    "Mistakes": "Enough cards; jobs had mistakes",
+    "Enough": "Enough cards",
+    "NoCards": "Asked for, but no node had it",
+    "UnknownSize": "Unknown: jobs of unknown size waited",
+    "TooLittleHistory": "Unknown: too little of the period is recorded",
+    "Filtered": "None: a finding needs all jobs and nodes",
+}
 
 
 def finding_of(cluster: ClusterDemand, cards: CardHours, choices: Collection[Models], *, is_filtered: bool) -> Finding:
@@ -69,3 +85,7 @@ def _parts_of_capacity(cluster: ClusterDemand, choices: Collection[Models]) -> d
         for finding, amount in hours.items():
             parts[finding] += amount / capacity
     return parts
+
+
+def finding_in_words(finding: Finding, model: str | None) -> str:
+    return _IN_WORDS[finding] if model else "No node suited these jobs"

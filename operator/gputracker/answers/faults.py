@@ -1,6 +1,7 @@
 """Which faults there were in a period, which pods they hit, and which nodes, cards and models keep failing."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
@@ -11,6 +12,7 @@ from gputracker.answers.fault_entry import FaultEntry, fault_entry, visible_hits
 from gputracker.answers.filters import Filter
 from gputracker.answers.history_coverage import HistoryCoverage, PeriodAnswer, TimeSpan
 from gputracker.answers.history_filter import HistoryFilter, NodePools, recorded_node_subject
+from gputracker.answers.vendor_sheets import VendorSheet, vendor_sheets
 from gputracker.history.cluster_history import Histories
 from gputracker.history.fault_history import (
     END_NOT_SEEN,
@@ -22,6 +24,9 @@ from gputracker.history.fault_history import (
 )
 from gputracker.history.reliability import OutageGroup, OutageGrouping, OutageTally, tally_outages
 from gputracker.history.sums import figure
+from gputracker.ledger.faults.fault import Fault
+from gputracker.ledger.faults.outages import RECENT_DAYS, REPEATED_OUTAGES, recent_outages
+from gputracker.ledger.faults.signals import signal
 from gputracker.ledger.faults.updates import MOST_ENDED
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.periods import ArgumentError, Period
@@ -64,6 +69,15 @@ class Reliability(Struct, kw_only=True):
     causes: dict[str, int]
 
 
+class FailingNode(Struct, kw_only=True):
+    """A node that the rule of the condition KeepsFailing finds among the answer's faults, at the period's end."""
+
+    cluster: str | UnsetType | None = UNSET
+    node: str
+    outages: int
+    message: str
+
+
 class FaultsAnswer(PeriodAnswer, kw_only=True):
     # These four are as in a report. They are unknown if the source is the GPUNodes.
     covered_hours: float | None = None
@@ -76,13 +90,17 @@ class FaultsAnswer(PeriodAnswer, kw_only=True):
     rows: list[Reliability]
     # None: the period has neither history nor a fault on record.
     total: Reliability | None
+    keeps_failing: list[FailingNode]
+    # Empty unless the filter names a node.
+    vendor_sheets: list[VendorSheet]
 
 
 def faults_from_history(
     question: FaultQuestion, viewer: Viewer, histories: Histories, pools: NodePools | None = None
 ) -> FaultsAnswer:
     """Sampled history has no faults, so `histories` must be without samples."""
-    coverage, faults = HistoryCoverage(histories), list(map(faults_in_history, histories.clusters))
+    coverage = HistoryCoverage(histories)
+    faults = [faults_in_history(history, question.wanted.values("node")) for history in histories.clusters]
     notes = list(coverage.notes(when_bridged="a fault that began and ended in that time may be missing"))
     nodes = {node for history in faults for node in (*history.watched, *(entry.node for entry in history.faults))}
     for node in question.wanted.values("node"):
@@ -123,7 +141,10 @@ def faults_from_gpu_nodes(
     ]
     if names := listed(sorted(without_plugin)):
         notes.append(f"No cards are offered on {names}. That is a fault unless the device plugin is back in 5 minutes.")
-    return _answer(question.by, wanted, [faults_in_gpu_nodes(ledger, period, int(now))], period, notes)
+    history = faults_in_gpu_nodes(ledger, period, int(now))
+    if period.is_whole_history:
+        period = replace(period, start=min([period.end - 1, *(entry.fault.start for entry in history.faults)]))
+    return _answer(question.by, wanted, [history], period, notes)
 
 
 def _answer(
@@ -161,7 +182,21 @@ def _answer(
         faults=faults,
         rows=sorted(rows, key=lambda row: (-row.outages, -row.gpu_hours_lost)),
         total=_reliability(total, complete=complete),
+        keeps_failing=[node for history in histories for node in _failing_nodes(history, period)],
+        vendor_sheets=vendor_sheets(faults) if wanted.wanted.values("node") else [],
     )
+
+
+def _failing_nodes(history: FaultHistory, period: Period) -> Iterator[FailingNode]:
+    by_node: defaultdict[str, list[Fault]] = defaultdict(list)
+    for entry in history.faults:
+        by_node[entry.node].append(entry.fault._replace(end=entry.until))
+    when = f"the last {RECENT_DAYS} days" if period.moving else f"the {RECENT_DAYS} days before the period's end"
+    for node, faults in sorted(by_node.items()):
+        if (outages := len(recent_outages(faults, period.end))) >= REPEATED_OUTAGES:
+            # A short period or a filter may leave out some of them.
+            message = f"{node} keeps failing: it has had at least {outages} outages in {when}."
+            yield FailingNode(cluster=history.cluster or None, node=node, outages=outages, message=message)
 
 
 def _apply_filter(history: FaultHistory, wanted: HistoryFilter) -> FaultHistory:
@@ -179,8 +214,10 @@ def _matches(history: FaultHistory, entry: NodeFault, wanted: HistoryFilter) -> 
     """Returns whether the fault matches, alone or together with one hit pod that the caller may list."""
     fault, model = entry.fault, history.model_of(entry)
     states = ("ended", fault.recovery) if fault.recovery else ("open", "unhealthy" if fault.is_down else "warning")
+    identity = (fault.id, fault.uuid, fault.serial, fault.pci_address, fault.driver)
+    words = (fault.detail, fault.cause.action, *(signal(code).meaning for code in fault.signals))
     subject = recorded_node_subject(entry.node, model)._replace(
-        states=(*states, *fault.signals), other_text=(fault.id, fault.uuid, fault.serial)
+        states=(*states, *fault.signals), other_text=(*identity, *words)
     )
     subjects = [subject]
     for hit in visible_hits(fault, wanted.viewer, history.owners) if wanted.of_records else ():

@@ -1,7 +1,7 @@
 """The filters of the command line, REST and the web page. They apply before anything is added up."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -14,12 +14,21 @@ from gputracker.ledger.periods import ArgumentError
 from gputracker.ledger.pools import UNKNOWN_MODEL
 from gputracker.ledger.prices import is_model
 from gputracker.ledger.selectors import Selector, SelectorError, parse_selector
+from gputracker.ledger.usage import label_name
 
-# `name` is a job's or a pod's name. `word` is a search word, which may occur anywhere in any of the others.
-FilterField = Literal["namespace", "job", "pod", "name", "person", "queue", "node", "model", "pool", "state", "word"]
+# `name` is a job's or a pod's name. `team` is a namespace, or the value of a pod's label `team`. `word` is a search
+# word, which may occur anywhere in any of the others.
+FilterField = Literal[
+    "namespace", "team", "job", "pod", "name", "person", "queue", "node", "model", "pool", "state", "word"
+]
 
-_SEARCH_TERM = re.compile(r'(?:(namespace|job|pod|person|user|queue|node|model|pool|state):)?(?:"([^"]*)"?|(\S+))')
+_SEARCH_TERM = re.compile(
+    r'(?:(namespace|team|job|pod|person|user|queue|node|model|pool|state):)?(?:"((?:\\["\\]|[^"])*)"?|(\S+))'
+)
 _MOST_SEARCH_TERMS = 20
+# Phones and word processors type curly quotation marks and apostrophes.
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d\u201e", '\'\'"""')
+_TEAM_LABEL = label_name("team")
 
 
 class Subject(NamedTuple):
@@ -36,6 +45,8 @@ class Subject(NamedTuple):
     cards: Collection[Card] = ()
     pools: Collection[str] = ()
     states: Collection[str] = ()
+    # The pod's labels that reports can be grouped by, each under its `label_name`.
+    labels: Mapping[str, str] = {}
     # Further text that only a search word can match, such as a driver version or a serial number.
     other_text: Collection[str | None] = ()
 
@@ -49,11 +60,20 @@ class Subject(NamedTuple):
                 return job_names
             case "name":
                 return (*job_names, *self.pods, *(f"pod/{pod}" for pod in self.pods))
+            case "team":
+                return (*self.namespaces, self.labels.get(_TEAM_LABEL))
             case "model":
                 return (card.model or UNKNOWN_MODEL for card in self.cards)
             case "word":
                 names = (*self.namespaces, *self.jobs, *self.pods, *self.persons, *self.queues, *self.nodes)
-                return (*names, *self.values_of("model"), *self.pools, *self.states, *self.other_text)
+                return (
+                    *names,
+                    *self.values_of("model"),
+                    *self.pools,
+                    *self.states,
+                    *self.labels.values(),
+                    *self.other_text,
+                )
         values: Collection[str | None] = getattr(self, f"{field}s")
         return values
 
@@ -64,7 +84,7 @@ class Term(NamedTuple):
     values: tuple[str, ...]
 
     def matches(self, subject: Subject) -> bool:
-        texts = [text.casefold() for text in subject.values_of(self.field) if text]
+        texts = [_folded(text) for text in subject.values_of(self.field) if text]
         if self.field == "word":
             return any(word in text for word in self.values for text in texts)
         if self.field in ("job", "pod", "name"):
@@ -87,17 +107,13 @@ class Filter:
     @classmethod
     def of(cls, search: str | None = None, **values: str | Sequence[str] | None) -> "Filter":
         """`values` are by field, as the user typed them. `search` is text such as `research model:"H100 SXM5"`."""
-        stated = list(values.items())
-        searched = _SEARCH_TERM.findall((search or "").casefold())
+        searched = list(_search_terms(search or ""))
         if len(searched) > _MOST_SEARCH_TERMS:
             raise ArgumentError("search", f"must have at most {_MOST_SEARCH_TERMS} words")
-        stated += [
-            ("person" if field == "user" else field or "word", quoted or word) for field, quoted, word in searched
-        ]
         terms = []
-        for field, value in stated:
+        for field, value in (*values.items(), *searched):
             texts = [value] if isinstance(value, str) else value or ()
-            if wanted := tuple(text.strip().casefold() for text in texts if text.strip()):
+            if wanted := tuple(_folded(text.strip()) for text in texts if text.strip()):
                 terms.append(Term(cast(FilterField, field), wanted))
         return cls(tuple(terms))
 
@@ -134,6 +150,23 @@ class Filter:
 
     def without(self, *fields: FilterField) -> "Filter":
         return replace(self, terms=tuple(term for term in self.terms if term.field not in fields))
+
+
+def _folded(text: str) -> str:
+    return text.casefold() if text.isascii() else text.casefold().translate(_STRAIGHT_QUOTES)
+
+
+def _search_terms(search: str) -> Iterator[tuple[str, str]]:
+    """Yields each field with its value. Names are often printed after their namespace, and may be searched for so."""
+    for field, quoted, plain in _SEARCH_TERM.findall(_folded(search)):
+        value = re.sub(r'\\(["\\])', r"\1", quoted) or plain
+        if not field:
+            yield from (("word", part) for part in value.split("/"))
+        elif (field, value.count("/")) in (("job", 2), ("pod", 1)):
+            namespace, _, name = value.partition("/")
+            yield from (("namespace", namespace), (field, name))
+        else:
+            yield "person" if field == "user" else field, value
 
 
 @lru_cache(maxsize=1024)

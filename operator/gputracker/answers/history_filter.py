@@ -6,6 +6,7 @@ from gputracker.answers.answer import Viewer
 from gputracker.answers.filters import Filter, FilterField, Subject
 from gputracker.history.jobs import JOB_STATES
 from gputracker.history.pricing import cards_named
+from gputracker.history.records import labels_in
 from gputracker.history.settling import Holder
 from gputracker.ledger.faults.signals import SIGNALS
 from gputracker.ledger.phrases import listed
@@ -15,6 +16,7 @@ _JOB_STATES = "ended, failed, or an outcome such as Running, Completed or OOMKil
 # The fields of a holder that each field of a filter is compared with. A job's states are found by a pod's UID.
 _HOLDER_FIELDS: dict[FilterField, Sequence[str]] = {
     "namespace": ["namespace"],
+    "team": ["namespace", "labels"],
     "job": ["workload"],
     "pod": ["pod"],
     "name": ["workload", "pod"],
@@ -22,7 +24,7 @@ _HOLDER_FIELDS: dict[FilterField, Sequence[str]] = {
     "queue": ["queue"],
     **{field: ["node", "model"] for field in NODE_FIELDS},
     "state": ["uid"],
-    "word": ["namespace", "workload", "pod", "person", "queue", "node", "model"],
+    "word": ["namespace", "workload", "pod", "person", "queue", "labels", "node", "model"],
 }
 # By node: the pools that it is in now.
 NodePools = Mapping[str, Sequence[str]]
@@ -85,6 +87,8 @@ class HistoryFilter:
     def notes(self, *, is_empty: bool, states: str = _JOB_STATES) -> Iterator[str]:
         if is_empty:
             yield from self.wanted.note_on_states(states)
+        if is_empty and self.wanted.values("word"):
+            yield "In the history, a search word does not match a pool, a zone or a rack. Try pool:NAME or node:NAME."
         existing = {pool.casefold() for pools in self._pools.values() for pool in pools}
         for pool in self.wanted.values("pool"):
             if pool in existing:
@@ -103,5 +107,5 @@ def recorded_node_subject(node: str, model: str) -> Subject:
 
 
 def pod_subject(holder: Holder) -> Subject:
-    node = recorded_node_subject(holder.node, holder.model)
+    node = recorded_node_subject(holder.node, holder.model)._replace(labels=labels_in(holder.labels))
     return node.with_pod(holder.namespace, holder.workload, holder.pod, holder.person, holder.queue)

@@ -97,8 +97,18 @@ class PastJob(PastUse, kw_only=True):
     waits: list[PastWait]
 
 
+class JobsTotal(Struct, kw_only=True):
+    jobs: int
+    gpu_hours: float
+    # It leaves out the hours without a price.
+    cost: float | None
+    unpriced_gpu_hours: float
+
+
 class JobsAnswer(CostAnswer, kw_only=True):
     jobs: list[PastJob]
+    # The sum of `jobs`. None: the period has no history.
+    total: JobsTotal | None
     # The jobs that waited in the period, and had no card by its end.
     not_started: list[UnstartedJob]
 
@@ -146,7 +156,18 @@ def past_jobs(
         )
     hidden = ["jobs", "not_started"] if wanted.may_hide_pods else []
     common = caveats.answer(_WHEN_SAMPLED, notes, hidden, configured_currency)
-    return JobsAnswer(**asdict(common), jobs=jobs, not_started=not_started)
+    total = jobs_total(jobs) if common.has_history or jobs else None
+    return JobsAnswer(**asdict(common), jobs=jobs, total=total, not_started=not_started)
+
+
+def jobs_total(jobs: Sequence[PastJob]) -> JobsTotal:
+    costs = [job.cost for job in jobs if job.cost is not None]
+    return JobsTotal(
+        jobs=len(jobs),
+        gpu_hours=figure(sum(job.gpu_hours for job in jobs)),
+        cost=figure(sum(costs)) if costs else None,
+        unpriced_gpu_hours=figure(sum(job.unpriced_gpu_hours for job in jobs)),
+    )
 
 
 class _PodHours:

@@ -6,6 +6,7 @@ from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.card_states import CardState, card_states
 from gputracker.answers.fault_entry import FaultEntry, fault_entry
 from gputracker.answers.node_notes import problems_of
+from gputracker.answers.node_problem import health_problems
 from gputracker.answers.snapshot import Snapshot
 from gputracker.answers.status import GPUTotals, add_up
 from gputracker.history.fault_history import owners_of_holdings
@@ -71,7 +72,7 @@ def answer_node_cards(account: NodeAccount, viewer: Viewer, snapshot: Snapshot) 
         cuda=cuda_of(account, reading),
         zone=account.node.labels.get(ZONE),
         totals=add_up(snapshot, [account]) if viewer.sees_all_pods else None,
-        problems=problems_of(account),
+        problems=[*health_problems(account, reading), *problems_of(account)],
         recent_outages=account.recent_outages,
         cards=[
             _card(account, index, state, reading, viewer) for index, state in enumerate(card_states(account, reading))

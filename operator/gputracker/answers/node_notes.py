@@ -24,7 +24,7 @@ def node_notes(
 
     ledger = snapshot.ledger
     notes = selection_notes(snapshot, wanted) if names_nodes else unknown_value_notes(snapshot, wanted.without("node"))
-    if by_pod := wanted.only("namespace", "job", "pod", "person", "queue"):
+    if by_pod := wanted.only("namespace", "team", "job", "pod", "person", "queue"):
         terms = ", ".join(f"{term.field} {' or '.join(term.values)}" for term in by_pod.terms)
         notes.append(f"Only the nodes that run GPU pods of {terms} are counted, each with all of its cards.")
     if not accounts:

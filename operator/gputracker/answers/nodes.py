@@ -11,6 +11,7 @@ from gputracker.answers.answer import Answer, Cards
 from gputracker.answers.card_states import card_states
 from gputracker.answers.filters import Filter
 from gputracker.answers.node_notes import node_notes
+from gputracker.answers.node_problem import problem_of
 from gputracker.answers.selection import select_nodes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.answers.status import GPUTotals, add_up
@@ -54,7 +55,7 @@ class FleetNode(msgspec.Struct, kw_only=True, gc=False):
     unhealthy: int
     # The allocated cards, weighted by their load.
     used: Cards | None
-    # A sentence that says why the node's cards are not counted, or cannot be used.
+    # Sentences that say why some of the node's cards are not counted, are unhealthy or cannot be used.
     problem: str | None
     # One letter of `CardState` for each card.
     cards: str
@@ -128,10 +129,7 @@ def _fleet_node(snapshot: Snapshot, account: NodeAccount, drain: DrainVerdict | 
         out_of_service=if_counted(sums.out_of_service),
         unhealthy=sums.unhealthy,
         used=used and round(used, 2),
-        problem=account.failure
-        or account.misconfiguration
-        or (node.out_of_service and f"The node is {node.out_of_service}.")
-        or None,
+        problem=problem_of(account, reading),
         cards="".join(card_states(account, reading)),
         pools=list(snapshot.pools.get(node.name, ())),
         driver=snapshot.driver_of(account),

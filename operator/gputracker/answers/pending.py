@@ -1,7 +1,7 @@
 """Which jobs wait for cards, and why."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
@@ -11,7 +11,7 @@ import msgspec
 from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.filters import Filter, Subject
 from gputracker.answers.left_out import note_on_left_out_names
-from gputracker.answers.selection import select_holdings, unknown_value_notes
+from gputracker.answers.selection import report_labels_of, select_holdings, unknown_value_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.phrases import timestamp
 from gputracker.scheduling.queues.system import QuotaHolder
@@ -62,7 +62,10 @@ class WaitingEntry(msgspec.Struct, rename="camel", gc=False):
 
 class WaitingTotal(msgspec.Struct):
     jobs: int
+    # None if the size of any of the jobs is unknown.
     gpus: float | None
+    # Why the jobs wait, the most frequent reason first.
+    reasons: list[str]
 
 
 class Pending(Answer):
@@ -71,6 +74,9 @@ class Pending(Answer):
     # One entry for each job, the longest wait first.
     jobs: list[WaitingEntry]
     by_namespace: dict[str, WaitingTotal]
+    # The jobs that name no person are under the empty name.
+    by_person: dict[str, WaitingTotal]
+    total: WaitingTotal
     # A sentence to show in place of an empty list. Null if a job waits.
     when_empty: str | None = None
 
@@ -85,13 +91,10 @@ def answer_pending(question: PendingQuestion, viewer: Viewer, snapshot: Snapshot
     rows = [
         row
         for row in waits
-        if viewer.sees(row.namespace) and (not wanted or wanted.matches(_subject(row, place_of(row.nodes))))
+        if viewer.sees(row.namespace)
+        if not wanted or wanted.matches(_subject(row, place_of(row.nodes), question, viewer, snapshot))
     ]
     jobs = sorted(by_job(rows), key=lambda job: (job.since or snapshot.now, job.namespace, job.name))
-    by_namespace: defaultdict[str, list[float | None]] = defaultdict(list)
-    for job in jobs:
-        by_namespace[job.namespace].append(job.gpus)
-
     visible = _VisibleHolders(viewer)
 
     def entries(rows: Sequence[Waiting]) -> list[WaitingEntry]:
@@ -114,14 +117,26 @@ def answer_pending(question: PendingQuestion, viewer: Viewer, snapshot: Snapshot
     return Pending(
         pending=entries(rows),
         jobs=entries(jobs),
-        by_namespace={
-            namespace: WaitingTotal(len(asked), None if None in asked else round(sum(filter(None, asked)), 3))
-            for namespace, asked in sorted(by_namespace.items())
-        },
+        by_namespace=_totals_by(jobs, lambda job: job.namespace),
+        by_person=_totals_by(jobs, lambda job: job.person or ""),
+        total=_total(jobs),
         when_empty=None if rows else _explain_empty_list(wanted, viewer, snapshot),
         notes=notes,
         hidden=[f"{entries}.{field}" for entries in ("pending", "jobs") for field in withheld],
     )
+
+
+def _totals_by(jobs: Sequence[Waiting], name_of: Callable[[Waiting], str]) -> dict[str, WaitingTotal]:
+    groups: defaultdict[str, list[Waiting]] = defaultdict(list)
+    for job in jobs:
+        groups[name_of(job)].append(job)
+    return {name: _total(groups[name]) for name in sorted(groups)}
+
+
+def _total(jobs: Sequence[Waiting]) -> WaitingTotal:
+    asked, reasons = [job.gpus for job in jobs], Counter(job.reason for job in jobs)
+    gpus = None if None in asked else round(sum(filter(None, asked)), 3)
+    return WaitingTotal(len(jobs), gpus, [reason for reason, _ in reasons.most_common()])
 
 
 class _VisibleHolders:
@@ -172,7 +187,10 @@ def _place(snapshot: Snapshot, viewer: Viewer, nodes: frozenset[str]) -> Subject
     )
 
 
-def _subject(row: Waiting, place: Subject) -> Subject:
+def _subject(row: Waiting, place: Subject, question: PendingQuestion, viewer: Viewer, snapshot: Snapshot) -> Subject:
+    pod = snapshot.ledger.pods.get(None, {}).get((row.namespace, row.name)) if row.kind == "Pod" else None
+    # The message is the one that this viewer gets, so a search cannot reveal a name that is kept from them.
+    message = row.message_for(viewer.sees, sees_nodes=viewer.sees_nodes) if question.wanted.values("word") else None
     return place._replace(
         namespaces=[row.namespace],
         jobs=[str(row.workload)] if row.kind == "Pod" else [str(row.workload), f"{row.kind}/{row.name}"],
@@ -180,6 +198,8 @@ def _subject(row: Waiting, place: Subject) -> Subject:
         persons=[row.person],
         queues=[row.queue],
         states=["waiting", "pending", row.reason],
+        labels=report_labels_of(pod, snapshot) if pod else {},
+        other_text=[message],
     )
 
 

@@ -254,7 +254,8 @@ class _ReportSums:
                 self._sharing.mark_unknown(self._scope(place))
 
     def _add_sampled_job(self, labels: dict[str, str], start: float, allocated: AllocatedHours) -> None:
-        subject = Subject(namespaces=(labels["namespace"],), jobs=(labels.get("workload", ""),))
+        of_pods = {name: value for name, value in labels.items() if name.startswith("label_")}
+        subject = Subject(namespaces=(labels["namespace"],), jobs=(labels.get("workload", ""),), labels=of_pods)
         wanted = self._filter.wanted
         if not self._filter.viewer.sees_at(labels["namespace"], start):
             return

@@ -1,18 +1,23 @@
 """Applies a filter to the nodes of a snapshot, and to the pods that hold their cards."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from gputracker.answers.card_states import card_states
 from gputracker.answers.filters import Filter, Subject
+from gputracker.answers.node_problem import problem_of
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.faults.fault import Fault, Hit
 from gputracker.ledger.faults.hits import harms
-from gputracker.ledger.node_facts import state_of
+from gputracker.ledger.node_facts import cuda_of, state_of
 from gputracker.ledger.phrases import listed
-from gputracker.ledger.records import Pod
+from gputracker.ledger.place_labels import place_label
+from gputracker.ledger.records import Pod, PodKey
 from gputracker.ledger.selectors import matches
-from gputracker.ledger.usage import HoldingUse, holdings_with_usage
+from gputracker.ledger.suspicions import Suspicion
+from gputracker.ledger.usage import HoldingUse, holdings_with_usage, label_name
 
 
 def select_nodes(snapshot: Snapshot, wanted: Filter) -> list[NodeAccount]:
@@ -20,16 +25,26 @@ def select_nodes(snapshot: Snapshot, wanted: Filter) -> list[NodeAccount]:
 
     def is_wanted(account: NodeAccount) -> bool:
         node = _subject_with_states(snapshot, account)
-        holders = (_with_pod(node, holding.pod) for holding in account.holdings)
+        holders = (_with_pod(snapshot, node, holding.pod) for holding in account.holdings)
         return wanted.matches(node) or any(map(wanted.matches, holders))
 
     return [account for account in _candidates(snapshot, wanted) if not wanted.terms or is_wanted(account)]
 
 
 def select_holdings(snapshot: Snapshot, wanted: Filter) -> Iterator[HoldingUse]:
-    for use in holdings_with_usage(_candidates(snapshot, wanted), snapshot.ledger.readings):
-        if not wanted.terms or wanted.matches(_holding_subject(snapshot, use)):
-            yield use
+    ledger, accounts = snapshot.ledger, _candidates(snapshot, wanted)
+    if not wanted.terms:
+        yield from holdings_with_usage(accounts, ledger.readings)
+        return
+    suspicions: defaultdict[PodKey, list[Suspicion]] = defaultdict(list)
+    for suspicion in ledger.suspicions or ():
+        for key in suspicion.pods:
+            suspicions[key].append(suspicion)
+    for account in (account for account in accounts if account.holdings):
+        node = node_subject(snapshot, account)
+        for use in holdings_with_usage([account], ledger.readings):
+            if wanted.matches(_holding_subject(snapshot, use, node, suspicions[use.holding.pod.key])):
+                yield use
 
 
 def selection_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
@@ -58,10 +73,23 @@ def unknown_value_notes(snapshot: Snapshot, wanted: Filter) -> list[str]:
 
 
 def _subject_with_states(snapshot: Snapshot, account: NodeAccount) -> Subject:
-    of_cards = {
-        state.name.replace("_", "") for state in card_states(account, snapshot.ledger.readings.get(account.node.name))
+    reading, subject = snapshot.ledger.readings.get(account.node.name), node_subject(snapshot, account)
+    problem = problem_of(account, reading)
+    # These follow the totals, which also count the free part of a shared card, and an idle card as allocated.
+    holds = {
+        "free": account.node.schedulable and account.available.gpus,
+        "allocated": account.holdings,
+        "unhealthy": account.unhealthy,
+        "problem": problem,
     }
-    return node_subject(snapshot, account)._replace(states=[*state_of(account).split(","), *of_cards])
+    states = [
+        *state_of(account).split(","),
+        *{state.name.replace("_", "") for state in card_states(account, reading)},
+        *(state for state, is_so in holds.items() if is_so),
+        *(code for fault in account.fault_records.recorded if fault.end is None for code in fault.signals),
+    ]
+    uuids = (card.uuid for card in account.cards)
+    return subject._replace(states=states, other_text=[*subject.other_text, problem, *uuids])
 
 
 def open_faults(use: HoldingUse) -> Iterator[tuple[Fault, Hit]]:
@@ -94,16 +122,39 @@ def node_subject(snapshot: Snapshot, account: NodeAccount) -> Subject:
         nodes=[name],
         cards={card.model: card for card in account.cards}.values(),
         pools=snapshot.pools.get(name, ()),
-        other_text=[snapshot.driver_of(account), None if sharing == "None" else sharing],
+        other_text=[
+            snapshot.driver_of(account),
+            cuda_of(account, snapshot.ledger.readings.get(name)),
+            None if sharing == "None" else sharing,
+            *(value for key, value in account.node.labels.items() if _is_label_of_place(key)),
+        ],
     )
 
 
-def _with_pod(place: Subject, pod: Pod) -> Subject:
-    return place.with_pod(pod.namespace, str(pod.workload), pod.name, pod.life.person, pod.life.queue)
+@lru_cache(maxsize=4096)
+def _is_label_of_place(key: str) -> bool:
+    return place_label(key) is not None
 
 
-def _holding_subject(snapshot: Snapshot, use: HoldingUse) -> Subject:
-    states = ["running", *(fault.cause.code for fault, _ in open_faults(use))]
+def report_labels_of(pod: Pod, snapshot: Snapshot) -> dict[str, str]:
+    return {label_name(key): pod.labels[key] for key in snapshot.ledger.settings.report_labels if key in pod.labels}
+
+
+def _with_pod(snapshot: Snapshot, place: Subject, pod: Pod) -> Subject:
+    subject = place.with_pod(pod.namespace, str(pod.workload), pod.name, pod.life.person, pod.life.queue)
+    return subject._replace(labels=report_labels_of(pod, snapshot))
+
+
+def _holding_subject(snapshot: Snapshot, use: HoldingUse, node: Subject, suspicions: Sequence[Suspicion]) -> Subject:
+    pod, cards, faults = use.holding.pod, use.account.cards, [fault for fault, _ in open_faults(use)]
+    states = ["running", *(fault.cause.code for fault in faults), *(suspicion.kind for suspicion in suspicions)]
+    if suspicions:
+        states.append("suspected")
     if use.is_idle:
         states.append("idle")
-    return _with_pod(node_subject(snapshot, use.account), use.holding.pod)._replace(states=states)
+    other_text = [
+        *node.other_text,
+        *(cards[index].uuid for index, _ in use.holding.shares),
+        *(fault.cause.meaning for fault in faults),
+    ]
+    return _with_pod(snapshot, node, pod)._replace(states=states, other_text=other_text)

@@ -63,6 +63,7 @@ class HolderFault(msgspec.Struct, frozen=True, order=True):
     cause: str
     # False: the fault is on the pod's node, and no source says whether it is on one of the pod's cards.
     exact: bool
+    meaning: str
 
 
 class HolderSuspicion(msgspec.Struct, frozen=True):
@@ -156,7 +157,9 @@ def answer_who(question: WhoQuestion, viewer: Viewer, snapshot: Snapshot) -> Hol
     total = add_up(uses)
     notes = [*(selection_notes(snapshot, question.wanted) if viewer.sees_nodes else []), *idle_notes]
     if not uses:
-        notes += question.wanted.note_on_states("running, idle, or the cause of a fault")
+        notes += question.wanted.note_on_states(
+            "running, idle, suspected, Stalled, Throttled, SlowCard, or the cause of a fault"
+        )
     if uses and ledger.readings and ledger.suspicions is None:
         notes.append("It is unknown whether a job is stalled or slow, because the past readings have not been read.")
     uncounted = sorted(name for name, account in ledger.accounts.items() if account.failure)
@@ -260,7 +263,11 @@ def _add_up(
         nodes=sorted({use.account.node.name for use in uses}),
         models=sorted({model for use in uses if (model := use.account.model)}),
         faults=sorted(
-            {HolderFault(fault.cause.code, not hit.guess) for use in uses for fault, hit in open_faults(use)}
+            {
+                HolderFault(fault.cause.code, not hit.guess, fault.cause.meaning)
+                for use in uses
+                for fault, hit in open_faults(use)
+            }
         ),
         suspicions=list(its_suspicions) if its_suspicions or was_checked else None,
     )

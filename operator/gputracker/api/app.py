@@ -48,6 +48,16 @@ class Listener:
 
 
 def build_app(service: Service, *, read_only: bool = False, anonymous_read: bool = False) -> FastAPI:
+    app = app_with_routes()
+    app.state.service, app.state.anonymous_read = service, anonymous_read
+    app.state.read_only = read_only
+    tenant_of = service.authenticator.recent_tenant
+    app.add_middleware(Gate, congested=service.congested, clock=service.clock, tenant_of=tenant_of, read_only=read_only)
+    return app
+
+
+def app_with_routes() -> FastAPI:
+    """Returns an app that has its OpenAPI schema, but cannot answer without a `Service`."""
     # FastAPI's documentation pages are off, because they load scripts from a CDN.
     app = FastAPI(
         title="gputracker",
@@ -57,10 +67,6 @@ def build_app(service: Service, *, read_only: bool = False, anonymous_read: bool
         # `add_reply_schemas` fills these in. Without them, FastAPI would document a 422 that is never sent.
         responses={"4XX": {}, "5XX": {}},
     )
-    app.state.service, app.state.anonymous_read = service, anonymous_read
-    app.state.read_only = read_only
-    tenant_of = service.authenticator.recent_tenant
-    app.add_middleware(Gate, congested=service.congested, clock=service.clock, tenant_of=tenant_of, read_only=read_only)
     answer_errors(app)
     app.add_api_route("/healthz", _healthz, include_in_schema=False)
     modules = (nodes, fleet, fit, reclaim, viewer, gpus, node_metrics, quotas, usage, recommendations, history, budgets)

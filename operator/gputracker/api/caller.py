@@ -11,6 +11,7 @@ from fastapi.security import HTTPBearer
 
 from gputracker.answers.answer import Viewer
 from gputracker.answers.filters import Filter
+from gputracker.answers.pending import find_waits
 from gputracker.answers.snapshot import Snapshot
 from gputracker.api.errors import RestError, not_found
 from gputracker.api.service import Service
@@ -21,6 +22,7 @@ from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.records import Node
 from gputracker.resources import kinds
 from gputracker.resources.operator_access import COSTS, FLEET
+from gputracker.scheduling.waiting.rows import Waiting
 from gputracker.telemetry.prometheus import Prometheus
 
 _Value = TypeVar("_Value")
@@ -56,6 +58,10 @@ class Caller:
         cache = self.service.cache
         pools, now = cache.pools_by_node(), self.service.clock.now()
         return Snapshot(self.ledger(), now, pools, cache.pool_names(), stored_gpu_node=cache.stored_gpu_node)
+
+    async def waits(self, snapshot: Snapshot) -> list[Waiting]:
+        """Returns the waits of all namespaces, which are worked out once for all callers."""
+        return await self.service.shared.recent("waits", partial(self.service.compute, partial(find_waits, snapshot)))
 
     async def viewer(self, namespaces: Callable[[], Iterable[str]]) -> Viewer:
         """Returns what the caller may see. Unless that is all pods, each of `namespaces` is checked."""

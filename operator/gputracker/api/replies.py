@@ -13,15 +13,19 @@ from fastapi.responses import Response
 from gputracker.clock import Clock
 
 _Value = TypeVar("_Value")
+JSON, CSV = "application/json", "text/csv"
 _MOST_KEPT = 64
 _CHEAP_SECONDS, _LONGEST_SECONDS = 0.05, 60
 
 
 def json_reply(content: object, status: int = 200) -> Response:
     """Encodes with msgspec, unless given bytes. FastAPI's own encoding takes longer than building a page of nodes."""
-    body = content if isinstance(content, bytes) else msgspec.json.encode(content)
+    return private_reply(content if isinstance(content, bytes) else msgspec.json.encode(content), JSON, status)
+
+
+def private_reply(body: bytes, media_type: str, status: int = 200) -> Response:
     # A shared cache does not take a session cookie, as it takes `Authorization`, to mean that a reply is private.
-    return Response(body, status, {"Cache-Control": "no-store"}, media_type="application/json")
+    return Response(body, status, {"Cache-Control": "no-store"}, media_type=media_type)
 
 
 class SharedWork:

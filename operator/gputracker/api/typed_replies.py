@@ -1,7 +1,9 @@
 """Lets a route return a msgspec Struct. That type is then both the JSON of the reply and its OpenAPI schema."""
 
+import enum
 import functools
 import inspect
+import io
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
 
@@ -10,7 +12,9 @@ from fastapi import APIRouter, Response
 from fastapi.routing import APIRoute
 
 from gputracker.api.errors import ErrorBody
-from gputracker.api.replies import json_reply
+from gputracker.api.replies import CSV, JSON, json_reply, private_reply
+from gputracker.presentation.csv_file import write_csv
+from gputracker.presentation.result import Result
 from gputracker.resources.base import Json
 
 SCHEMA_REFERENCE = "#/components/schemas/{name}"
@@ -21,10 +25,27 @@ Hidden = Annotated[list[str], msgspec.Meta(description=_HIDDEN)] | msgspec.Unset
 
 
 class Encoded(Generic[_Reply]):
-    """A reply as JSON bytes. A route returns `Encoded[T]` to encode a large reply once for all who share it."""
+    """A reply as bytes. A route returns `Encoded[T]` to encode a large reply once for all who share it."""
 
-    def __init__(self, reply: _Reply) -> None:
-        self.body = msgspec.json.encode(reply)
+    def __init__(self, body: bytes, media_type: str) -> None:
+        self.body, self.media_type = body, media_type
+
+
+def as_json(reply: _Reply) -> Encoded[_Reply]:
+    return Encoded(msgspec.json.encode(reply), JSON)
+
+
+class Output(enum.StrEnum):
+    """`csv` gives what the command prints with `-o csv`."""
+
+    JSON = "json"
+    CSV = "csv"
+
+    def of(self, answer: _Reply, table_of: Callable[[_Reply], Result]) -> Encoded[_Reply]:
+        if self == Output.JSON:
+            return as_json(answer)
+        write_csv(table_of(answer), text := io.StringIO())
+        return Encoded(text.getvalue().encode(), CSV)
 
 
 def typed_reply(handler: Callable[..., Awaitable[msgspec.Struct | Encoded[Any]]]) -> Callable[..., Awaitable[Response]]:
@@ -33,7 +54,7 @@ def typed_reply(handler: Callable[..., Awaitable[msgspec.Struct | Encoded[Any]]]
     @functools.wraps(handler)
     async def respond(**arguments: Any) -> Response:
         reply = await handler(**arguments)
-        return json_reply(reply.body if isinstance(reply, Encoded) else reply)
+        return private_reply(reply.body, reply.media_type) if isinstance(reply, Encoded) else json_reply(reply)
 
     respond.__signature__ = inspect.signature(handler).replace(return_annotation=Response)  # type: ignore[attr-defined]
     return respond
@@ -48,6 +69,8 @@ def add_reply_schemas(document: Json, routers: Iterable[APIRouter]) -> None:
             replies += [(responses["4XX"], ErrorBody), (responses["5XX"], ErrorBody)]
             if handler := getattr(route.endpoint, "__wrapped__", None):
                 returned = handler.__annotations__["return"]
+                if "output" in handler.__annotations__:
+                    responses["200"]["content"][CSV] = {"schema": {"type": "string"}}
                 replies.append(
                     (responses["200"], get_args(returned)[0] if get_origin(returned) is Encoded else returned)
                 )
@@ -58,4 +81,4 @@ def add_reply_schemas(document: Json, routers: Iterable[APIRouter]) -> None:
         raise TypeError(f"a Struct and a pydantic model have the same name: {', '.join(sorted(clashes))}")
     document["components"]["schemas"] |= components
     for (response, _), reference in zip(replies, references, strict=True):
-        response["content"] = {"application/json": {"schema": reference}}
+        response.setdefault("content", {})[JSON] = {"schema": reference}

@@ -73,7 +73,7 @@ OperatorUrl = Annotated[
 Config = Annotated[Path | None, flag("config", "A YAML file with prices, extra GPU models and other settings.")]
 SelectorFlag = Annotated[str | None, flag("selector", "Only nodes with these labels.", "-l")]
 PeriodFlag = Annotated[
-    str | None, flag("period", "The period, such as 24h, 2026-11, 2026-Q4, 2026, last-month or ytd. Default: 7d.")
+    str | None, flag("period", "The period, such as 24h, 2026-11, 2026-Q4, 2026, last-month, ytd or all. Default: 7d.")
 ]
 Start = Annotated[str | None, flag("start", "The start of the period: a date, or a time in ISO 8601.")]
 End = Annotated[str | None, flag("end", "The end of the period. A date means 00:00 on that day. Default: now.")]

@@ -15,10 +15,12 @@ import msgspec
 from aiohttp import web
 
 from gputracker.api.page_files import page_files
+from gputracker.api.replies import CSV, JSON
 from gputracker.cli.operator_link import OperatorLink, ReaderRole
 from gputracker.cluster.client import ApiError
+from gputracker.cluster.dumps.packed_manifests import pack_manifest, unpack_pasted_manifest
 from gputracker.ledger.errors import UserError
-from gputracker.resources.operator_access import TOKEN_HEADER
+from gputracker.resources.operator_access import MANIFEST_HEADER, PASTED_MANIFEST_HEADER, TOKEN_HEADER
 
 _HOST = "127.0.0.1"
 
@@ -44,7 +46,9 @@ class PageServer:
                 listening = socket.create_server((_HOST, port))
             except OSError as error:
                 raise UserError(f"cannot listen on port {port}: {error.strerror}") from None
-            runner = web.ServerRunner(web.Server(self._respond, access_log=None, handler_cancellation=True))
+            # A pasted manifest travels in a header.
+            server = web.Server(self._respond, access_log=None, handler_cancellation=True, max_field_size=2**17)
+            runner = web.ServerRunner(server)
             await runner.setup()
             await web.SockSite(runner, listening).start()
             chosen = {"token": self._secret} | ({"namespace": token.namespace} if token.namespace else {})
@@ -73,17 +77,28 @@ class PageServer:
         if {".", ".."}.intersection(request.path.split("/")):
             return _refusal(400, "A path must not have . or ..")
         try:
+            headers = _with_packed_manifest(request)
+        except UserError as error:
+            return _refusal(400, str(error))
+        try:
             async with self._renewing:
                 token = await self._link.token(self._link.namespace, self._roles)
-            body = await self._link.forward(quote(request.path), request.query, {TOKEN_HEADER: token.text})
+            body = await self._link.forward(quote(request.path), request.query, headers | {TOKEN_HEADER: token.text})
         except UserError as error:
             return _refusal(503, str(error))
         except ApiError as error:
             # The page takes 401 to mean that its secret is wrong. The next request gets a new token.
             if "error" in error.reply and error.status != 401:
-                return _json(error.status, msgspec.json.encode(error.reply))
+                return _reply(error.status, msgspec.json.encode(error.reply))
             return _refusal(503, f"The operator cannot be reached: {error.for_user}")
-        return _json(200, body)
+        return _reply(200, body, CSV if request.query.get("output") == "csv" else JSON)
+
+
+def _with_packed_manifest(request: web.BaseRequest) -> dict[str, str]:
+    """Reads a pasted manifest here, as `gputracker fit` would, so that its Secrets and scripts stay on this machine."""
+    if (pasted := request.headers.get(PASTED_MANIFEST_HEADER)) is None:
+        return {}
+    return {MANIFEST_HEADER: pack_manifest(unpack_pasted_manifest(pasted, request.query.get("namespace") or "default"))}
 
 
 def _redirect_file(private_folder: Path, url: str) -> Path:
@@ -94,9 +109,9 @@ def _redirect_file(private_folder: Path, url: str) -> Path:
 
 
 def _refusal(status: int, message: str) -> web.Response:
-    return _json(status, msgspec.json.encode({"error": {"message": message}}))
+    return _reply(status, msgspec.json.encode({"error": {"message": message}}))
 
 
-def _json(status: int, body: bytes) -> web.Response:
+def _reply(status: int, body: bytes, media_type: str = JSON) -> web.Response:
     headers = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
-    return web.Response(status=status, body=body, content_type="application/json", headers=headers)
+    return web.Response(status=status, body=body, content_type=media_type, headers=headers)

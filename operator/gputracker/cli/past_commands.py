@@ -15,7 +15,7 @@ from gputracker.history.errors import HOW_TO_READ_HISTORY
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.periods import PeriodText
 from gputracker.presentation.result import INCOMPLETE, Result
-from gputracker.presentation.view import View
+from gputracker.presentation.view import JobsTable, ReportTable, View
 from gputracker.telemetry.access import PrometheusAccess
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def report(
         bool, flag("share-unheld", "Spread the hours and cost of unallocated GPUs over the rows.")
     ] = False,
     regained: Annotated[bool, flag("regained", "Add the GPU-hours that `gputracker reclaim` has freed.")] = False,
+    # These flags have no variable, because the two commands have other tables.
+    table: Annotated[ReportTable | None, typer.Option(help="Show only this table.", case_sensitive=False)] = None,
     strict: o.Strict = False,
 ) -> Result:
     """Show the GPU-hours and cost of a period.
@@ -58,6 +60,7 @@ def report(
     A second table shows how all capacity was divided: allocated, free, unallocatable or unavailable.
     """
     from gputracker.answers.report import ReportQuestion, report
+    from gputracker.presentation.further_tables import report_table
     from gputracker.presentation.history_results import report_result
 
     question = ReportQuestion.of(by, wanted, share=share, with_regained=regained)
@@ -73,7 +76,7 @@ def report(
 
         for_operators = questions.report(wanted, typed, by, share=share, regained=regained)
         answer, completed = _ask_operators(for_operators, where, history, joined_report, strict=strict)
-    result = completed(report_result(answer, when.zone, view))
+    result = completed(report_table(answer, table) if table else report_result(answer, when.zone, view))
     incomplete = answer.gaps or answer.lossy or answer.exact_elsewhere or answer.undecided_gpu_hours
     return replace(result, status=INCOMPLETE) if strict and incomplete else result
 
@@ -92,6 +95,7 @@ def jobs(
     name: Annotated[
         str | None, typer.Argument(help="Show only this job, and list its pods: NAME or KIND/NAME. * matches any text.")
     ] = None,
+    table: Annotated[JobsTable | None, typer.Option(help="Show only this table.", case_sensitive=False)] = None,
     period: o.PeriodFlag = None,
     start: o.Start = None,
     end: o.End = None,
@@ -103,6 +107,7 @@ def jobs(
     A second table lists the jobs that waited and did not start.
     """
     from gputracker.answers.jobs import JobsQuestion, past_jobs
+    from gputracker.presentation.further_tables import jobs_table
     from gputracker.presentation.history_results import jobs_result
 
     question, typed = JobsQuestion(wanted.narrowed(name=name)), PeriodText(period, start, end, timezone)
@@ -119,7 +124,11 @@ def jobs(
             questions.jobs(question.wanted, typed), where, history, joined_jobs, strict=strict
         )
     with_namespace = not wanted.values("namespace")
-    result = completed(jobs_result(answer, when.zone, view, with_namespace=with_namespace, with_pods=bool(name)))
+    result = completed(
+        jobs_table(answer, table)
+        if table
+        else jobs_result(answer, when.zone, view, with_namespace=with_namespace, with_pods=bool(name))
+    )
     incomplete = answer.gaps or answer.lossy or answer.sampled
     return replace(result, status=INCOMPLETE) if strict and incomplete else result
 

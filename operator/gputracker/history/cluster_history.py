@@ -3,13 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from sys import intern
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gputracker.history.coverage import CoverageKind, spans_of, stretch_at, stretches
 from gputracker.history.pricing import Currencies, Pricing
-from gputracker.history.records import OPEN, AllocationRecord, NodeRecord, Record, SampleRecord
+from gputracker.history.records import OPEN, AllocationRecord, FaultRecord, NodeRecord, Record, SampleRecord
 from gputracker.ledger.periods import Period
 from gputracker.ledger.settings import Settings
 from gputracker.ledger.spans import Span, outside
@@ -41,12 +42,15 @@ class ClusterHistory:
 
     @cached_property
     def nodes(self) -> dict[str, list[NodeRecord]]:
-        """Each node's records in order, with those next to any break in which the period begins or ends."""
+        return self.records_by_node()
+
+    def records_by_node(self, **allowed: Sequence[str]) -> dict[str, list[NodeRecord]]:
+        """Returns each node's records in order, with those next to any break in which the period begins or ends."""
         first, last = stretch_at(self.coverage, self.period.start), stretch_at(self.coverage, self.period.end)
         start = self.period.start if first.kind == "watched" or math.isinf(first.start) else first.start
         end = self.period.end if last.kind == "watched" or math.isinf(last.end) else last.end
         by_node: defaultdict[str, list[NodeRecord]] = defaultdict(list)
-        for record in self.reader.records(NodeRecord, start - MARGIN_SECONDS, end + MARGIN_SECONDS):
+        for record in self.reader.records(NodeRecord, start - MARGIN_SECONDS, end + MARGIN_SECONDS, **allowed):
             # Equal text is shared, as a year of a large fleet has hundreds of thousands of these records.
             values = (intern(value) if type(value) is str else value for value in record)
             by_node[record.node].append(NodeRecord._make(values)._replace(until=self.end_of(record)))
@@ -129,6 +133,9 @@ def histories_of(
     """A period that ends now is moved back to the last write. Without samples, their time is a gap."""
     ends = (max((span.until for span in reader.coverage() if span.kind == "watched"), default=0) for reader in readers)
     period = period.up_to(int(min((end for end in ends if end >= now - RECENT_SECONDS), default=now)))
+    if period.is_whole_history:
+        first = min((start for reader in readers for start in _first_times(reader)), default=period.end)
+        period = replace(period, start=min(first, period.end - 1))
     clusters = [ClusterHistory(reader, period, settings, with_samples=with_samples) for reader in readers]
     if len(clusters) < 2:
         return Histories(period, clusters, [])
@@ -138,6 +145,12 @@ def histories_of(
         # Before its first record, the cluster may have had another name, under which its pods are counted.
         history.counted_from = history.watched[0][0] if history.watched else -math.inf
     return Histories(period, chosen, [history.cluster for history in clusters if history not in chosen])
+
+
+def _first_times(reader: "ClusterReader") -> list[int]:
+    """Returns when each kind of history begins. A fault may be older than the operator that has recorded it."""
+    starts = [*(span.since for span in reader.coverage()), *(sample.since for sample in reader.sample_spans()[:1])]
+    return [*starts, *(fault.since for fault in reader.records(FaultRecord, 0, min(starts, default=0)))]
 
 
 def _spans_period(history: ClusterHistory) -> bool:

@@ -9,7 +9,7 @@ import msgspec
 
 from gputracker.history.cluster_history import MARGIN_SECONDS, ClusterHistory
 from gputracker.history.lives import PodLife, pod_lives
-from gputracker.history.records import AllocationRecord, FaultRecord, indices_in
+from gputracker.history.records import AllocationRecord, FaultRecord, NodeRecord, indices_in
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.faults.fault import Fault, Hit
 from gputracker.ledger.faults.hits import EARLIER_SECONDS, Suspect, harms, pods_hit
@@ -58,22 +58,25 @@ class FaultHistory:
         return entry.fault.model or self.models.get(entry.node, UNKNOWN_MODEL)
 
 
-def faults_in_history(history: ClusterHistory) -> FaultHistory:
-    faults, owners = faults_with_hits(history)
-    watched = _while_watched(history)
+def faults_in_history(history: ClusterHistory, only_nodes: Sequence[str] = ()) -> FaultHistory:
+    """With `only_nodes`, no other node's records are read, which keeps a node's whole history quick."""
+    allowed = {"node": only_nodes} if only_nodes else {}
+    faults, owners = faults_with_hits(history, **allowed)
+    nodes = history.records_by_node(**allowed)
+    watched = _while_watched(history, nodes)
     models = {
         node: record.model
         for node in watched
-        for record in history.nodes[node]
+        for record in nodes[node]
         if record.model != UNKNOWN_MODEL and record.since < history.period.end
     }
     return FaultHistory(history.cluster, faults, watched, models, owners)
 
 
-def faults_with_hits(history: ClusterHistory) -> tuple[list[NodeFault], dict[str, PodOwner]]:
+def faults_with_hits(history: ClusterHistory, **allowed: Sequence[str]) -> tuple[list[NodeFault], dict[str, PodOwner]]:
     """Returns the period's faults in order, and the owners of the pods that they may have hit."""
     period = history.period
-    records = history.reader.records(FaultRecord, period.start, period.end + 1)
+    records = history.reader.records(FaultRecord, period.start, period.end + 1, **allowed)
     entries = [(entry, record) for record in records if _touches(entry := _entry(history, record), period)]
     lives: defaultdict[str, list[PodLife]] = defaultdict(list)
     for life in pod_lives(history, _near_faults(history, [entry for entry, _ in entries if harms(entry.fault)])):
@@ -158,7 +161,9 @@ def _near_faults(history: ClusterHistory, faults: Sequence[NodeFault]) -> Iterat
             yield record
 
 
-def _while_watched(history: ClusterHistory) -> dict[str, list[WatchedSpan]]:
+def _while_watched(
+    history: ClusterHistory, by_node: Mapping[str, Sequence[NodeRecord]]
+) -> dict[str, list[WatchedSpan]]:
     """Returns each node's records, cut to the time in which an operator recorded faults."""
     spans = merged([*history.spans("watched"), *history.spans("bridged")])
     nodes = {
@@ -168,7 +173,7 @@ def _while_watched(history: ClusterHistory) -> dict[str, list[WatchedSpan]]:
             for start, end in spans
             if start < record.until and record.since < end
         ]
-        for node, records in history.nodes.items()
+        for node, records in by_node.items()
     }
     return {node: watched for node, watched in nodes.items() if watched}
 

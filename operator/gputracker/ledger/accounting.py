@@ -153,7 +153,7 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     if allocated.gpus > len(cards) and not (unread or fresh.broken):
         doubts.append(f"Pods hold {float(allocated.gpus):g} cards, but the node has {len(cards)}.")
     memory = with_hits(fault_state, scene, holdings, checkpoint, sources.failed, int(now))
-    outages = recent_outages(memory, now)
+    outages = recent_outages(memory.faults, now)
     ends = [next_change_at(memory, scene, int(now)), *(start + RECENT_SECONDS for start in outages[:1])]
     ends.append(None if missing_since is None else missing_since + GRACE_SECONDS)
     ends += [at for at in rule_dates(settings.price_rules) if at > now]

@@ -13,7 +13,7 @@ from gputracker.ledger.errors import UserError
 _DEFAULT_PERIOD = "7d"
 _YEARS = range(1971, 2201)
 _FORMS = (
-    "like 24h, 7d, 2026, 2026-Q4, 2026-11, 2026-W45, 2026-11-05, ytd, today, yesterday, "
+    "like 24h, 7d, 2026, 2026-Q4, 2026-11, 2026-W45, 2026-11-05, ytd, today, yesterday, all, "
     "or this- or last- with week, month, quarter or year"
 )
 _SYNONYMS = {"today": "this-day", "yesterday": "last-day", "ytd": "this-year", "year-to-date": "this-year"}
@@ -45,6 +45,8 @@ class Period:
     zone: tzinfo = UTC
     # Which ends of the period were not stated, and so depend on the current time.
     moving: Literal["", "end", "both"] = ""
+    # If true, the start is only a bound, and the history's first record takes its place.
+    is_whole_history: bool = False
 
     def up_to(self, newest: int) -> "Period":
         """Moves a period that ends now back to `newest`, because its last seconds have not been stored yet."""
@@ -99,6 +101,8 @@ def read_period(period: str | None, start: str | None, end: str | None, zone: st
 
 def _calendar_period(text: str, zone: tzinfo, now: int) -> Period:
     name = re.sub(r"[\s_/-]+", "-", text.lower())
+    if name == "all":
+        return Period(_midnight(date(_YEARS[0], 1, 1), zone), now, zone, "end", is_whole_history=True)
     if relative := re.fullmatch("(this|last)-(day|week|month|quarter|year)", _SYNONYMS.get(name, name)):
         first, _ = _unit_around(datetime.fromtimestamp(now, zone).date(), relative[2])
         if relative[1] == "this":

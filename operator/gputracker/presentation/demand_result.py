@@ -1,6 +1,6 @@
 """The tables of `demand`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import tzinfo
 
 from msgspec.structs import asdict
@@ -9,7 +9,6 @@ from gputracker.answers.demand_figures import (
     CardHours,
     DemandAnswer,
     DemandFigures,
-    Finding,
     JobWaits,
     ModelDemand,
     WaitingHours,
@@ -21,23 +20,7 @@ from gputracker.presentation.result import Cell, Result
 from gputracker.presentation.text import Figure, age
 from gputracker.presentation.view import View
 
-_FINDINGS: Mapping[Finding, str] = {
-    "Short": "Too few cards: consider buying",
-    "ShortOfAnyModel": "Too few cards, but another model would do",
-    "ShortUnlessIdle": "Too few cards, or idle ones: get readings",
-    "Idle": "Reclaim idle cards first",
-    "Placement": "Rearrange first: free cards did not fit",
-    "Unavailable": "Repair or uncordon cards first",
-    "Quota": "Raise quotas first: cards were free",
-    "Other": "Waits had other causes: see -o wide",
-    "Mistakes": "Enough cards; jobs had mistakes",
-    "Enough": "Enough cards",
-    "NoCards": "Asked for, but no node had it",
-    "UnknownSize": "Unknown: jobs of unknown size waited",
-    "TooLittleHistory": "Unknown: too little of the period is recorded",
-    "Filtered": "None: a finding needs all jobs and nodes",
-}
-_NO_MODEL, _NO_MODEL_FINDING = "(none)", "No node suited these jobs"
+_NO_MODEL = "(none)"
 _CSV_PARTS = {"jobs": JobWaits, "waiting": WaitingHours, "cards": CardHours}
 _LEGEND = (
     "CARDS: the mean number. FULL: the share of time in which no card of the model was free, not even a part of one.",
@@ -115,7 +98,7 @@ def _summary_cells(figures: DemandFigures) -> dict[str, Cell]:
     }
     if isinstance(figures, ModelDemand):
         cells["FULL"] = _share(figures.full_share)
-        cells["FINDING"] = _FINDINGS[figures.finding] if figures.model else _NO_MODEL_FINDING
+        cells["FINDING"] = figures.finding_in_words
     return cells
 
 

@@ -1,6 +1,5 @@
 """The tables of `faults`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import tzinfo
 
@@ -8,9 +7,8 @@ from msgspec import structs
 
 from gputracker.answers.fault_entry import FaultEntry
 from gputracker.answers.faults import FaultsAnswer, Reliability
+from gputracker.answers.vendor_sheets import VendorSheet
 from gputracker.history.sums import readable
-from gputracker.ledger.faults.fault import RECOVERED
-from gputracker.ledger.faults.signals import signal
 from gputracker.ledger.phrases import Attribution, listed
 from gputracker.presentation.history_results import (
     covered_part,
@@ -32,17 +30,10 @@ _CSV_KEYS = (
 )
 _GROUP_KEYS = {"node": ("node", "model"), "card": ("node", "card", "uuid", "model"), "model": ("model",)}
 _FIGURE_KEYS = ("outages", "lasting", "down_hours", "gpu_hours_lost", "availability", "mtbf_hours", "mttr_hours")
-_IDENTITY_KEYS = {
-    "model": "model",
-    "UUID": "uuid",
-    "serial": "serial",
-    "PCI address": "pci_address",
-    "driver": "driver_version",
-}
 
 
 def faults_result(answer: FaultsAnswer, zone: tzinfo, view: View, *, of_node: bool, only_figures: bool) -> Result:
-    faults, notes = answer.faults, answer.notes
+    faults, notes = answer.faults, [*(node.message for node in answer.keeps_failing), *answer.notes]
     if not view.is_table and only_figures:
         keys = ("cluster", *_GROUP_KEYS[answer.by], *_FIGURE_KEYS)
         cells = [[getattr(row, key) for key in keys] for row in answer.rows]
@@ -67,7 +58,7 @@ def faults_result(answer: FaultsAnswer, zone: tzinfo, view: View, *, of_node: bo
     shown = [*(fault for fault in faults if not fault.recovery), *ended]
     if any("Inferred" in (fault.attribution, *(pod.attribution for pod in fault.pods or ())) for fault in shown):
         notes = ["? marks a guess: no source names the card, or says which pod had it.", *notes]
-    more = [figures, *(_vendor_sheets(faults) if of_node else ())] if shown else []
+    more = [figures, *map(_sheet_table, answer.vendor_sheets)] if shown else []
     return Result(
         lambda: structs.replace(answer, faults=shown),
         *select_columns([_fault_cells(fault, zone) for fault in shown], left_out),
@@ -134,33 +125,5 @@ def _figure_cells(row: Reliability) -> list[Cell]:
     return [row.outages, readable(row.gpu_hours_lost), availability, *means, causes]
 
 
-def _vendor_sheets(faults: Sequence[FaultEntry]) -> list[Result]:
-    """Returns a sheet for each card that had a fault, and one for each node that had a fault as a whole."""
-    sheets: dict[tuple[str, str, str, str], list[FaultEntry]] = {}
-    for fault in faults:
-        sheets.setdefault((fault.node, _card(fault), fault.uuid or "", fault.cluster or ""), []).append(fault)
-    return [_vendor_sheet(sheets[key]) for key in sorted(sheets, key=lambda key: key[:2])]
-
-
-def _vendor_sheet(faults: Sequence[FaultEntry]) -> Result:
-    last = faults[-1]
-    rows: list[list[Cell]] = [["node", last.node]]
-    if last.scope == "Card":
-        for title, key in _IDENTITY_KEYS.items():
-            rows.append([title, next(filter(None, (getattr(fault, key) for fault in reversed(faults))), "unknown")])
-    for fault in faults:
-        times = f"{fault.start} to {fault.end}" if fault.end else f"since {fault.start}"
-        meanings = "; ".join(f"{code}: {signal(code).meaning}" for code in fault.signals)
-        detail = f" ({fault.detail})" if fault.detail else ""
-        rows.append([fault.id, f"{times}. {meanings}{detail}{'; it flaps' if fault.relapses > 1 else ''}."])
-    open_faults = [fault for fault in faults if not fault.recovery]
-    rows.append(["to do", (open_faults or faults)[-1].action])
-    if last.scope == "Card":
-        if not any(fault.serial for fault in faults):
-            rows.append(["to find", "The serial number: `nvidia-smi -q` or `amd-smi static` on the node."])
-        rows.append(["to attach", "The kernel's log from before any reboot: `nvidia-bug-report.sh` gathers it."])
-    # A fault that Kubernetes itself acts on ends without the annotation.
-    if ids := ",".join(fault.id for fault in open_faults if not all(signal(code).binding for code in fault.signals)):
-        rows.append(["once repaired", f"kubectl annotate gpunode {last.node} --overwrite {RECOVERED}={ids}"])
-    card_title = "UNNAMED CARD" if last.attribution == "Inferred" else f"CARD {_card(last)}"
-    return Result(dict, ("THE NODE" if last.scope == "Node" else card_title, " "), rows)
+def _sheet_table(sheet: VendorSheet) -> Result:
+    return Result(dict, (sheet.title.upper(), " "), [[line.label, line.text] for line in sheet.lines])

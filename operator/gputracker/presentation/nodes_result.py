@@ -4,16 +4,21 @@ from gputracker.answers.nodes import Fleet, FleetNode, NodesQuestion
 from gputracker.presentation.node_columns import closed_columns, percent
 from gputracker.presentation.replies import Reply
 from gputracker.presentation.result import Cell, Result
-from gputracker.presentation.view import View
+from gputracker.presentation.view import Format, View
 
 
 def nodes_result(reply: Reply[Fleet], question: NodesQuestion, view: View) -> Result:
     fleet = reply.answer
     closed, used = closed_columns(fleet.totals, view), ["USED"] if fleet.has_readings else []
     columns = ["NODE", "MODEL", "SHARING", "GPUS", "ALLOCATED", "FREE"]
-    columns += [*closed, "ALLOCATED %", *used, "STATE"] if view.is_table else ["ALLOCATED %", *used, "STATE", *closed]
-    if view.is_wide:
-        columns += ["DRIVER", "CUDA", "POOL", "ZONE", "DRAIN", "WHY"]
+    if view.is_table:
+        columns += [*closed, "ALLOCATED %", *used, "STATE"]
+    else:
+        columns += ["ALLOCATED %", *used, "STATE", *closed, "PROBLEM"]
+    if view.output != Format.TABLE:
+        columns += ["DRIVER", "CUDA", "POOL", "ZONE"]
+    if question.with_drains:
+        columns += ["DRAIN", "WHY"]
     legend = ["USED is the allocated cards times their load."] if used and view.is_table and fleet.nodes else []
     empty = "No node with cards matches." if question.wanted else "No node with cards was found."
     return Result(
@@ -40,6 +45,7 @@ def _cells(node: FleetNode) -> dict[str, Cell]:
         "ALLOCATED %": percent(node.allocated, node.gpus),
         "USED": node.used,
         "STATE": node.state,
+        "PROBLEM": node.problem,
         "DRIVER": node.driver,
         "CUDA": node.cuda,
         "POOL": ",".join(node.pools),

@@ -8,7 +8,10 @@ from gputracker.presentation.text import age
 from gputracker.presentation.view import View
 from gputracker.resources.base import seconds
 
-_CSV = ("namespace", "name", "reason", "message", "kind", "workload", "gpus", "since", "queue", "ahead", "free_at")
+_CSV = (
+    *("namespace", "name", "reason", "message", "kind", "workload", "gpus", "since", "queue", "ahead", "free_at"),
+    "user",
+)
 _TABLE = ("NAMESPACE", "JOB", "GPUS", "WAITED", "QUEUE", "AHEAD", "REASON", "MESSAGE")
 
 

@@ -42,6 +42,10 @@ class Replies(Generic[_Answer]):
     not_applicable: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of_one(cls, answer: _Answer) -> "Replies[_Answer]":
+        return cls(several=False, by_cluster={"": Reply(answer)})
+
     @property
     def answers(self) -> dict[str, _Answer]:
         return {name: reply.answer for name, reply in self.by_cluster.items()}

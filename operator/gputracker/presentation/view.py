@@ -12,6 +12,16 @@ class Format(enum.StrEnum):
     CSV = "csv"
 
 
+class ReportTable(enum.StrEnum):
+    BALANCE = "balance"
+    PRICES = "prices"
+
+
+class JobsTable(enum.StrEnum):
+    PODS = "pods"
+    NOT_STARTED = "not-started"
+
+
 @dataclass(frozen=True)
 class View:
     """How a result is shown."""

@@ -49,8 +49,11 @@ def _columns(holdings: Holdings, question: WhoQuestion, view: View, keys: Sequen
         columns += ["MODELS", "NODES"]
     if not view.is_table:
         columns += ["USED IS CARD LOAD", "VERIFIED USERS"]
+    columns.append("SUSPECTED")
+    if not view.is_table:
+        columns += ["IDLE GPUS", "LONGEST IDLE SECONDS", "COST PER HOUR"]
     needs_readings = () if holdings.has_readings else ("USED", "IDLE", "IDLE SECONDS", "USED IS CARD LOAD", "SUSPECTED")
-    return [name for name in dict.fromkeys([*columns, "SUSPECTED"]) if name not in needs_readings]
+    return [name for name in dict.fromkeys(columns) if name not in needs_readings]
 
 
 def _is_shown(column: str, keys: Collection[str], cells: Sequence[dict[str, Cell]], view: View) -> bool:
@@ -89,6 +92,7 @@ def _cells(row: HolderRow, keys: Mapping[str, str], view: View) -> dict[str, Cel
         "LONGEST IDLE SECONDS": row.longest_idle_seconds,
         "WASTED": row.wasted_gpu_hours,
         "COST": row.wasted_cost,
+        "COST PER HOUR": row.cost_per_hour,
         "PERSON": listed(people, 2),
         "VERIFIED USERS": ";".join(row.verified_users),
         "SUSPECTED": ", ".join(dict.fromkeys(_SUSPICIONS[suspicion.kind] for suspicion in row.suspicions or ())),

@@ -6,6 +6,8 @@ from gputracker.resources.kinds import Kind
 TOKEN_HEADER = "X-Gputracker-Token"
 # Only GET passes the proxy, so the manifest of a `fit` travels in this header.
 MANIFEST_HEADER = "X-Gputracker-Manifest"
+# The web page cannot read YAML, so it sends the text that was pasted into it in this header.
+PASTED_MANIFEST_HEADER = "X-Gputracker-Pasted-Manifest"
 
 # No such objects exist. RBAC grants `get` on them: to read all that the operator knows, or only past jobs and cost.
 FLEET = Kind("Fleet", "gputracker.dev", "fleet")

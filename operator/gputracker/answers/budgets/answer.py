@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gputracker.answers.answer import Answer
+from gputracker.answers.filters import Filter, Subject
 from gputracker.ledger.gpu_budgets import GPUBudget
 
 Accuracy = Literal["Exact", "LowerBound", "Approximate", "Unknown"]
@@ -88,3 +89,11 @@ def answer_budgets(budgets: Budgets, entries: Entries, namespace: str | None, cu
             for _, budget in sorted(by_name.items())
         ]
     )
+
+
+def matching_budgets(answer: BudgetsAnswer, wanted: Filter) -> BudgetsAnswer:
+    def subject(entry: BudgetEntry) -> Subject:
+        states = (entry.reason, "exhausted" if entry.exhausted else "")
+        return Subject(namespaces=(entry.namespace,), states=states, other_text=(entry.name, *entry.notes))
+
+    return structs.replace(answer, budgets=[entry for entry in answer.budgets if wanted.matches(subject(entry))])

@@ -10,17 +10,26 @@ from fastapi import APIRouter
 from gputracker.answers.answer import NOT_IN_CLUSTER, NotInClusterError, Viewer
 from gputracker.answers.node_cards import NodeCards, answer_node_cards
 from gputracker.answers.nodes import Fleet, NodesQuestion, answer_nodes
-from gputracker.answers.pending import Pending, PendingQuestion, answer_pending, find_waits
+from gputracker.answers.pending import Pending, PendingQuestion, answer_pending
 from gputracker.answers.status import Status, StatusQuestion, answer_status
 from gputracker.answers.who import Holdings, WhoQuestion, answer_who
 from gputracker.api.caller import Caller, Who
 from gputracker.api.drain.state import DrainProgress, drain_of
 from gputracker.api.errors import RestError, not_found
-from gputracker.api.routes.parameters import Filters, Name, ShortText
-from gputracker.api.typed_replies import Encoded, typed_reply
+from gputracker.api.routes.parameters import Filters, Name, OutputFormat, ShortText
+from gputracker.api.typed_replies import Encoded, Output, typed_reply
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.places import HiddenLevelError
+from gputracker.presentation.node_cards_result import node_cards_result
+from gputracker.presentation.nodes_result import nodes_result
+from gputracker.presentation.pending_result import pending_result
+from gputracker.presentation.replies import Replies, Reply
+from gputracker.presentation.result import Result
+from gputracker.presentation.status_result import status_result
+from gputracker.presentation.view import AS_CSV
+from gputracker.presentation.who_result import who_result
 from gputracker.resources import kinds
+from gputracker.scheduling.waiting.rows import REASON_MEANINGS
 
 router = APIRouter(prefix="/api/v1/fleet", tags=["fleet"])
 _Answer = TypeVar("_Answer", bound=msgspec.Struct)
@@ -30,10 +39,19 @@ class NodeCardsWithDrain(NodeCards):
     drain: DrainProgress | None
 
 
+class ReasonMeanings(msgspec.Struct):
+    reasons: dict[str, str]
+
+
 @router.get("")
 @typed_reply
 async def fleet(
-    caller: Who, wanted: Filters, drains: bool = False, drainable: bool = False, gpu_nodes: bool = False
+    caller: Who,
+    wanted: Filters,
+    drains: bool = False,
+    drainable: bool = False,
+    gpu_nodes: bool = False,
+    output: OutputFormat = Output.JSON,
 ) -> Encoded[Fleet]:
     """Returns every node that has cards, and the totals of those nodes and of each pool.
 
@@ -47,12 +65,15 @@ async def fleet(
     await caller.require("list", kinds.NODE)
     await caller.require("list", kinds.POD)
     question = NodesQuestion(wanted, drains, drainable, gpu_nodes)
-    return await _shared(caller, question, partial(answer_nodes, question, caller.snapshot()))
+    answer = partial(answer_nodes, question, caller.snapshot())
+    return await _shared(caller, question, answer, output, lambda fleet: nodes_result(Reply(fleet), question, AS_CSV))
 
 
 @router.get("/status")
 @typed_reply
-async def status(caller: Who, wanted: Filters, by: ShortText = None) -> Encoded[Status]:
+async def status(
+    caller: Who, wanted: Filters, by: ShortText = None, output: OutputFormat = Output.JSON
+) -> Encoded[Status]:
     """Returns the totals of `gputracker status`, to anyone who may list the pods of a namespace.
 
     `by` is model (the default), driver, cuda, pool, a place such as zone, block, rack or clique, or label:KEY. A label
@@ -69,7 +90,14 @@ async def status(caller: Who, wanted: Filters, by: ShortText = None) -> Encoded[
         viewer = Viewer(sees_nodes=False, namespaces=frozenset())
     try:
         question = StatusQuestion.of(by or "model", wanted)
-        return await _shared(caller, (question, viewer), partial(answer_status, question, viewer, caller.snapshot()))
+        answer = partial(answer_status, question, viewer, caller.snapshot())
+        return await _shared(
+            caller,
+            (question, viewer),
+            answer,
+            output,
+            lambda totals: status_result(Replies.of_one(totals), question, AS_CSV),
+        )
     except HiddenLevelError as error:
         raise RestError(403, str(error)) from None
     except UserError as error:
@@ -86,7 +114,7 @@ async def existing_nodes(caller: Who, wanted: Filters) -> list[str]:
 
 @router.get("/nodes/{node_id}")
 @typed_reply
-async def node_cards(caller: Who, node_id: Name) -> NodeCardsWithDrain:
+async def node_cards(caller: Who, node_id: Name, output: OutputFormat = Output.JSON) -> Encoded[NodeCardsWithDrain]:
     """Returns each card's state, holders and readings, and the node's faults. Only pods you may list are named."""
     await caller.require("list", kinds.NODE)
     snapshot = caller.snapshot()
@@ -97,35 +125,51 @@ async def node_cards(caller: Who, node_id: Name) -> NodeCardsWithDrain:
     viewer = await caller.viewer(lambda: hit_namespaces.union(pod.namespace for pod in pods))
     visible = [pod for pod in pods if viewer.sees(pod.namespace)]
     drain = drain_of(account.node, visible, caller.service.unrecorded_drains.get(node_id), snapshot.now)
-    return NodeCardsWithDrain(drain=drain, **msgspec.structs.asdict(answer_node_cards(account, viewer, snapshot)))
+    cards = NodeCardsWithDrain(drain=drain, **msgspec.structs.asdict(answer_node_cards(account, viewer, snapshot)))
+    return output.of(cards, node_cards_result)
 
 
 @router.get("/holdings")
 @typed_reply
-async def holdings(caller: Who, wanted: Filters, by: ShortText = None, idle: bool = False) -> Encoded[Holdings]:
+async def holdings(
+    caller: Who, wanted: Filters, by: ShortText = None, idle: bool = False, output: OutputFormat = Output.JSON
+) -> Encoded[Holdings]:
     """Returns who holds cards. `by` is namespace, job, pod, person or label:NAME; the default is `job,person`.
 
     `idle` keeps only the pods that have an idle card, and puts the rows with the most wasted GPU-hours first.
     """
     viewer, snapshot = await caller.require_pods(wanted), caller.snapshot()
     question = WhoQuestion.of(by or "job,person", wanted, only_idle=idle)
-    return await _shared(caller, (question, viewer), partial(answer_who, question, viewer, snapshot))
+    answer = partial(answer_who, question, viewer, snapshot)
+    return await _shared(
+        caller, (question, viewer), answer, output, lambda held: who_result(Reply(held), question, AS_CSV)
+    )
 
 
 @router.get("/pending")
 @typed_reply
-async def waiting_pods(caller: Who, wanted: Filters, brief: bool = False) -> Encoded[Pending]:
+async def waiting_pods(
+    caller: Who, wanted: Filters, brief: bool = False, output: OutputFormat = Output.JSON
+) -> Encoded[Pending]:
     """Returns why each GPU job waits. `pending` has a row for each pod, and `jobs` a row for each job.
 
     A cause names nodes only if you may list them, and holders only in the namespaces whose pods you may list.
     With `brief` you get a general sentence for each reason.
     """
-    service, viewer, snapshot = caller.service, await caller.require_pods(wanted), caller.snapshot()
-    waits = await service.shared.recent("waits", partial(service.compute, partial(find_waits, snapshot)))
-    question = PendingQuestion(wanted, brief)
-    return await _shared(caller, (question, viewer), partial(answer_pending, question, viewer, snapshot, waits))
+    viewer, snapshot, question = await caller.require_pods(wanted), caller.snapshot(), PendingQuestion(wanted, brief)
+    answer = partial(answer_pending, question, viewer, snapshot, await caller.waits(snapshot))
+    return await _shared(caller, (question, viewer), answer, output, lambda waits: pending_result(Reply(waits), AS_CSV))
 
 
-async def _shared(caller: Caller, key: Hashable, answer: Callable[[], _Answer]) -> Encoded[_Answer]:
+@router.get("/reasons")
+@typed_reply
+async def reasons(_: Who) -> ReasonMeanings:
+    """Returns a general sentence for each reason that a job can wait for."""
+    return ReasonMeanings(REASON_MEANINGS)
+
+
+async def _shared(
+    caller: Caller, key: Hashable, answer: Callable[[], _Answer], output: Output, table_of: Callable[[_Answer], Result]
+) -> Encoded[_Answer]:
     """Answers and encodes in a thread, once for all callers who ask the same question with the same rights."""
-    return await caller.compute_shared(key, lambda: Encoded(answer()))
+    return await caller.compute_shared((key, output), lambda: output.of(answer(), table_of))

@@ -14,7 +14,7 @@ from gputracker.api.dry_run import NOTHING_CHANGED, DryRun, as_parameters, is_dr
 from gputracker.api.errors import invalid, not_found
 from gputracker.api.replies import json_reply
 from gputracker.api.routes.parameters import Name, NamespaceName
-from gputracker.api.typed_replies import SCHEMA_REFERENCE, Encoded, typed_reply
+from gputracker.api.typed_replies import SCHEMA_REFERENCE, Encoded, as_json, typed_reply
 from gputracker.cluster.client import ApiError, Client
 from gputracker.cluster.decode import custom
 from gputracker.cluster.listing import pages
@@ -75,7 +75,7 @@ async def list_gpus(caller: Who, namespace: NamespaceName = "default") -> Encode
             for raw in page.items or ():
                 gpus.append(msgspec.Raw(msgspec.json.encode(_add_readings(caller, msgspec.json.decode(raw)))))
             await asyncio.sleep(0)
-        return Encoded(GPUList(CLUSTER, namespace, len(gpus), gpus))
+        return as_json(GPUList(CLUSTER, namespace, len(gpus), gpus))
 
     await caller.require_namespace(namespace)
     return await caller.service.shared.fresh(("gpus", namespace), read_and_encode)

@@ -17,12 +17,18 @@ from gputracker.answers.report import ReportQuestion, report
 from gputracker.answers.report_figures import ReportAnswer
 from gputracker.api.caller import Caller, Who
 from gputracker.api.errors import RestError
-from gputracker.api.routes.parameters import Filters, Moment, ShortText
-from gputracker.api.typed_replies import typed_reply
+from gputracker.api.routes.parameters import Filters, Moment, OutputFormat, ShortText, TidyOrNone
+from gputracker.api.typed_replies import Encoded, Output, typed_reply
 from gputracker.history.cluster_history import Histories
 from gputracker.history.errors import HISTORY_IS_OFF, HistoryError
 from gputracker.history.fault_history import faults_with_hits
 from gputracker.ledger.periods import Period, read_period
+from gputracker.presentation.demand_result import demand_result
+from gputracker.presentation.fault_results import faults_result
+from gputracker.presentation.further_tables import jobs_table, report_table
+from gputracker.presentation.history_results import jobs_result, report_result
+from gputracker.presentation.result import Result
+from gputracker.presentation.view import AS_CSV, JobsTable, ReportTable
 from gputracker.resources import kinds
 from gputracker.resources.operator_access import COSTS
 
@@ -63,8 +69,13 @@ async def get_report(
     by: ShortText = None,
     share_unheld: bool = False,
     regained: bool = False,
-) -> ReportAnswer:
-    """GPU-hours and cost, as `gputracker report`. The balance is hidden unless you may read all costs."""
+    output: OutputFormat = Output.JSON,
+    table: Annotated[ReportTable | None, TidyOrNone] = None,
+) -> Encoded[ReportAnswer]:
+    """GPU-hours and cost, as `gputracker report`. The balance is hidden unless you may read all costs.
+
+    `table` chooses another table for CSV.
+    """
     question = ReportQuestion.of(
         by or "namespace", wanted, share=share_unheld, with_regained=regained, most_rows=MOST_ROWS
     )
@@ -74,44 +85,81 @@ async def get_report(
     answer_of = partial(
         report, question, viewer, pools=pools, configured_currency=caller.service.cache.settings.currency
     )
-    return _with_state_of_history(caller, await _ask(request, caller, period, answer_of))
+
+    def table_of(answer: ReportAnswer) -> Result:
+        return report_table(answer, table) if table else report_result(answer, period.zone, AS_CSV)
+
+    answer = _with_state_of_history(caller, await _ask(request, caller, period, answer_of))
+    return await caller.compute(partial(output.of, answer, table_of))
 
 
 @router.get("/jobs")
 @typed_reply
 async def get_jobs(
-    request: Request, caller: Who, period: _AskedPeriod, wanted: Filters, name: ShortText = None
-) -> JobsAnswer:
-    """Each job that held cards or waited for them, as `gputracker jobs`."""
+    request: Request,
+    caller: Who,
+    period: _AskedPeriod,
+    wanted: Filters,
+    name: ShortText = None,
+    output: OutputFormat = Output.JSON,
+    table: Annotated[JobsTable | None, TidyOrNone] = None,
+) -> Encoded[JobsAnswer]:
+    """Each job that held cards or waited for them, as `gputracker jobs`. `table` chooses another table for CSV."""
     question = JobsQuestion(wanted.narrowed(name=name), MOST_ROWS)
     viewer, pools = await _require_pods(caller, wanted), _pools(caller, wanted)
     answer_of = partial(
         past_jobs, question, viewer, pools=pools, configured_currency=caller.service.cache.settings.currency
     )
-    return _with_state_of_history(caller, await _ask(request, caller, period, answer_of))
+
+    def table_of(answer: JobsAnswer) -> Result:
+        if table:
+            return jobs_table(answer, table)
+        return jobs_result(answer, period.zone, AS_CSV, with_namespace=True, with_pods=False)
+
+    answer = _with_state_of_history(caller, await _ask(request, caller, period, answer_of))
+    return await caller.compute(partial(output.of, answer, table_of))
 
 
 @router.get("/demand")
 @typed_reply
-async def get_demand(request: Request, caller: Who, period: _AskedPeriod, wanted: Filters) -> DemandAnswer:
+async def get_demand(
+    request: Request, caller: Who, period: _AskedPeriod, wanted: Filters, output: OutputFormat = Output.JSON
+) -> Encoded[DemandAnswer]:
     """Each model's waits and cards, as `gputracker demand`. You must be allowed all costs, or all nodes and pods."""
     await _require_whole_fleet(caller)
     answer_of = partial(demand, DemandQuestion(wanted, _MOST_DEMAND_ROWS), pools=_pools(caller, wanted))
-    return _with_state_of_history(caller, await _ask(request, caller, period, answer_of))
+    table_of = partial(demand_result, zone=period.zone, view=AS_CSV)
+    answer = _with_state_of_history(caller, await _ask(request, caller, period, answer_of))
+    return await caller.compute(partial(output.of, answer, table_of))
 
 
 @router.get("/faults")
 @typed_reply
 async def get_faults(
-    request: Request, caller: Who, period: _AskedPeriod, wanted: Filters, by: ShortText = None, recorded: bool = False
-) -> FaultsAnswer:
+    request: Request,
+    caller: Who,
+    period: _AskedPeriod,
+    wanted: Filters,
+    by: ShortText = None,
+    recorded: bool = False,
+    output: OutputFormat = Output.JSON,
+) -> Encoded[FaultsAnswer]:
     """Faults, as `gputracker faults`. Of the pods that they hit, you get those that you may list.
 
     With `recorded`, or without a working history database, the answer has only the faults that the GPUNodes record.
+    CSV has a row for each fault, or with `by` for each node, card or model.
     """
     if not await caller.can("list", kinds.NODE):
         await caller.require("list", kinds.GPU_NODE)
-    service, question, pools = caller.service, FaultQuestion.of(by, wanted), _pools(caller, wanted)
+    answer = await _faults(request, caller, period, FaultQuestion.of(by, wanted), recorded=recorded)
+    table_of = partial(faults_result, zone=period.zone, view=AS_CSV, of_node=False, only_figures=bool(by))
+    return await caller.compute(partial(output.of, answer, table_of))
+
+
+async def _faults(
+    request: Request, caller: Caller, period: Period, question: FaultQuestion, *, recorded: bool
+) -> FaultsAnswer:
+    service, wanted, pools = caller.service, question.wanted, _pools(caller, question.wanted)
     notes = [] if service.history else [HISTORY_IS_OFF]
     if service.history and not recorded:
         try:

@@ -14,7 +14,7 @@ from gputracker.api.errors import invalid, not_found
 from gputracker.api.routes.inventory import MachineBox, PlacedMachine, group_by_box, machines_of, position
 from gputracker.api.routes.node_readings import MeasuredMachine, PointsBySection, points_by_section, with_latest
 from gputracker.api.routes.points import NodePoints
-from gputracker.api.typed_replies import Encoded, Hidden, typed_reply
+from gputracker.api.typed_replies import Encoded, Hidden, as_json, typed_reply
 from gputracker.ledger.durations import duration_seconds
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.records import Pod
@@ -90,7 +90,7 @@ async def metrics(caller: Who) -> Encoded[NodeReply[LatestMetrics]]:
         now = int(service.clock.now())
         series = await read_series(prometheus, ledger.nodes, SECTIONS, QueryRange(now, now, STEP_SECONDS))
         service.shared.add_cost(_READ_SECONDS_PER_SERIES * await service.compute(lambda: _count_series(series, now)))
-        return await service.compute(lambda: Encoded(_latest_metrics(ledger, series, visible, now)))
+        return await service.compute(lambda: as_json(_latest_metrics(ledger, series, visible, now)))
 
     return await service.shared.recent(("metrics", visible), read_and_encode)
 
@@ -144,7 +144,7 @@ async def _inventory(
     service, ledger = caller.service, caller.ledger()
 
     def encode() -> Encoded[NodeReply[_Data]]:
-        return Encoded(_success(arrange(machines_of(ledger))))
+        return as_json(_success(arrange(machines_of(ledger))))
 
     return await service.shared.recent(key, partial(service.compute, encode))
 

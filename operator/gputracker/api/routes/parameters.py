@@ -5,11 +5,13 @@ from typing import Annotated
 
 import msgspec
 from fastapi import Depends, Query, Request
-from pydantic import BeforeValidator, StringConstraints
+from pydantic import BeforeValidator, StringConstraints, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic_core import PydanticCustomError
 
 from gputracker.answers.filters import Filter
 from gputracker.api.caller import Who
 from gputracker.api.errors import RestError, invalid
+from gputracker.api.typed_replies import Output
 from gputracker.resources import kinds
 
 NAMESPACE_PATTERN = r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"
@@ -21,10 +23,20 @@ def _tidy(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _in_plain_words(value: object, validate: ValidatorFunctionWrapHandler) -> object:
+    """Pydantic's own message would quote the regular expression."""
+    try:
+        return validate(value)
+    except ValidationError:
+        rule = "must have only letters, digits and hyphens, at most 63, and begin and end with a letter or a digit"
+        raise PydanticCustomError("namespace_name", rule) from None
+
+
 Tidy = BeforeValidator(_tidy)
 # This validator is for optional parameters: it treats an empty value, as in `?status=`, as absent.
 TidyOrNone = BeforeValidator(lambda value: _tidy(value) or None)
-NamespaceName = Annotated[str, StringConstraints(pattern=NAMESPACE_PATTERN), Tidy]
+NamespaceName = Annotated[str, StringConstraints(pattern=NAMESPACE_PATTERN), WrapValidator(_in_plain_words), Tidy]
+OutputFormat = Annotated[Output, Tidy]
 Moment = Annotated[
     str | None, Query(max_length=64, description="A time in ISO 8601, taken as UTC unless it has an offset.")
 ]

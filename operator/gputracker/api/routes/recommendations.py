@@ -13,12 +13,15 @@ from gputracker.api.caller import Who
 from gputracker.api.dry_run import NOTHING_CHANGED, DryRun
 from gputracker.api.errors import RestError, not_found
 from gputracker.api.routes.applying import AppliedChange, apply_change
-from gputracker.api.routes.parameters import Filters, Name, TidyOrNone
+from gputracker.api.routes.parameters import Filters, Name, OutputFormat, TidyOrNone
 from gputracker.api.routes.quotas import ResourceType
 from gputracker.api.service import Service
-from gputracker.api.typed_replies import typed_reply
+from gputracker.api.typed_replies import Encoded, Output, typed_reply
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.recent_use import RecentUse
+from gputracker.presentation.advice_result import advice_result
+from gputracker.presentation.replies import Reply
+from gputracker.presentation.view import AS_CSV
 from gputracker.resources import kinds
 from gputracker.resources.base import timestamp
 from gputracker.telemetry.prometheus import PrometheusError
@@ -45,14 +48,16 @@ async def list_recommendations(
     wanted: Filters,
     resource_type: Annotated[ResourceType | None, TidyOrNone] = None,
     recommendation_type: Annotated[AdviceType | None, TidyOrNone] = None,
-) -> Advice:
+    output: OutputFormat = Output.JSON,
+) -> Encoded[Advice]:
     """Returns what is wasted. Advice about nodes is given only to callers who may list nodes and all pods."""
     service, viewer = caller.service, await caller.require_pods(wanted)
     if namespace := wanted.value("namespace"):
         await caller.require_namespace(namespace)
     snapshot, question = caller.snapshot(), AdviceQuestion(wanted, resource_type, recommendation_type)
     advice, missing = await service.shared.recent("advice", lambda: _advise(service, snapshot.ledger))
-    return await caller.compute(partial(answer_advise, question, viewer, snapshot, advice, missing))
+    answer = await caller.compute(partial(answer_advise, question, viewer, snapshot, advice, missing))
+    return output.of(answer, lambda entries: advice_result(Reply(entries), question, AS_CSV))
 
 
 @router.post("/{recommendation_id}/apply")

@@ -28,6 +28,8 @@ class CallerAccess(msgspec.Struct):
     namespaces: list[str]
     # Whether you may read the past jobs and cost of all namespaces.
     costs: bool
+    # The pod labels that cost can be grouped by.
+    report_labels: list[str]
     # Your name for RBAC, if you came through single sign-on.
     signed_in_as: str | msgspec.UnsetType = msgspec.UNSET
 
@@ -35,6 +37,12 @@ class CallerAccess(msgspec.Struct):
 class TelemetryPulse(msgspec.Struct):
     telemetry: bool
     telemetry_problem: str | None
+    # Your rights now, as in /access, so that a client can drop what you may no longer see.
+    nodes: bool
+    all_pods: bool
+    costs: bool
+    # Whether you may list the pods of `namespace`.
+    namespace_pods: bool
 
 
 @router.get("/access")
@@ -42,12 +50,15 @@ class TelemetryPulse(msgspec.Struct):
 async def access(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNone] = None) -> CallerAccess:
     """Returns whether you may list nodes and all pods, and the namespaces in which you may list pods.
 
-    The namespaces that are checked are `namespace`, your ServiceAccount's namespace, and those with GPU pods.
+    The namespaces that are checked are `namespace`, your ServiceAccount's namespace, and those with GPU jobs.
     After single sign-on, the other namespaces follow.
     """
-    ledger, sees_nodes = caller.ledger(), await caller.can("list", kinds.NODE)
+    snapshot, sees_nodes = caller.snapshot(), await caller.can("list", kinds.NODE)
+    ledger = snapshot.ledger
     holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings)
-    busy = sorted({pod.namespace for pods in (holders, ledger.pods.get(None, {}).values()) for pod in pods})
+    with_pods = {pod.namespace for pods in (holders, ledger.pods.get(None, {}).values()) for pod in pods}
+    # A job that a quota refuses has no pod.
+    busy = sorted(with_pods.union(job.namespace for job in await caller.waits(snapshot)))
     person = caller.identity if isinstance(caller.identity, SignedInUser) else None
     # Nothing says which namespace is a person's own, and it may have no GPU pod today.
     existing = (caller.service.cache.namespaces() or {}) if person else {}
@@ -60,7 +71,8 @@ async def access(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrN
             raise _without_rights(person)
         raise RestError(403, "You may not list nodes, nor pods in any of the namespaces that were checked")
     shown = busy if visible is None else sorted(visible)
-    return CallerAccess(sees_nodes, visible is None, shown, sees_costs, person.user if person else msgspec.UNSET)
+    labels, name = list(ledger.settings.report_labels), person.user if person else msgspec.UNSET
+    return CallerAccess(sees_nodes, visible is None, shown, sees_costs, labels, name)
 
 
 def _without_rights(person: SignedInUser) -> RestError:
@@ -80,13 +92,16 @@ async def pulse(caller: Who, namespace: Annotated[NamespaceName | None, TidyOrNo
 
     `telemetry` is true if Prometheus is configured. `telemetry_problem` says why it gives no readings.
     """
-    if not (await caller.can("list", kinds.NODE) or await caller.can("get", COSTS)):
+    nodes, all_pods = await caller.can("list", kinds.NODE), await caller.can("list", kinds.POD)
+    costs = (nodes and all_pods) or await caller.can("get", COSTS)
+    namespace_pods = all_pods or bool(namespace and await caller.can("list", kinds.POD, namespace))
+    if not (nodes or costs):
         await caller.require("list", kinds.POD, namespace or "")
     service, last_problem = caller.service, caller.ledger().telemetry_problem
     problem = last_problem.message if last_problem else None
     if prometheus := service.prometheus:
         problem = await service.shared.recent("pulse", lambda: _probe(prometheus, service.clock.now())) or problem
-    return TelemetryPulse(prometheus is not None, problem)
+    return TelemetryPulse(prometheus is not None, problem, nodes, all_pods, costs, namespace_pods)
 
 
 async def _probe(prometheus: Prometheus, now: float) -> str | None:

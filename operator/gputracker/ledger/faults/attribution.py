@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gputracker.ledger.faults.fault import Fault, places
-from gputracker.ledger.faults.reports import NodeObservation, SignalReport
+from gputracker.ledger.faults.reports import NodeObservation, SignalReport, are_other_addresses
 from gputracker.ledger.inventory import NONE, unit_groups
 from gputracker.ledger.records import PodKey
 
@@ -93,18 +93,24 @@ def _guess_cards(
     ranking: Sequence[int],
     unhealthy: set[int],
 ) -> Iterator[SignalReport]:
-    """Gives each sighting the first card of `ranking`, preferring an unhealthy card unless the UUIDs differ."""
-    index_by_uuid = {fault.uuid: index for fault in open_faults if fault.uuid for index in places(fault, scene.cards)}
+    """Gives each sighting the first card of `ranking` that it could be about, preferring an unhealthy one."""
+    placed = [(index, fault) for fault in open_faults for index in places(fault, scene.cards)]
+    index_by_uuid = {fault.uuid: index for index, fault in placed if fault.uuid}
+    addresses = {index: fault.pci_address for index, fault in placed if fault.pci_address}
     ranking = sorted(ranking, key=lambda index: index not in unhealthy)
     for sighting in unnamed:
-        candidates = (
+        candidates = [
             index
             for index in ranking
             if not sighting.uuid or not (index in index_by_uuid.values() or scene.cards[index].uuid)
-        )
-        if (index := index_by_uuid.get(sighting.uuid, next(candidates, None))) is not None:
+            if not are_other_addresses(sighting.pci_address, addresses.get(index, ""))
+        ]
+        with_its_address = [index for index in candidates if sighting.pci_address and index in addresses]
+        if (index := index_by_uuid.get(sighting.uuid, next(iter(with_its_address or candidates), None))) is not None:
             if sighting.uuid:
                 index_by_uuid[sighting.uuid] = index
+            if sighting.pci_address:
+                addresses[index] = sighting.pci_address
             yield sighting._replace(cards=(index,), guess=True)
 
 

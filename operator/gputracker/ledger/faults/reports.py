@@ -17,7 +17,8 @@ _KUBELET_TYPES = frozenset({"Ready", "MemoryPressure", "DiskPressure", "PIDPress
 _ABOUT_GPUS = re.compile("gpu|xid|nvlink|nvidia|accelerat", re.IGNORECASE)
 _GOOD_IF_TRUE = re.compile("(?<!Not)(Ready|Healthy|OK|Available)$")
 # NVSentinel writes each event as `ErrorCode:79 GPU:1 PCI:0000:17:00 GPU_UUID:GPU-… words Recommended Action=…;`.
-_ENTITY = re.compile(r"(?:^| )(ErrorCode|GPU|GPU_UUID|PCI):(\S+)")
+_ENTITY = re.compile(r"(?:^| )(ErrorCode|GPU|GPU_UUID|PCI|NVSWITCH):(\S+)")
+_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}(\.[0-7])?", re.IGNORECASE)
 _ACTION = re.compile(r"Recommended Action=\w+")
 # The device plugin passes on these NVML errors. "No healthy devices" is left out, as it follows any reboot.
 _LOST = re.compile("Allocate failed.*(GPU is lost|GPU requires re(set|start)|nvlink state: Unknown Error)")
@@ -36,6 +37,7 @@ class SignalReport(NamedTuple):
     guess: bool = False
     detail: str = ""
     uuid: str = ""
+    pci_address: str = ""
     # The source's timestamps: when it first reported the signal and, for a gauge or an event, when it last did.
     since: int | None = None
     last: int | None = None
@@ -144,6 +146,9 @@ def _parse_nvsentinel(scene: NodeObservation, condition: NodeCondition) -> Itera
         # An NVSwitch or a network card has a PCI address too.
         by_address = "PCI" in ids and condition.type.startswith(("SysLogsXID", "SysLogsGPU"))
         if by_address or "GPU" in ids or "GPU_UUID" in ids:
+            # The event of an NVSwitch names the card at the far end of the link, but has the switch's address.
+            if "NVSWITCH" not in ids and _PCI_ADDRESS.fullmatch(ids.get("PCI", "")):
+                sighting = sighting._replace(pci_address=ids["PCI"])
             yield from _locate_card(scene, sighting, [ids.get(key, "") for key in ("GPU_UUID", "PCI", "GPU")])
         # NVSentinel truncates a long message, so an event without its action may be only a fragment.
         elif action or not _ACTION.search(condition.message or ""):
@@ -224,15 +229,20 @@ def _find_card(scene: NodeObservation, name: str) -> tuple[int, ...]:
     for index, card in enumerate(scene.cards if name else ()):
         address = reading.pci_address if (reading := scene.reading_of(index)) else None
         by_uuid = card.uuid and (plain == card.uuid or plain.rpartition("-")[0] == card.uuid)
-        if by_uuid or plain == str(index) or (address and _normalize_address(address) == _normalize_address(plain)):
+        if by_uuid or plain == str(index) or (address and normalize_address(address) == normalize_address(plain)):
             return (index,)
     return ()
 
 
-def _normalize_address(address: str) -> str:
+def normalize_address(address: str) -> str:
     """Makes PCI addresses comparable: NVML's domain has eight digits, the kernel's four, and Xids omit the function."""
     return address.lower().partition(".")[0][-10:]
 
 
 def _format_detail(*parts: str | None) -> str:
     return " ".join(" ".join(filter(None, parts)).split())[:_LONGEST_DETAIL]
+
+
+def are_other_addresses(first: str, second: str) -> bool:
+    """Returns whether both PCI addresses are known, and are those of two cards."""
+    return bool(first and second) and normalize_address(first) != normalize_address(second)

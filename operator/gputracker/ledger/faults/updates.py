@@ -9,7 +9,13 @@ from gputracker.ledger.checkpoint import GRACE_SECONDS
 from gputracker.ledger.faults.attribution import AttributionHints, CardAttribution, attribute_to_cards
 from gputracker.ledger.faults.fault import Fault, FaultRecords, SuppressedSignal, is_replaced, places
 from gputracker.ledger.faults.recovery import ended_at, recovery
-from gputracker.ledger.faults.reports import NodeObservation, SignalReport, moment, reported_signals
+from gputracker.ledger.faults.reports import (
+    NodeObservation,
+    SignalReport,
+    are_other_addresses,
+    moment,
+    reported_signals,
+)
 from gputracker.ledger.faults.signals import rank, signal
 from gputracker.ledger.readings import CardReading
 
@@ -205,7 +211,9 @@ def _find_guessed_fault(
     """Among the faults whose card was a guess, returns the first that could be on the card now reported."""
     uuids = {sighting.uuid for sighting in sightings if sighting.uuid}
     for position in guessed:
-        if not (uuids and faults[position].uuid) or faults[position].uuid in uuids:
+        fault = faults[position]
+        is_elsewhere = any(are_other_addresses(fault.pci_address, sighting.pci_address) for sighting in sightings)
+        if not is_elsewhere and (not (uuids and fault.uuid) or fault.uuid in uuids):
             return position
     return None
 
@@ -256,6 +264,7 @@ def _add_sightings(fault: Fault, sightings: Sequence[SignalReport], scene: NodeO
         detail=next(details, fault.detail),
         rebooted=tuple(code for code in fault.rebooted if code not in codes),
         uuid=fault.uuid or next((sighting.uuid for sighting in sightings if sighting.uuid), ""),
+        pci_address=fault.pci_address or next(filter(None, (sighting.pci_address for sighting in sightings)), ""),
         clear_since=None,
     )
     models = dict.fromkeys(scene.cards[index].model for index in sightings[0].cards)
@@ -270,12 +279,14 @@ def _add_sightings(fault: Fault, sightings: Sequence[SignalReport], scene: NodeO
     if fault.uuid and not fault.guess and fault.uuid != uuid:
         return fault
     reading = scene.reading_of(index) or CardReading(index)
+    # An exporter's spelling of the same address is preferred, because an Xid's lacks the function.
+    is_same_address = not are_other_addresses(fault.pci_address, reading.pci_address or "")
     return fault._replace(
         guess=False,
         cards=(index,) if fault.guess else fault.cards,
         uuid=uuid or fault.uuid,
         serial=fault.serial or reading.serial or "",
-        pci_address=fault.pci_address or reading.pci_address or "",
+        pci_address=(is_same_address and reading.pci_address) or fault.pci_address,
         driver=fault.driver or reading.driver_version or scene.inventory.driver_version or "",
         node_uuids=fault.node_uuids or sum(bool(card.uuid) for card in scene.cards),
     )

@@ -11,7 +11,7 @@ from gputracker.scheduling.waiting.wait_classes import WaitClass
 from gputracker.scheduling.wording import Text, paragraph, shown
 
 _MOST_NAMED = 3
-_IN_BRIEF = {
+REASON_MEANINGS = {
     "Queued": "The job's queue has not admitted it.",
     "Quota": "A quota in the job's namespace refuses its pods.",
     "Refused": "The API server refuses the job's pods.",
@@ -68,7 +68,7 @@ class Waiting:
 
     def in_brief(self) -> "Waiting":
         """Replaces the cause with a general sentence for its reason."""
-        return replace(self, cause=_IN_BRIEF.get(self.reason, ""), holders=(), free_at=None)
+        return replace(self, cause=REASON_MEANINGS.get(self.reason, ""), holders=(), free_at=None)
 
     @property
     def message(self) -> str:
