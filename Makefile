@@ -2,10 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+NPM := PATH="$(CURDIR)/.tools/bin:$$PATH" npm
 # Packages are compiled on first use. Without the cache, each of the tests' many starts would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test pytest browser lint demo bench replay replay-faults check-topology check-kueue soak e2e-node e2e-kind generate lock
+.PHONY: test pytest browser lint lint-page demo bench replay replay-faults check-topology check-kueue soak e2e-node e2e-kind generate lock
 
 # TEST_KUBERNETES=1.29 and TEST_HELM=3 choose other versions; TESTS="tests/chart tests/controller" runs only those.
 test: lint pytest
@@ -20,11 +21,24 @@ browser:
 		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium >/dev/null; } \
 		|| { echo "The web page's tests need Chromium or Chrome on the PATH." >&2; exit 1; }
 
-lint: $(READY)
+lint: $(READY) lint-page
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The page's types are generated from the API's OpenAPI schema, so a change to a reply shows where the page relies on it.
+lint-page: node_modules/.installed
+	mkdir -p build
+	$(BIN)/python -m hack.openapi >build/openapi.json
+	$(NPM) exec --no -- openapi-typescript build/openapi.json --default-non-nullable=false --output build/openapi.d.ts
+	$(NPM) exec --no -- biome ci --error-on-warnings
+	$(NPM) exec --no -- tsc
+
+node_modules/.installed: package-lock.json $(READY)
+	$(BIN)/python -m hack.tools node npm
+	$(NPM) ci --silent
+	touch $@
 
 # ONCE=1 exits after printing. TRACE=folder loads Alibaba's 2023 GPU trace in place of the sample fleet.
 demo: $(READY)

@@ -1,4 +1,4 @@
-"""Fetches the Kubernetes programs, etcd, Helm and Prometheus from conda-forge into .tools, and two more from Debian."""
+"""Fetches the programs that the tests and checks run into .tools: most from conda-forge, and a few from Debian."""
 
 import asyncio
 import fcntl
@@ -36,6 +36,8 @@ PACKAGES_BY_PROGRAM = {
     "postgres": ("postgresql",),
     "oauth2-proxy": ("oauth2-proxy 7.15.*",),
     "actionlint": ("actionlint",),
+    "node": ("nodejs 24.*",),
+    "npm": ("nodejs 24.*",),
     "kind": ("kubernetes-kind",),
 }
 

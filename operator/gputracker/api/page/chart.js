@@ -1,78 +1,144 @@
 // A chart of lines over time, with axes, a legend, and the values under the pointer or the arrow keys.
 
 import { element, show, svg } from "./dom.js";
-import { number } from "./words.js";
+import { isUnknown, number } from "./words.js";
 
-const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [170, 48, 22, 20, 22];
+const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [170, 48, 34, 20, 22];
 const COLOURS = 8;
 
-// The least round number whose half is round too.
+/** @typedef {{name: string, points: [time: number, value: number | null | undefined][]}} Line */
+/**
+ * Times are in seconds.
+ * @typedef {object} Chart
+ * @property {string} title
+ * @property {string} unit
+ * @property {Line[]} lines Each has its points in order.
+ * @property {number} longestStep No line joins two points that are further apart.
+ * @property {[number, number]} range
+ * @property {number[]} ticks
+ * @property {(time: number) => string | null} timeText
+ * @property {[number, number][]} [gaps] The spans without history, which are shaded.
+ * @property {number} [least] The axis goes at least this high.
+ * @property {number} [width]
+ */
+/** @typedef {{name: string, values: Map<number, number>}} KnownLine */
+
+/** Returns the least round number whose half is round too. @param {number} value */
 function ceiling(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * [1, 2, 3, 4, 6, 8, 10].find((factor) => factor * power >= value);
+  return power * ([1, 2, 3, 4, 6, 8].find((factor) => factor * power >= value) ?? 10);
 }
 
-const colour = (at) => `var(--line-${at % COLOURS})`;
+/** @param {number} position */
+const colour = (position) => `var(--line-${position % COLOURS})`;
 
-// Each line has a `name` and `points`: pairs of Unix time and value, in order. No line is drawn across over `gap` seconds.
-export function chart({ title, unit, lines, least = 1, gap, timeText, ticks, width = 380 }) {
-  const drawn = lines.map((line) => ({ ...line, points: line.points.filter(([, y]) => y !== null) })).filter((line) => line.points.length);
-  if (!drawn.length) return null;
-  const times = [...new Set(drawn.flatMap((line) => line.points.map(([at]) => at)))].sort((first, second) => first - second);
-  const [first, last] = [Math.min(times[0], ticks[0]), Math.max(times.at(-1), ticks.at(-1))];
-  const top = ceiling(Math.max(least, ...drawn.map((line) => Math.max(...line.points.map(([, y]) => y)))));
-  const x = (at) => Math.round(LEFT + (last > first ? (at - first) / (last - first) : 0.5) * (width - LEFT - RIGHT));
+/** @param {number} position */
+const swatch = (position) => element("i", { style: `background: ${colour(position)}` });
+
+/** @param {Line} line @returns {KnownLine} */
+const known = ({ name, points }) => ({
+  name,
+  values: new Map(points.flatMap(([time, value]) => (isUnknown(value) ? [] : [[time, value]]))),
+});
+
+/** Returns null if no line has a point. @param {Chart} spec */
+export function chart(spec) {
+  const { title, unit, longestStep, range, ticks, timeText, gaps = [], least = 1, width = 380 } = spec;
+  const lines = spec.lines.map(known).filter((line) => line.values.size);
+  if (!lines.length) return null;
+  const times = [...new Set(lines.flatMap((line) => [...line.values.keys()]))].sort((first, second) => first - second);
+  const top = ceiling(Math.max(least, ...lines.map((line) => Math.max(...line.values.values()))));
+  /** @param {number} time */
+  const x = (time) => Math.round(LEFT + ((time - range[0]) / (range[1] - range[0])) * (width - LEFT - RIGHT));
+  /** @param {number} value */
   const y = (value) => (HEIGHT - BOTTOM - (value / top) * (HEIGHT - TOP - BOTTOM)).toFixed(1);
-  const steps = ({ points }) => points.map(([at, value], n) => `${n && at - points[n - 1][0] <= gap ? "L" : "M"}${x(at)} ${y(value)}h0`).join("");
+  /** @param {KnownLine} line */
+  const steps = ({ values }) =>
+    [...values]
+      .map(([time, value], n, all) => {
+        const isJoined = time - (all[n - 1]?.[0] ?? Number.NEGATIVE_INFINITY) <= longestStep;
+        return `${isJoined ? "L" : "M"}${x(time)} ${y(value)}h0`;
+      })
+      .join("");
   const picture = svg(
     "svg",
     { viewBox: `0 0 ${width} ${HEIGHT}`, "aria-hidden": "true" },
     svg("text", { x: 2, y: 10 }, unit),
+    gaps.map(([start, end]) =>
+      svg("rect", {
+        class: "gap",
+        x: x(start),
+        y: TOP,
+        width: Math.max(2, x(end) - x(start)),
+        height: HEIGHT - TOP - BOTTOM,
+      }),
+    ),
     [0, top / 2, top].map((value) => [
       svg("line", { x1: LEFT, x2: width - RIGHT, y1: y(value), y2: y(value) }),
       svg("text", { x: LEFT - 6, y: y(value), class: "value" }, number(value)),
     ]),
-    ticks.map((at) => svg("text", { x: x(at), y: HEIGHT - 6, class: "time" }, timeText(at))),
-    drawn.map((line, at) => svg("path", { d: steps(line), stroke: colour(at), class: times.length < 3 ? "dots" : at >= COLOURS && "dashed" })),
+    ticks.map((time) => svg("text", { x: x(time), y: HEIGHT - 6, class: "time" }, timeText(time))),
+    lines.map((line, at) =>
+      svg("path", { d: steps(line), stroke: colour(at), class: times.length < 3 ? "dots" : at >= COLOURS && "dashed" }),
+    ),
     svg("g", { "data-live": true }),
   );
-  const legend = element("ul", { class: "legend" }, drawn.map((line, at) => element("li", {}, swatch(at), line.name)));
-  const model = { times, drawn, unit, timeText, x, width };
-  const readout = element("div", { class: "readout", role: "status", "data-live": true });
-  return element("figure", { "data-key": title, tabindex: 0, model }, element("figcaption", {}, title), picture, legend, readout);
+  const legend = [
+    lines.map((line, at) => element("li", {}, swatch(at), line.name)),
+    gaps.length > 0 && element("li", {}, element("i", { class: "gap" }), "no history"),
+  ];
+  return element(
+    "figure",
+    { "data-key": title, tabindex: 0, ...cursorHandlers({ ...spec, width }, lines, times, x) },
+    element("figcaption", {}, title),
+    picture,
+    element("ul", { class: "legend" }, legend),
+    element("div", { class: "readout", role: "status", "data-live": true }),
+  );
 }
 
-const swatch = (at) => element("i", { style: `background: ${colour(at)}` });
+/** The position among its times that each chart's cursor is at. @type {WeakMap<Element, number>} */
+const cursors = new WeakMap();
 
-function point(figure, position) {
-  const { times, drawn, unit, timeText, x, width } = figure.model;
-  const at = times[position];
-  const values = drawn.map((line, n) => {
-    const value = line.points.find(([time]) => time === at)?.[1];
-    return value !== undefined && element("div", {}, swatch(n), `${line.name}: ${number(value, 1)} ${unit}`);
-  });
-  const readout = figure.querySelector(".readout");
-  figure.position = position;
-  readout.classList.toggle("left", x(at) > width / 2);
-  show(readout, at !== undefined && [element("b", {}, timeText(at)), values]);
-  show(figure.querySelector("g"), at !== undefined && svg("line", { class: "cursor", x1: x(at), x2: x(at), y1: TOP, y2: HEIGHT - BOTTOM }));
+/**
+ * @param {Chart & {width: number}} spec @param {KnownLine[]} lines @param {number[]} times
+ * @param {(time: number) => number} x
+ * @returns {import("./dom.js").Attributes}
+ */
+function cursorHandlers({ unit, timeText, width }, lines, times, x) {
+  /** @param {HTMLElement} figure @param {number} position It is -1 for no cursor. */
+  function moveCursor(figure, position) {
+    const [readout, cursor, time] = [figure.querySelector(".readout"), figure.querySelector("g"), times[position]];
+    if (!readout || !cursor) return;
+    cursors.set(figure, position);
+    if (time === undefined) {
+      show(readout);
+      show(cursor);
+      return;
+    }
+    const values = lines.map(
+      ({ name, values }, at) =>
+        values.has(time) && element("div", {}, swatch(at), `${name}: ${number(values.get(time), 1)} ${unit}`),
+    );
+    readout.classList.toggle("left", x(time) > width / 2);
+    show(readout, element("b", {}, timeText(time)), values);
+    show(cursor, svg("line", { class: "cursor", x1: x(time), x2: x(time), y1: TOP, y2: HEIGHT - BOTTOM }));
+  }
+  /** @param {PointerEvent} event @param {HTMLElement} figure */
+  function follow({ clientX }, figure) {
+    const box = figure.getBoundingClientRect();
+    const distances = times.map((time) => Math.abs(x(time) - ((clientX - box.left) / box.width) * width));
+    moveCursor(figure, distances.indexOf(Math.min(...distances)));
+  }
+  return {
+    onpointermove: follow,
+    onpointerdown: follow,
+    // A finger leaves the screen at once, and its values should stay to be read.
+    onpointerout: ({ pointerType }, figure) => pointerType === "mouse" && moveCursor(figure, -1),
+    onkeydown: ({ key }, figure) => {
+      if (key !== "ArrowLeft" && key !== "ArrowRight") return;
+      const [position, last] = [cursors.get(figure) ?? -1, times.length - 1];
+      moveCursor(figure, position < 0 ? last : Math.min(last, Math.max(0, position + (key === "ArrowLeft" ? -1 : 1))));
+    },
+  };
 }
-
-function follow(event) {
-  const figure = event.target.closest?.("figure");
-  for (const other of document.querySelectorAll("figure")) if (other !== figure && other.position >= 0) point(other, -1);
-  if (!figure) return;
-  const { times, x, width } = figure.model;
-  const box = figure.querySelector("svg").getBoundingClientRect();
-  const distances = times.map((at) => Math.abs(x(at) - ((event.clientX - box.left) / box.width) * width));
-  point(figure, distances.indexOf(Math.min(...distances)));
-}
-
-addEventListener("pointermove", follow);
-addEventListener("pointerdown", follow);
-addEventListener("keydown", ({ target, key }) => {
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (!step || !target.model) return;
-  const last = target.model.times.length - 1;
-  point(target, target.position >= 0 ? Math.min(last, Math.max(0, target.position + step)) : last);
-});

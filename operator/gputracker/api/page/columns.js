@@ -1,74 +1,136 @@
-// The columns and links that several views have.
+// The links and columns about jobs that several views have.
 
-import { element, note } from "./dom.js";
-import { link } from "./link.js";
-import { exactly } from "./search.js";
-import { rights } from "./sources.js";
+import { exactly, link } from "./address.js";
+import { detail, guess, some, trouble, unbroken } from "./blocks.js";
+import { rights } from "./rights.js";
 import { column, figure } from "./table.js";
-import { cards, counted, duration, hours, moment, money, percent, some } from "./words.js";
+import { cards, counted, duration, isUnknown, moment, money, percent } from "./words.js";
 
-export const nodeLink = (name) => (rights.nodes ? link(name, { view: "node", node: name }) : name);
+/** @typedef {Schemas["HolderRow"]} HolderRow */
 
-export const jobsLink = (field, value, text = value) => value && link(text, { view: "jobs", q: exactly(field, value) });
+/** @param {string} name */
+export const nodeLink = (name) => unbroken(rights.nodes ? link(name, { view: "node", node: name }) : name);
 
-export const guess = (why) => element("span", { class: "guess", title: why }, "a guess");
+/** Another team may have a job of the same name, so the link keeps the namespace.
+ * @param {string} namespace @param {string} workload */
+export const jobLink = (namespace, workload, text = workload) =>
+  link(text, { view: "jobs", namespace, q: exactly("job", workload) });
 
-export const trouble = (text) => element("strong", { class: "trouble" }, text);
+/** @param {string} name */
+export const namespaceLink = (name) => link(name, { view: "jobs", namespace: name, q: "" });
 
-export const notes = (all) => all.filter(Boolean).map((text) => note(text));
+/** @param {string} name */
+export const personLink = (name, isVerified = false) => [
+  link(name, { view: "jobs", q: exactly("person", name) }),
+  isVerified && " (verified)",
+];
 
-export const namespaceColumn = column("Namespace", (row) => row.namespace, (name) => jobsLink("namespace", name));
-export const jobColumn = column("Job", (row) => row.workload);
-export const personColumn = (rows) => rows.some((row) => row.user) && column("Person", (row) => row.user, (name) => jobsLink("person", name));
-export const nodesColumn = column("Nodes", (row) => row.nodes[0], (_, row) => some(row.nodes.map(nodeLink), 2));
+/** @typedef {{namespace?: string, workload?: string, user?: string | null}} Job */
 
-export const useColumns = (currency) => [
+/** @template {Job & {user_verified?: boolean, verified_users?: string[]}} Row @param {Row[]} rows @returns {Columns<Row>} */
+export const jobColumns = (rows) => [
+  column(
+    "Namespace",
+    (row) => row.namespace,
+    (name) => name && namespaceLink(name),
+  ),
+  column(
+    "Job",
+    (row) => row.workload,
+    (name, row) => name && row.namespace && jobLink(row.namespace, name),
+  ),
+  rows.some((row) => row.user) &&
+    column(
+      "Person",
+      (row) => row.user,
+      (name, row) => name && personLink(name, row.user_verified ?? row.verified_users?.includes(name)),
+    ),
+];
+
+/** @template {{nodes: string[]}} Row @returns {Column<Row>} */
+export const nodesColumn = () =>
+  column(
+    "Nodes",
+    (row) => row.nodes[0],
+    (_, row) => some(row.nodes.map(nodeLink), 2),
+  );
+
+/** @template Row @param {string} title @param {(row: Row) => string | null} time @returns {Column<Row>} */
+export const timeColumn = (title, time) => column(title, time, (text) => unbroken(moment(text)));
+
+/** @template Row @param {string} title @param {(row: Row) => number | null | undefined} amount @param {string} currency
+ * @returns {Column<Row>} */
+export const moneyColumn = (title, amount, currency) => figure(title, amount, (value) => money(value, currency));
+
+/** Says so if a figure is about fewer cards than the row has. @param {number} covered @param {HolderRow} row */
+const ifFewer = (covered, row) => covered < row.held_gpus - 0.001 && ` (${counted(covered, "card")})`;
+
+/** @param {HolderRow} row */
+const idleCards = (row) => (row.idle_gpus ? trouble(cards(row.idle_gpus)) : cards(row.idle_gpus));
+
+/** @param {Schemas["Holdings"]} data @returns {Column<HolderRow>[]} */
+export const useColumns = ({ currency }) => [
   figure("Allocated", (row) => row.held_gpus, cards),
-  figure("Load", (row) => row.load, (load, row) => load === null ? null : [percent(load), row.used_is_card_load && " (card)", row.measured_gpus < row.held_gpus - 0.001 && ` (${counted(row.measured_gpus, "card")})`]),
-  figure("Cost an hour", (row) => row.cost_per_hour, (cost, row) =>
-    cost === null ? null : [money(cost, currency), row.priced_gpus < row.held_gpus - 0.001 && ` (${counted(row.priced_gpus, "card")})`]),
+  figure(
+    "Load",
+    (row) => row.load,
+    (load, row) =>
+      !isUnknown(load) && [percent(load), row.used_is_card_load && " (card)", ifFewer(row.measured_gpus, row)],
+  ),
+  figure(
+    "Idle cards",
+    (row) => row.idle_gpus,
+    (_, row) => idleCards(row),
+  ),
+  figure(
+    "Idle for",
+    (row) => row.longest_idle_seconds,
+    (seconds) => (seconds ? duration(seconds) : seconds),
+  ),
+  figure(
+    "Cost an hour",
+    (row) => row.cost_per_hour,
+    (cost, row) => !isUnknown(cost) && [money(cost, currency), ifFewer(row.priced_gpus, row)],
+  ),
 ];
 
-export const USE_NOTE = "Load covers only cards with a reading, and cost only cards with a price. If some cards are left out, the number covered is in brackets. A load marked (card) is measured on a shared card, and may be another job's work.";
+export const USE_NOTE = `A card is idle after a quarter of an hour with a load under 5%, and "Idle for" is the longest such
+time. A dash means unknown. Load covers only cards with a reading, and cost only cards with a price; if that leaves some
+out, the number covered is in brackets. A load marked (card) is that of a shared card, and may be another job's work.`;
 
-export const runningColumns = (rows, currency) => [
-  namespaceColumn,
-  jobColumn,
-  personColumn(rows),
-  ...useColumns(currency),
-  rows.some((row) => row.idle_seconds) && figure("Idle for", (row) => row.idle_seconds, duration),
-  column("Model", (row) => row.models.join(", ")),
-  nodesColumn,
-  column("Since", (row) => row.since, moment),
-  rows.some((row) => row.faults.length) &&
-    column("Faults", (row) => row.faults[0]?.cause, (_, row) => some(row.faults.map((fault) => hitBy(fault.cause, !fault.exact)))),
+const SUSPICIONS = { Stalled: "possibly stalled", Throttled: "throttled card", SlowCard: "slow card" };
+
+/** @param {HolderRow} row */
+export const suspicionsOf = (row) => [...new Set(row.suspicions?.map(({ kind }) => SUSPICIONS[kind]))];
+
+/** @param {{cause: string, meaning: string}} fault @param {boolean} isCertain */
+export const hitBy = ({ cause, meaning }, isCertain) => [
+  isCertain
+    ? trouble(cause)
+    : [cause, guess("The fault is on the job's node. It is unknown whether it is on one of the job's cards.")],
+  detail(meaning),
 ];
 
-export const hitBy = (cause, isGuess) => (isGuess ? [cause, " ", guess("The fault is on the job's node. It is unknown whether it is on one of the job's cards.")] : trouble(cause));
-
-function hitJobs(fault, hidden) {
-  const jobs = new Map((fault.pods ?? []).toReversed().map((pod) => [`${pod.namespace}/${pod.workload}`, pod]));
-  const named = [...jobs].reverse().map(([name, pod]) => [
-    jobsLink("job", pod.workload, name),
-    pod.attribution === "Inferred" && [" ", guess("The job was on the node. It is unknown whether it had this card.")],
-  ]);
-  const listed = some(fault.pods_left_out ? [...named, "others"] : named, 5);
-  if (!hidden.includes("faults.pods")) return listed ?? "none";
-  return listed ? [listed, ", and perhaps jobs that you may not see"] : "not yours to see";
+/** @param {Schemas["Holdings"]} data @returns {Columns<HolderRow>} */
+export function runningColumns(data) {
+  const rows = data.holdings;
+  /** @param {HolderRow} row */
+  const problems = (row) => [
+    ...suspicionsOf(row).map((words) => detail(link(trouble(words), { view: "idle" }))),
+    ...row.faults.map((fault) => hitBy(fault, fault.exact)),
+  ];
+  return [
+    ...jobColumns(rows),
+    rows.some((row) => row.pod) && column("Pod", (row) => row.pod),
+    ...useColumns(data),
+    column("Model", (row) => row.models.join(", ")),
+    nodesColumn(),
+    timeColumn("Since", (row) => row.since),
+    rows.some((row) => problems(row).length) &&
+      column(
+        "Problems",
+        (row) => row.faults[0]?.cause ?? suspicionsOf(row)[0],
+        (first, row) => first && problems(row),
+      ),
+  ];
 }
-
-// `hidden` is that field of the answer.
-export const faultColumns = (hidden) => [
-  column("Card", (fault) => (fault.scope === "Node" ? "the node" : String(fault.cards[0])), (card, fault) =>
-    [card, fault.attribution === "Inferred" && [" ", guess("A card is unhealthy, but it is unknown which one.")]]),
-  column("What", (fault) => fault.cause, (cause, fault) => [
-    element("b", {}, cause),
-    `: ${fault.meaning}${fault.detail ? ` (${fault.detail})` : ""}. `,
-    !fault.recovery && fault.action,
-    element("small", {}, [fault.id, fault.uuid, fault.serial && `serial ${fault.serial}`].filter(Boolean).join(" · ")),
-  ], "prose"),
-  column("Started", (fault) => fault.start, moment),
-  figure("Lasted", (fault) => fault.hours, hours),
-  column("State", (fault) => fault.recovery ?? "", (recovery, fault) => (recovery === "Withdrawn" ? "Ended" : recovery ? `Ended: ${recovery}` : fault.severity === "Down" ? trouble("Unhealthy") : "Warning")),
-  column("Jobs hit", (fault) => fault.pods?.length, (_, fault) => hitJobs(fault, hidden)),
-];

@@ -1,175 +1,138 @@
-// Signs the viewer in, and draws the view that the address names.
+// Draws the view that the address names.
 
-import { get, path, token } from "./api.js";
-import { byId, note, show } from "./dom.js";
-import { drawing, onChange } from "./feeds.js";
-import { choice, chosen, link, replace } from "./link.js";
+import { chosen, link, replace, search, typedSearch, unknownSettings } from "./address.js";
+import { note, warning } from "./blocks.js";
+import { dropDown } from "./controls.js";
+import { byId, inputById, show } from "./dom.js";
+import { drawing } from "./feeds.js";
 import { matches } from "./matches.js";
-import { say, stopPulse, takePulse } from "./pulse.js";
-import { search } from "./search.js";
-import { isBehindProxy, mayRedirect, signedIn, signOut, toProvider } from "./single-sign-on.js";
-import { namespace, rights, seesFleet } from "./sources.js";
+import { problemWithTimes, timeZoneChoice } from "./periods.js";
+import { goToStart, leavePosition, restorePosition } from "./position.js";
+import { costNamespace, podNamespace, rights, seesCosts, seesFleet, seesNodes, seesPods } from "./rights.js";
+import { signIn, takeLinkedToken } from "./sign-in.js";
 import { adviceView } from "./view-advice.js";
+import { budgetsView } from "./view-budgets.js";
 import { costView } from "./view-cost.js";
+import { demandView } from "./view-demand.js";
 import { faultsView } from "./view-faults.js";
+import { fitView } from "./view-fit.js";
 import { fleetView } from "./view-fleet.js";
+import { idleView } from "./view-idle.js";
 import { jobsView } from "./view-jobs.js";
 import { nodeView } from "./view-node.js";
 import { teamsView } from "./view-teams.js";
 
-const RETRY_MS = 3000;
 // The operator is asked once typing has paused for this long.
 const TYPING_PAUSE_MS = 250;
-const seesPods = () => rights.all_pods || rights.namespaces.length > 0;
-const seesCosts = () => rights.costs || seesPods();
-const seesNodes = () => rights.nodes;
-// Each view has a title, a function that draws it, and one that says whether the viewer may see it.
-const VIEWS = new Map([
-  ["fleet", ["Fleet", fleetView, seesFleet]],
-  ["jobs", ["Jobs", jobsView, seesPods]],
-  ["teams", ["Teams", teamsView, seesPods]],
-  ["cost", ["Cost", costView, seesCosts]],
-  ["faults", ["Faults", faultsView, seesNodes]],
-  ["advice", ["Advice", adviceView, seesPods]],
-  ["node", [null, nodeView, seesNodes]],
-]);
 
-const main = document.querySelector("main");
-let place = null;
-let attempt = 0;
-let typingTimer = null;
+/**
+ * @typedef {object} View
+ * @property {string} name Its name in the address.
+ * @property {string} [title] A view without one is not in the menu.
+ * @property {() => Child} draw
+ * @property {() => boolean} isAllowed
+ * @property {() => string} [namespace] Returns the namespace that it is about, if it can be about one.
+ */
+
+/** @type {View[]} */
+const VIEWS = [
+  { name: "fleet", title: "Fleet", draw: fleetView, isAllowed: seesPods },
+  {
+    name: "jobs",
+    title: "Jobs",
+    draw: jobsView,
+    isAllowed: seesCosts,
+    namespace: () => (seesPods() ? podNamespace() : costNamespace()),
+  },
+  { name: "fit", title: "Will it fit", draw: fitView, isAllowed: seesPods },
+  { name: "idle", title: "Idle", draw: idleView, isAllowed: seesPods, namespace: podNamespace },
+  { name: "teams", title: "Teams", draw: teamsView, isAllowed: seesPods, namespace: podNamespace },
+  { name: "cost", title: "Cost", draw: costView, isAllowed: seesCosts, namespace: costNamespace },
+  { name: "budgets", title: "Budgets", draw: budgetsView, isAllowed: seesCosts, namespace: costNamespace },
+  { name: "demand", title: "Demand", draw: demandView, isAllowed: () => rights.costs },
+  { name: "faults", title: "Faults", draw: faultsView, isAllowed: seesNodes },
+  { name: "advice", title: "Advice", draw: adviceView, isAllowed: seesPods, namespace: podNamespace },
+  { name: "node", draw: nodeView, isAllowed: seesNodes },
+];
+
+let drawnPlace = "";
+let typingTimer = 0;
+
+/** An admin, a researcher and finance each start where their first question is answered. */
+function firstView() {
+  if (seesFleet()) return "fleet";
+  if (seesPods()) return "jobs";
+  return rights.costs ? "cost" : "faults";
+}
+
+/** @param {string} current @param {boolean} maySeeAll */
+function namespaceChoice(current, maySeeAll) {
+  /** @type {import("./controls.js").Option[]} */
+  const options = rights.namespaces.map((name) => [name, name]);
+  if (maySeeAll) options.unshift(["", "all namespaces"]);
+  return dropDown("Namespace", current, options, (namespace) => ({ namespace }));
+}
+
+/** @param {View | undefined} view */
+function content(view) {
+  const problem = problemWithTimes();
+  if (problem) return warning(problem, " ", link("Start again", { timezone: "", from: "", to: "" }));
+  if (!view) return warning(`There is no view named "${chosen("view")}".`);
+  if (!view.isAllowed()) return note("You may not see this view. It needs the right to list nodes, or pods.");
+  const unknown = unknownSettings().join(", ");
+  return [
+    unknown && warning(`This page does not know ${unknown} in its address, and ignores it. Dates go in from and to.`),
+    search() && seesPods() && matches(),
+    view.draw(),
+  ];
+}
 
 function draw() {
-  if (main.hidden) return drawing(() => show(byId("view")));
-  const allowed = [...VIEWS].filter(([, [title, , may]]) => title && may());
-  const name = VIEWS.has(chosen("view")) ? chosen("view") : allowed[0][0];
-  const [title, view, may] = VIEWS.get(name);
-  show(main.querySelector("nav"), allowed.map(([key, [word]]) => link(word, { view: key }, { "aria-current": key === name && "page" })));
-  show(byId("scope"), !rights.all_pods && seesPods() && choice("Namespace", "namespace", rights.namespaces.map((allowedName) => [allowedName, allowedName])));
-  if (byId("search").value !== chosen("q")) byId("search").value = chosen("q");
-  document.title = `${title ?? chosen("node")} · gputracker`;
-  const now = `${name} ${chosen("node")}`;
-  if (now !== place) {
-    show(byId("view"));
-    if (place) scrollTo(0, 0);
-    place = now;
-  }
-  const refusal = () => note("You may not see this view. It needs the right to list nodes, or pods.");
-  drawing(() => show(byId("view"), search() && seesPods() && matches(), may() ? view() : refusal()));
-}
-
-function askForToken(problem) {
-  stopPulse();
-  say(problem);
-  [main.hidden, byId("sign-in").hidden, byId("updated").textContent] = [true, false, ""];
-  draw();
-  byId("token").focus();
-}
-
-function showUser(name, hasSession) {
-  [byId("user").hidden, byId("user").textContent] = [!name, name ? `Signed in as ${name}` : ""];
-  [byId("sign-out").hidden, byId("sign-out").textContent] = [!hasSession && !token.get(), hasSession ? "Sign out" : "Forget token"];
-}
-
-// Behind the sign-in proxy, a pasted token would not reach the operator, so the page never asks for one there.
-async function refused(refusal) {
-  const thisAttempt = attempt;
-  const behindProxy = await isBehindProxy();
-  if (thisAttempt !== attempt) return;
-  if (behindProxy === null) return retry(refusal.message);
-  if (!behindProxy) return askForToken((token.get() !== null || !main.hidden) && refusal.message);
-  const hasSession = refusal.status !== 401;
-  stopPulse();
-  [main.hidden, byId("updated").textContent] = [true, ""];
-  draw();
-  if (!hasSession && mayRedirect()) return toProvider();
-  if (hasSession) signedIn();
-  showUser(refusal.details?.signed_in_as, hasSession);
-  // The operator's advice to a caller with no token at all is meant for scripts.
-  say(hasSession || refusal.details?.id_token ? refusal.message : "You are signed out.");
-  byId("single-sign-on").hidden = false;
-  byId("to-provider").hidden = hasSession;
-  // A mistyped namespace gets 400.
-  byId("other-namespace").hidden = !refusal.details?.signed_in_as && refusal.status !== 400;
-}
-
-function retry(problem) {
-  const thisAttempt = attempt;
-  say(problem);
-  setTimeout(() => thisAttempt === attempt && signIn(), RETRY_MS);
-}
-
-async function signIn() {
-  const thisAttempt = (attempt += 1);
-  const reply = await get(path("api/v1/fleet/access", { namespace: chosen("namespace") }), 30).catch((error) => error);
-  if (thisAttempt !== attempt) return;
-  const user = reply.body?.signed_in_as;
-  showUser(user, Boolean(user));
-  if (reply.status < 500 && reply.status !== 429) return refused(reply);
-  if (!reply.body) return retry(reply.message);
-  say();
-  if (user) signedIn();
-  Object.assign(rights, reply.body);
-  [main.hidden, byId("sign-in").hidden, byId("single-sign-on").hidden] = [false, true, true];
-  draw();
-  takePulse(namespace, refused);
-}
-
-function useToken(text) {
-  token.set(text);
-  // What the previous token was allowed to see must not stay on the page.
-  main.hidden = true;
-  stopPulse();
-  draw();
-  if (token.get()) signIn();
-  else askForToken("That is not a token. `kubectl create token NAME` prints one, as a single long word.");
-}
-
-// A link may carry a token, which is taken out of the address at once.
-function takeLinkedToken() {
-  const linked = chosen("token");
-  if (!linked) return false;
-  replace({ token: "" });
-  useToken(linked);
-  return true;
+  if (byId("views").hidden) return drawing(() => show(byId("view")));
+  const name = chosen("view").toLowerCase() || firstView();
+  const view = VIEWS.find((candidate) => candidate.name === name);
+  const menu = VIEWS.filter(({ title, isAllowed }) => title && isAllowed());
+  show(
+    byId("menu"),
+    menu.map((item) => link(item.title, { view: item.name }, { "aria-current": item === view && "page" })),
+  );
+  const maySeeAll = rights.all_pods || (rights.costs && view?.namespace !== podNamespace);
+  show(byId("scope"), view?.namespace && namespaceChoice(view.namespace(), maySeeAll));
+  show(byId("zone"), timeZoneChoice());
+  if (inputById("search").value !== typedSearch()) inputById("search").value = typedSearch();
+  document.title = `${view?.title ?? chosen("node")} · gputracker`;
+  // Nothing of one view, such as an opened list, is carried over into another.
+  const place = `${name} ${chosen("node")}`;
+  if (place !== drawnPlace) show(byId("view"));
+  drawnPlace = place;
+  drawing(() => show(byId("view"), content(view)));
+  restorePosition();
 }
 
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem("theme") ?? "";
 byId("theme").addEventListener("click", () => {
-  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  localStorage.setItem("theme", (root.dataset.theme = dark ? "light" : "dark"));
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = isDark ? "light" : "dark";
+  localStorage.setItem("theme", root.dataset.theme);
 });
-byId("sign-in").addEventListener("submit", (event) => {
-  event.preventDefault();
-  const typed = byId("own-namespace").value.trim().toLowerCase();
-  if (typed) replace({ namespace: typed });
-  useToken(byId("token").value);
-  byId("token").value = "";
-});
-byId("sign-out").addEventListener("click", async () => {
-  const hadToken = Boolean(token.get());
-  token.forget();
-  if (hadToken && !(await isBehindProxy())) location.reload();
-  else signOut();
-});
-byId("to-provider").addEventListener("click", toProvider);
-byId("other-namespace").addEventListener("submit", (event) => {
-  event.preventDefault();
-  replace({ namespace: byId("named-namespace").value.trim().toLowerCase() });
-  signIn();
-});
-byId("search").addEventListener("input", ({ target }) => {
-  replace({ q: target.value });
+byId("search").addEventListener("input", () => {
+  replace({ q: inputById("search").value });
   clearTimeout(typingTimer);
   typingTimer = setTimeout(draw, TYPING_PAUSE_MS);
 });
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target.matches("input")) return;
+  if (event.key !== "/" || (event.target instanceof Element && event.target.matches("input, textarea, select"))) return;
   event.preventDefault();
   byId("search").focus();
 });
-addEventListener("hashchange", () => takeLinkedToken() || draw());
+addEventListener("hashchange", (change) => {
+  leavePosition();
+  if (!takeLinkedToken()) draw();
+  goToStart(change);
+});
 addEventListener("resize", draw);
-onChange(draw);
+addEventListener("redraw", draw);
 if (!takeLinkedToken()) signIn();

@@ -7,7 +7,9 @@ const REDIRECTED = "redirected";
 
 // Only the proxy has this path. The result is null if nobody has answered.
 export async function isBehindProxy() {
-  const response = await fetch("oauth2/ping", { cache: "no-store", signal: AbortSignal.timeout(5000) }).catch(() => null);
+  const response = await fetch("oauth2/ping", { cache: "no-store", signal: AbortSignal.timeout(5000) }).catch(
+    () => null,
+  );
   if (!response || response.status >= 500 || response.status === 429) return null;
   return response.ok;
 }

@@ -1,35 +1,63 @@
 // Advice: what would lower the bill, kept apart from what only frees capacity.
 
-import { jobsLink, nodeLink, notes } from "./columns.js";
-import { element, note, section } from "./dom.js";
+import { detail, note, notes, section, subheading } from "./blocks.js";
+import { jobLink, moneyColumn, nodeLink } from "./columns.js";
 import { part } from "./feeds.js";
 import { advice } from "./sources.js";
-import { column, figure, prose, table } from "./table.js";
+import { column, prose, table } from "./table.js";
 
-const isNode = (entry) => entry.target.type === "node";
+/** @typedef {Schemas["AdviceEntry"]} Entry */
 
-function what(reason, entry) {
+/** @param {Entry} entry */
+const target = ({ target: { type, namespace, name } }) =>
+  namespace ? jobLink(namespace, `${type}/${name}`, `${namespace}/${name}`) : nodeLink(name);
+
+/** @param {Entry} entry */
+function whatToDo(entry) {
   const caveat = !entry.applicable && ` It must be applied by hand. ${entry.why_not_applicable}.`;
-  return [reason, element("small", {}, `Confidence: ${entry.confidence}.`, caveat, ` ${entry.id}`)];
+  return [entry.reason, detail(`Confidence: ${entry.confidence}.`, caveat, ` ${entry.id}`)];
 }
 
-const columns = (title, key) => [
-  column("For", (entry) => entry.target.name, (name, entry) => (isNode(entry) ? nodeLink(name) : jobsLink("job", name, `${entry.target.namespace}/${name}`))),
-  prose("What to do", (entry) => entry.reason, what),
-  column("Regains", (entry) => entry.potential_savings.capacity),
-  figure(title, (entry) => entry.potential_savings[`${key}_per_month`], (_, entry) => entry.potential_savings[key]),
-];
-
-function answer(data) {
-  const [saving, freeing] = [true, false].map((lowers) => data.recommendations.filter((entry) => entry.potential_savings.lowers_bill === lowers));
+/** @param {Schemas["Advice"]} data @param {AnyQuestion} question */
+function answer(data, question) {
+  /** @type {Columns<Entry>} */
+  const common = [
+    column(
+      "For",
+      (entry) => entry.target.name,
+      (_, entry) => target(entry),
+    ),
+    prose(
+      "What to do",
+      (entry) => entry.reason,
+      (_, entry) => whatToDo(entry),
+    ),
+    column("Regains", (entry) => entry.potential_savings.capacity),
+  ];
+  const byBill = Map.groupBy(data.recommendations, (entry) => entry.potential_savings.lowers_bill);
+  const options = { empty: "There is no such advice.", csv: { question, name: "advice" } };
   return [
-    element("h3", {}, "Money saved"),
+    subheading("Money saved"),
     note("The bill falls only when a node is removed."),
-    table("saving", columns("Saves", "cost"), saving, { empty: "There is no such advice." }),
-    element("h3", {}, "Capacity regained"),
+    table(
+      "saving",
+      [...common, moneyColumn("Saves a month", (entry) => entry.potential_savings.cost_per_month, data.currency)],
+      byBill.get(true) ?? [],
+      options,
+    ),
+    subheading("Capacity regained"),
     note("Other jobs can use this capacity. You still pay for it, so its worth is not a saving."),
-    table("freeing", columns("Worth", "capacity_worth"), freeing, { empty: "There is no such advice." }),
-    notes([data.message, ...data.notes]),
+    table(
+      "freeing",
+      [
+        ...common,
+        moneyColumn("Worth a month", (entry) => entry.potential_savings.capacity_worth_per_month, data.currency),
+      ],
+      byBill.get(false) ?? [],
+      options,
+    ),
+    data.recommendations.length > 1 && note("There is no total, because two pieces of advice may free the same cards."),
+    notes([data.message, ...(data.notes ?? [])]),
   ];
 }
 

@@ -1,63 +1,108 @@
 // Faults: those that are open now, what keeps failing, and all faults of a period.
 
-import { path } from "./api.js";
-import { faultColumns, nodeLink, notes } from "./columns.js";
-import { element, section, tiles } from "./dom.js";
-import { feed, part } from "./feeds.js";
-import { choice, chosen } from "./link.js";
-import { ofThePast, periodChoice } from "./sources.js";
+import { chosen, search } from "./address.js";
+import { detail, notes, section, subheading, tiles, warning } from "./blocks.js";
+import { nodeLink } from "./columns.js";
+import { choice } from "./controls.js";
+import { element } from "./dom.js";
+import { faultTable, followLiveFaults } from "./fault-tables.js";
+import { part } from "./feeds.js";
+import { coverage, periodChoice, periodInFileName, periodLine, periodQuery } from "./periods.js";
+import { pastFaults, recentFaults } from "./sources.js";
 import { column, figure, table } from "./table.js";
-import { coverage, hours, moment, number, percent } from "./words.js";
+import { hours, number, percent } from "./words.js";
 
-const LIVE_MS = 3000;
-const GROUPS = ["node", "card", "model"];
-const nodeColumn = column("Node", (row) => row.node, nodeLink);
+/** @typedef {Schemas["FaultsAnswer"]} Faults */
+/** @typedef {Question<"/api/v1/faults">} Asked */
 
-function offenders(data) {
+/** @param {Faults} data @param {Asked} question */
+function outages(data, question) {
+  const meanings = new Map(data.faults.map((fault) => [fault.cause, fault.meaning]));
+  /** @param {Schemas["Reliability"]} row */
+  const causes = (row) =>
+    Object.entries(row.causes).map(([cause, count]) =>
+      element("div", {}, `${count} ${cause}`, detail(meanings.get(cause))),
+    );
+  /** @type {Columns<Schemas["Reliability"]>} */
   const columns = [
-    data.by !== "model" && nodeColumn,
-    data.by === "card" && column("Card", (row) => row.card, (card, row) => [String(card ?? "not named"), row.uuid && element("small", {}, row.uuid)]),
+    data.by !== "model" &&
+      column(
+        "Node",
+        (row) => row.node,
+        (name) => name && nodeLink(name),
+      ),
+    data.by === "card" &&
+      column(
+        "Card",
+        (row) => row.card,
+        (card, row) => [card ?? "not named", detail(row.uuid)],
+      ),
     column("Model", (row) => row.model),
     figure("Outages", (row) => row.outages),
     figure("GPU-hours lost", (row) => row.gpu_hours_lost),
-    figure("Availability", (row) => row.availability, (share) => percent(share, 3)),
+    figure(
+      "Availability",
+      (row) => row.availability,
+      (share) => percent(share, 3),
+    ),
     figure("Between failures", (row) => row.mtbf_hours, hours),
     figure("To repair", (row) => row.mttr_hours, hours),
-    column("Causes", (row) => Object.entries(row.causes).map(([cause, count]) => `${count} ${cause}`).join(", ")),
+    column(
+      "Causes",
+      (row) => Object.keys(row.causes)[0],
+      (first, row) => first && causes(row),
+    ),
   ];
-  return table("offenders", columns, data.rows, { empty: "No outage is on record for this period.", order: "-outages" });
+  return table("offenders", columns, data.rows, {
+    empty: "No outage is on record for this period.",
+    total: { row: data.total, remark: ["of all nodes, ", coverage(data)] },
+    csv: { question, name: `outages-by-${data.by}-${periodInFileName(data)}` },
+  });
 }
 
-const listing = (id, data, empty) => table(id, [nodeColumn, ...faultColumns(data.hidden)], data.faults, { empty, order: "-started" });
-
-const openNow = (data) => listing("broken", data, "No fault is open.");
-
-function answer(data) {
+/** @param {Faults} data @param {Asked} question */
+function history(data, question) {
   const { total } = data;
-  if (!total) return notes(data.notes);
-  const empty = data.source === "GPUNodes" ? "The GPUNodes record no fault in this period." : "The history of this period has no fault.";
+  // Without history, having no fault on record does not mean that there was none.
+  if (!total || !(data.has_history || data.faults.length)) {
+    return [
+      periodLine(data),
+      data.source === "GPUNodes" && warning("It is unknown whether this period had faults."),
+      notes(data.notes),
+    ];
+  }
   return [
+    periodLine(data),
     tiles([
-      ["Outages", number(total.outages)],
-      ["Still open", number(total.lasting), total.lasting > 0 && "trouble"],
-      ["GPU-hours lost", number(total.gpu_hours_lost, 1)],
-      ["Availability", percent(total.availability, 3) ?? "–"],
-      coverage(data) && ["Period covered", coverage(data), data.gaps.length > 0 && "trouble"],
+      { title: "Outages", value: number(total.outages), under: coverage(data) },
+      { title: "Open at the period's end", value: number(total.lasting), isTrouble: total.lasting > 0 },
+      { title: "GPU-hours lost", value: number(total.gpu_hours_lost, 1), under: coverage(data) },
+      { title: "Availability", value: percent(total.availability, 3) },
     ]),
-    element("h3", {}, "What keeps failing"),
-    offenders(data),
-    element("h3", {}, "Faults in this period"),
-    listing("all", data, empty),
-    notes([`From ${moment(data.start)} to ${moment(data.end)}, ${data.timezone}.`, ...data.notes]),
+    subheading("What keeps failing"),
+    data.keeps_failing.slice(0, 5).map(({ message }) => warning(message)),
+    outages(data, question),
+    subheading("Faults in this period"),
+    faultTable("all", data, question, "The history of this period has no fault."),
+    notes(data.notes),
   ];
 }
 
 export function faultsView() {
-  const by = GROUPS.includes(chosen("by")) ? chosen("by") : GROUPS[0];
-  const search = chosen("q");
-  const open = feed(path("api/v1/faults", { recorded: true, period: "1h", state: "open", search }), LIVE_MS);
+  const recent = recentFaults({ search: search() });
+  const past = pastFaults({ by: chosen("by") || "node", search: search(), ...periodQuery() });
+  followLiveFaults(past, recent.data?.faults);
+  const grouping = choice(
+    "By",
+    "by",
+    ["node", "card", "model"].map((group) => [group, group]),
+  );
   return [
-    section("broken", "Open now", part(open, openNow)),
-    section("faults", "History", periodChoice(), choice("By", "by", GROUPS.map((group) => [group, group])), part(ofThePast("faults", { by, search }), answer)),
+    section(
+      "broken",
+      "Open now, or ended in the last hour",
+      part(recent, (data, question) => faultTable("broken", data, question, "There is no such fault.")),
+    ),
+    section("faults", "History", periodChoice(), grouping, part(past, history)),
   ];
 }

@@ -1,40 +1,151 @@
 // Teams and people: what each holds, uses and waits for now.
 
-import { jobsLink, namespaceColumn, notes, USE_NOTE, useColumns } from "./columns.js";
-import { note, section } from "./dom.js";
-import { part } from "./feeds.js";
-import { holdings, waiting } from "./sources.js";
+import { chosen } from "./address.js";
+import { note, notes, section, some } from "./blocks.js";
+import { namespaceLink, personLink, USE_NOTE, useColumns } from "./columns.js";
+import { choice } from "./controls.js";
+import { element } from "./dom.js";
+import { part, warningAbout } from "./feeds.js";
+import { rights } from "./rights.js";
+import { holdings, reasons, waiting } from "./sources.js";
 import { column, figure, table } from "./table.js";
-import { cards, some } from "./words.js";
+import { cards } from "./words.js";
 
-const HOLDS_NOTHING = { held_gpus: 0, jobs: 0, load: null, cost_per_hour: null, models: [], users: [] };
-const listOf = (title, key, show = (name) => name) => column(title, (row) => row[key][0], (_, row) => some(row[key].map((name) => show(name))));
-const jobCount = figure("Running jobs", (row) => row.jobs);
+/** @typedef {Schemas["HolderRow"]} HolderRow */
+/** @typedef {Schemas["WaitingTotal"]} Waits */
+/** `held` is missing if it only waits, and `waits` if the waits are unknown.
+ * @typedef {{name: string, held?: HolderRow, waits?: Waits}} Row */
 
-function teams(data) {
-  const waits = waiting().data && new Map(Object.entries(waiting().data.by_namespace));
-  const ofWaits = (key) => (row) => (waits ? (waits.get(row.namespace) ?? { jobs: 0, gpus: 0 })[key] : null);
-  const columns = [
-    namespaceColumn,
-    ...useColumns(data.currency),
-    jobCount,
-    figure("Waiting jobs", ofWaits("jobs")),
-    figure("Cards wanted", ofWaits("gpus"), cards),
-    listOf("Models", "models"),
-    listOf("People", "users", (name) => jobsLink("person", name)),
-  ];
-  const onlyWaiting = [...(waits?.keys() ?? [])].filter((name) => !data.holdings.some((row) => row.namespace === name));
-  const rows = [...data.holdings, ...onlyWaiting.map((namespace) => ({ namespace, ...HOLDS_NOTHING }))];
-  return [table("teams", columns, rows, { empty: "Nobody holds a card or waits for one.", order: "-allocated" }), note(USE_NOTE)];
+/** @type {Waits} */
+const NO_WAITS = { jobs: 0, gpus: 0, reasons: [] };
+
+/**
+ * Puts what each team or person holds beside what they wait for.
+ * @param {Schemas["Holdings"]} data @param {(row: HolderRow) => string | null | undefined} nameOf
+ * @param {Record<string, Waits> | undefined} waitsByName
+ * @returns {Row[]}
+ */
+function joined(data, nameOf, waitsByName) {
+  const held = new Map(data.holdings.map((row) => [nameOf(row) ?? "", row]));
+  const waits = new Map(Object.entries(waitsByName ?? {}));
+  const names = new Set([...held.keys(), ...waits.keys()]);
+  return [...names].map((name) => ({
+    name,
+    held: held.get(name),
+    waits: waitsByName && (waits.get(name) ?? NO_WAITS),
+  }));
 }
 
-function people(data) {
-  const person = column("Person", (row) => row.user, (name) => jobsLink("person", name) ?? "not named");
-  const columns = [person, ...useColumns(data.currency), jobCount, listOf("Namespaces", "namespaces")];
-  return [table("people", columns, data.holdings, { empty: "Nobody holds a card.", order: "-allocated" }), notes(data.notes)];
-}
-
-export const teamsView = () => [
-  section("teams", "Teams", part(holdings("namespace"), teams)),
-  section("people", "People", part(holdings("person"), people)),
+/** @param {Schemas["Holdings"]} data @returns {Columns<Row>} */
+const heldColumns = (data) => [
+  ...useColumns(data).map(({ title, value, show }) => {
+    const whenNothingIsHeld = title === "Allocated" ? 0 : null;
+    return figure(
+      title,
+      (/** @type {Row} */ { held }) => (held ? /** @type {number | null} */ (value(held)) : whenNothingIsHeld),
+      (plain, { held }) => (held ? show(held) : plain),
+    );
+  }),
+  figure("Running jobs", ({ held }) => held?.jobs ?? 0),
 ];
+
+/** @returns {Columns<Row>} */
+function waitColumns() {
+  const meanings = reasons().data?.reasons;
+  /** @param {string} reason */
+  const explained = (reason) => element("span", {}, meanings?.[reason] ?? reason);
+  return [
+    figure("Waiting jobs", ({ waits }) => waits?.jobs),
+    figure("Cards wanted", ({ waits }) => waits?.gpus, cards),
+    column(
+      "Why they wait",
+      ({ waits }) => waits?.reasons[0],
+      (_, { waits }) => some(waits?.reasons.map(explained) ?? [], 1),
+    ),
+  ];
+}
+
+/** @param {string} title @param {"models" | "users" | "namespaces"} key @param {(name: string) => Child} show
+ * @returns {Column<Row>} */
+const listColumn = (title, key, show) =>
+  column(
+    title,
+    ({ held }) => held?.[key][0],
+    (_, { held }) => some(held?.[key].map((name) => show(name)) ?? []),
+  );
+
+/** @param {Schemas["Holdings"]} data @param {Question<"/api/v1/fleet/holdings">} question */
+function teams(data, question) {
+  const by = question.query.by ?? "";
+  // Waits are added up by namespace, and not by label.
+  const waits = by === "namespace" ? waiting() : null;
+  /** @type {Columns<Row>} */
+  const columns = [
+    waits
+      ? column("Namespace", (row) => row.name, namespaceLink)
+      : column(
+          by.replace(/^label:/i, "Label "),
+          (row) => row.name,
+          (name) => name || "without the label",
+        ),
+    ...heldColumns(data),
+    ...(waits ? waitColumns() : []),
+    listColumn("Models", "models", (name) => name),
+    listColumn("People", "users", personLink),
+  ];
+  const rows = joined(data, (row) => (waits ? row.namespace : row.label), waits?.data?.by_namespace);
+  const total = { row: { name: "", held: data.total, waits: waits?.data?.total } };
+  return [
+    waits && warningAbout(waits, "The waiting jobs"),
+    table("teams", columns, rows, {
+      empty: "Nobody holds a card.",
+      order: "-allocated",
+      total,
+      csv: { question, name: `teams-by-${by}` },
+    }),
+    note(USE_NOTE),
+  ];
+}
+
+/** @param {Schemas["Holdings"]} data @param {AnyQuestion} question */
+function people(data, question) {
+  const waits = waiting();
+  /** @type {Columns<Row>} */
+  const columns = [
+    column(
+      "Person",
+      (row) => row.name,
+      (name, { held }) => (name ? personLink(name, held?.verified_users.includes(name)) : "not named"),
+    ),
+    ...heldColumns(data),
+    ...waitColumns(),
+    listColumn("Namespaces", "namespaces", namespaceLink),
+  ];
+  const rows = joined(data, (row) => row.user, waits.data?.by_person);
+  const total = { row: { name: "", held: data.total, waits: waits.data?.total } };
+  return [
+    warningAbout(waits, "The waiting jobs"),
+    table("people", columns, rows, {
+      empty: "Nobody holds a card.",
+      order: "-allocated",
+      total,
+      csv: { question, name: "people" },
+    }),
+    notes(data.notes),
+  ];
+}
+
+export function teamsView() {
+  /** @type {import("./controls.js").Option[]} */
+  const groupings = rights.report_labels.map((label) => [`label:${label}`, `a value of the label ${label}`]);
+  const by = /^label:[^,]+$/i.test(chosen("by")) ? chosen("by") : "namespace";
+  return [
+    section(
+      "teams",
+      "Teams",
+      choice("A team is", "by", [["namespace", "a namespace"], ...groupings]),
+      part(holdings({ by }), teams),
+    ),
+    section("people", "People", part(holdings({ by: "person" }), people)),
+  ];
+}
