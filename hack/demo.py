@@ -13,27 +13,31 @@ from pathlib import Path
 
 import typer
 
-from gputracker.history.database.backup import restore
+from gputracker.cluster.decode.custom import node_spec
 from gputracker.history.database.connection import Database
+from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.marks import RECLAIM_LABEL
 from gputracker.resources.crds import custom_resource_definitions
+from gputracker.resources.node_status import NodeView, node_status
 from hack import sample_fleet, tools
 from hack.builders import access, node
 from hack.cluster import Cluster, in_parallel
 from hack.control_plane import ControlPlane
 from hack.exporter import Exporter
 from hack.installed import editor_of, install_access
-from hack.kubelet import kubelet
 from hack.operator_process import GPUTRACKER, OperatorProcess
 from hack.pod_network import PodNetwork
 from hack.processes import Process, free_port, wait_for
 from hack.prometheus import PrometheusProcess
+from hack.sample_habits import HISTORY_SECONDS, Habits
 from hack.sample_history import record_sample_history
-from hack.sample_readings import DAYS, SampleReadings, backdate_pods
+from hack.sample_kubelet import backdate_pods, start_kubelet
+from hack.sample_readings import SampleReadings
 from hack.trace import read_trace
 
 _TABLE_LINES = 12
 _THIS_HOST = "this-host"
+_LIST_BUDGETS = ("gputracker.dev", "gpubudgets", "list")
 _COMMANDS = {
     "status --all-contexts": "what is allocated, free and unhealthy, in two clusters",
     "status --by rack": "the free cards and wholly free nodes of each rack",
@@ -45,6 +49,7 @@ _COMMANDS = {
     "fit --gpus 8 --all-contexts": "which cluster has room",
     "jobs --period 24h": "each job's outcome and cost",
     "report --by workload": "a week's GPU-hours and cost",
+    "report --by label:team --period last-month": "last month's bill by team",
     "report --regained": "what stopping idle jobs has freed",
     "budgets": "what each team has used, and when its budget runs out",
     "demand": "whether a model had too few cards",
@@ -69,17 +74,20 @@ def main(once: bool = False, trace: Path | None = None) -> None:
         plane = stack.enter_context(ControlPlane(directory, network.api_server_flag))
         plane.start_scheduler()
         cluster, api_port = plane.cluster, free_port()
-        cluster.add(*custom_resource_definitions(), *access("viewer", [("", "nodes pods", "list")]))
+        cluster.add(*custom_resource_definitions(), *access("viewer", [("", "nodes pods", "list"), _LIST_BUDGETS]))
         other = None if trace else stack.enter_context(ThreadPoolExecutor(1)).submit(_other_cluster, stack, directory)
         prometheus = None if trace else PrometheusProcess(directory / "prometheus", 5)
+        history = f"sqlite:///{directory}/history.db"
         if prometheus:
             stack.callback(prometheus.stop)
-            _load_sample_fleet(stack, plane)
+            habits = Habits(int(time.time()))
+            _load_sample_fleet(plane, habits)
+            ledger = _record_past(cluster, history, habits)
+            _start_readings(stack, plane, prometheus, SampleReadings(ledger, cluster.all("Pod"), habits))
         elif trace:
             _load_trace(cluster, trace)
 
-        began, started_at = time.monotonic(), int(time.time())
-        history = f"sqlite:///{directory}/history.db"
+        began = time.monotonic()
         flags = [
             f"--api-port={api_port}",
             install_access(plane, network)[1],
@@ -97,11 +105,12 @@ def main(once: bool = False, trace: Path | None = None) -> None:
             f"{time.monotonic() - began:.1f} s"
         )
         if prometheus:
-            _start_readings(stack, plane, prometheus, operator)
-            _restore_sample_history(plane, history, started_at)
+            wait_for(lambda: operator.metric("gputracker_telemetry_up"), "the first readings")
+            prometheus.scrape("operator", operator.probes.base_url.port or 0, token=plane.token)
             _add_budgets(cluster)
         _show_objects(plane, with_budgets=bool(prometheus))
-        _show_links(cluster, api_port, {"an admin": "viewer"} | ({"a researcher": "researcher"} if prometheus else {}))
+        of_sample_fleet = {"a researcher": "researcher", "finance": "finance"} if prometheus else {}
+        _show_links(cluster, api_port, {"an admin": "viewer"} | of_sample_fleet)
         _show_commands([plane.kubeconfig, *([other.result()] if other else [])])
         if prometheus:
             _show_researcher(plane)
@@ -118,18 +127,19 @@ def _other_cluster(stack: contextlib.ExitStack, directory: Path) -> Path:
     return plane.write_kubeconfig("other", {"token": plane.token}, context="other")
 
 
-def _load_sample_fleet(stack: contextlib.ExitStack, plane: ControlPlane) -> None:
-    cluster = plane.cluster
-    plane.start_controllers()
-    stack.enter_context(kubelet(cluster))
-    plane.store_old_namespaces(sample_fleet.NAMESPACES, time.time() - 2 * DAYS * 86400)
+def _load_sample_fleet(plane: ControlPlane, habits: Habits) -> None:
+    cluster, workloads = plane.cluster, sample_fleet.workloads()
+    plane.start_controllers("job")
+    start_kubelet(cluster)
+    plane.store_old_namespaces(sample_fleet.NAMESPACES, habits.present - 2 * HISTORY_SECONDS)
     cluster.patch("Namespace", "notebooks", {"metadata": {"labels": {RECLAIM_LABEL: "true"}}})
-    cluster.add(*access("researcher", [("", "pods", "list")], "research"))
-    cluster.add(*sample_fleet.nodes(), *sample_fleet.resources(), *sample_fleet.deployments())
+    cluster.add(*access("researcher", [("", "pods", "list"), _LIST_BUDGETS], "research"))
+    cluster.add(*access("finance", [("gputracker.dev", "costs", "get"), _LIST_BUDGETS]))
+    cluster.add(*sample_fleet.nodes(), *sample_fleet.resources(), *workloads)
     cluster.create(node(_THIS_HOST).labels({"node-type": "gpu-node"}).tainted("demo").at("127.0.0.1"))
-    replicas = sum(deployment["spec"]["replicas"] for deployment in sample_fleet.deployments())
-    wait_for(lambda: len(cluster.all("Pod", fieldSelector="status.phase=Running")) == replicas, "the sample pods", 90)
-    backdate_pods(cluster)
+    pods = sum(workload["spec"].get("replicas") or workload["spec"]["parallelism"] for workload in workloads)
+    wait_for(lambda: sum("startTime" in pod["status"] for pod in cluster.all("Pod")) == pods, "the sample pods", 90)
+    backdate_pods(cluster, habits)
     cluster.add(*sample_fleet.waiting_pods(), *sample_fleet.queue(cluster.create(sample_fleet.queued_job())))
 
 
@@ -140,14 +150,25 @@ def _load_trace(cluster: Cluster, folder: Path) -> None:
     print(f"Loaded in {time.monotonic() - began:.0f} s", flush=True)
 
 
+def _record_past(cluster: Cluster, history: str, habits: Habits) -> Ledger:
+    """Leaves what an earlier operator would have left: its database, and the GPUNodes' statuses with their faults."""
+    print(f"Generating {HISTORY_SECONDS // 86400} days of sample history, with one gap", flush=True)
+    objects = [body | {"kind": kind} for kind in ("Namespace", "Node", "GPUNode", "Pod") for body in cluster.all(kind)]
+    ledger = record_sample_history(Database(history), objects, habits)
+    for gpu_node in cluster.all("GPUNode"):
+        name, generation = gpu_node["metadata"]["name"], gpu_node["metadata"]["generation"]
+        view = NodeView(name, ledger.accounts[name], node_spec(gpu_node))
+        status = node_status(view, ledger.settings, {}, generation, time.time())
+        cluster.patch("GPUNode", f"{name}/status", {"status": status})
+    return ledger
+
+
 def _start_readings(
-    stack: contextlib.ExitStack, plane: ControlPlane, prometheus: PrometheusProcess, operator: OperatorProcess
+    stack: contextlib.ExitStack, plane: ControlPlane, prometheus: PrometheusProcess, readings: SampleReadings
 ) -> None:
     print("Generating a week of sample readings. Only those of the node this-host are real", flush=True)
-    cluster, agent_port = plane.cluster, free_port()
-    gpu_nodes = [one for one in cluster.all("GPUNode") if one["status"].get("totalGPUs")]
-    readings = SampleReadings(gpu_nodes, cluster.all("GPU"), cluster.all("Pod"))
-    prometheus.backfill(readings.history(int(time.time())))
+    agent_port = free_port()
+    prometheus.backfill(readings.last_week(int(time.time())))
     exporter = Exporter(lambda: readings.at(time.time()))
     stack.callback(exporter.stop)
     stack.callback(
@@ -164,19 +185,6 @@ def _start_readings(
     )
     prometheus.scrape("samples", exporter.port, continues=True)
     prometheus.scrape("agent", agent_port, token=plane.token)
-    wait_for(lambda: operator.metric("gputracker_telemetry_up"), "the first readings")
-    prometheus.scrape("operator", operator.probes.base_url.port or 0, token=plane.token)
-
-
-def _restore_sample_history(plane: ControlPlane, history: str, until: int) -> None:
-    """Adds a made-up week before the operator's start, as a user would restore a backup."""
-    cluster, backup = plane.cluster, plane.directory / "sample-week.db"
-    kinds = ("Namespace", "Node", "GPUNode", "ResourceSlice", "ResourceClaim")
-    objects = [body | {"kind": kind} for kind in kinds for body in cluster.all(kind)]
-    record_sample_history(
-        Database(f"sqlite:///{backup}"), objects, [body | {"kind": "Pod"} for body in cluster.all("Pod")], until
-    )
-    restore(Database(history), backup, None)
 
 
 def _add_budgets(cluster: Cluster) -> None:
@@ -208,7 +216,7 @@ def _show_commands(kubeconfigs: list[Path]) -> None:
     path = f"{tools.TOOLS_DIRECTORY / 'bin'}:{GPUTRACKER.parent}:$PATH"
     print(f"  export KUBECONFIG={':'.join(map(str, kubeconfigs))} PATH={path}")
     for command, shows in _COMMANDS.items():
-        print(f"  gputracker {command:28} # {shows}")
+        print(f"  gputracker {command:{max(map(len, _COMMANDS))}} # {shows}")
 
 
 def _show_researcher(plane: ControlPlane) -> None:

@@ -1,5 +1,7 @@
 """A small, made-up fleet in which every answer has something to say."""
 
+import functools
+import uuid
 from datetime import date, timedelta
 
 from hack import job_builders as jobs
@@ -7,8 +9,22 @@ from hack.builders import GPU, Json, PodBody, custom, gpu_node, node, pod
 
 NAMESPACES = ("research", "serving", "notebooks")
 _A100, _H100 = ("NVIDIA-A100-SXM4-80GB", 81920), ("NVIDIA-H100-80GB-HBM3", 81559)
-_PRICES = {"h100-1": "32.00", "h100-2": "32.00", "a100-1": "12.00", "a100-mig": "6.00", "l4-1": "2.40", "l4-2": "2.40"}
-_PEOPLE = {"pretrain": "user-a", "finetune": "user-b", "simulate": "user-b", "lab": "user-c", "forgotten": "user-c"}
+_PRICES = {
+    **dict.fromkeys(("h100-1", "h100-2"), "32.00"),
+    **dict.fromkeys(("l4-1", "l4-2"), "2.40"),
+    "a100-1": "12.00",
+    "a100-mig": "6.00",
+    "l40s-1": "8.00",
+}
+_PEOPLE = {
+    "pretrain": "user-a",
+    **dict.fromkeys(("finetune", "simulate", "evaluate", "distill"), "user-b"),
+    **dict.fromkeys(("lab", "forgotten"), "user-c"),
+}
+# The other jobs of the namespace research are the team language's. Each other namespace is one team.
+_OF_SCIENCE = ("simulate", "preprocess", "evaluate")
+MISSING_IMAGE = "example.invalid/rerank:no-such-tag"
+_PCI_BUSES = ("18", "2A", "3A", "5D", "9A", "AB", "BA", "DB")
 # Each node's block and rack. The names of racks repeat, and t4-sliced is in none.
 _RACKS = {
     "h100-1": ("block-1", "rack-1"),
@@ -19,6 +35,7 @@ _RACKS = {
     "a100-mig": ("block-2", "rack-1"),
     "l4-2": ("block-2", "rack-2"),
     "mi300x-1": ("block-2", "rack-2"),
+    "l40s-1": ("block-2", "rack-2"),
     "l4-3": ("block-2", "rack-1"),
 }
 _GANG = pod("llm", "research").gpus(8)
@@ -36,6 +53,7 @@ def nodes() -> list[Json]:
         gpu_node("t4-sliced", 1).time_sliced(12),
         node("mi300x-1").labels({**amd}).offers("amd.com/gpu", 8),
         node("cpu-1"),
+        gpu_node("l40s-1", 4, "NVIDIA-L40S", 46068),
     ]
     return [
         one.labels({"kubernetes.io/hostname": one["metadata"]["name"], **_placed(one, at)}).at(f"192.0.2.{at}")
@@ -60,13 +78,19 @@ def _placed(body: Json, number: int) -> dict[str, str | None]:
     return labels
 
 
+@functools.cache
+def card_identity(node_name: str, index: int) -> tuple[str, str]:
+    """Returns a card's UUID and PCI address, as NVML writes them."""
+    return f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{index}.{node_name}')}", f"00000000:{_PCI_BUSES[index]}:00.0"
+
+
 def resources() -> list[Json]:
     priced = [custom("GPUNode", name, costPerHour=price) for name, price in _PRICES.items()]
     return [*priced, custom("GPUTracker", "training", nodeSelector={"matchLabels": {f"{GPU}.product": _H100[0]}})]
 
 
 def budgets(today: date) -> list[Json]:
-    """They begin within the made-up week, so that their figures are exact."""
+    """They begin after the gap in the history, so that their figures are exact."""
     days = {"firstDay": str(today - timedelta(days=6)), "lastDay": str(today + timedelta(days=23))}
     return [
         custom("GPUBudget", "project", "research", gpuHours=8000, **days),
@@ -77,18 +101,21 @@ def budgets(today: date) -> list[Json]:
 
 def _job(name: str, namespace: str, cpu: int, gib: int) -> PodBody:
     person = {"gputracker.dev/user": _PEOPLE[name]} if name in _PEOPLE else {}
-    return pod(name, namespace).labels({"team": namespace, **person}).asks("cpu", cpu).asks("memory", f"{gib}Gi")
+    team = "science" if name in _OF_SCIENCE else "language" if namespace == "research" else namespace
+    return pod(name, namespace).labels({"team": team, **person}).asks("cpu", cpu).asks("memory", f"{gib}Gi")
 
 
 def _only(body: PodBody, label: str, value: str) -> PodBody:
     return body.spec(nodeSelector={label: value})
 
 
-def deployments() -> list[Json]:
-    """The real scheduler places their pods."""
+def workloads() -> list[Json]:
+    """The real controllers make their pods, and the real scheduler places them."""
     host, product = "kubernetes.io/hostname", f"{GPU}.product"
     there = {"weight": 100, "preference": {"matchExpressions": [{"key": host, "operator": "In", "values": ["a100-1"]}]}}
     free_to_move = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [there]}}
+    without_image = _only(_job("rerank", "serving", 4, 16).gpus(1), product, "NVIDIA-L40S")
+    without_image["spec"]["containers"][0]["image"] = MISSING_IMAGE
     return [
         _only(_job("pretrain", "research", 48, 256).gpus(6), product, _H100[0]).deployment(2),
         _only(_job("finetune", "research", 8, 64).gpus(1), host, "a100-1").deployment(),
@@ -98,6 +125,9 @@ def deployments() -> list[Json]:
         _job("embed", "serving", 2, 8).asks("nvidia.com/mig-1g.10gb", 1).deployment(3),
         _only(_job("lab", "notebooks", 1, 4).gpus(1), host, "t4-sliced").deployment(4),
         _only(_job("forgotten", "notebooks", 2, 16).gpus(1), host, "h100-1").deployment(),
+        _only(_job("evaluate", "research", 4, 32).gpus(1), product, "NVIDIA-L40S").deployment(),
+        jobs.job(_only(_job("distill", "research", 8, 64).gpus(1), product, "NVIDIA-L40S"), 2),
+        without_image.deployment(),
     ]
 
 

@@ -106,9 +106,10 @@ def test_every_link_leads_somewhere():
 def test_the_demo_prints_its_tables_and_ends():
     shown = subprocess.check_output(["make", "demo", "ONCE=1"], cwd=REPOSITORY, text=True)
     assert re.search(r"^NAME +NODES +GPUS +ALLOCATED +FREE +UNHEALTHY ", shown, re.MULTILINE)
-    assert re.search(r"^suse-gpu-tracker +9 +39 ", shown, re.MULTILINE)
+    assert re.search(r"^suse-gpu-tracker +10 +43 ", shown, re.MULTILINE)
     assert re.search(r"^t4-sliced +Running +T4 +1 +0.333 +0.667 ", shown, re.MULTILINE)
     in_about_twelve_days = {str(datetime.now(UTC).date() + timedelta(days)) for days in range(10, 14)}
     runs_out = re.search(r"^research +project +\S+ +8000 +\S+ +\S+ +(\S+) +Exact ", shown, re.MULTILINE)[1]
     assert runs_out in in_about_twelve_days
-    assert "#token=" in shown
+    links = re.findall(r"^The web page, as (.+):\n +http://\S+#token=\S+$", shown, re.MULTILINE)
+    assert links == ["an admin", "a researcher", "finance"]
