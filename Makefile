@@ -1,4 +1,5 @@
-# Needs Python 3.11 or later and make, and for the tests Linux, git and Chromium. All else is fetched into .venv and .tools.
+# Needs Python 3.11 or later and make, and for the tests Linux, git, Chromium and Firefox.
+# All else is fetched into .venv, .tools and node_modules.
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
@@ -15,11 +16,14 @@ test: lint pytest
 pytest: $(READY) browser
 	$(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder $(TESTS)
 
-# As root on Debian, as in a container, it installs Chromium; elsewhere it says that one is needed.
+# As root on Debian, as in a container, it installs Chromium and Firefox; elsewhere it says that they are needed.
 browser:
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium >/dev/null; } \
 		|| { echo "The web page's tests need Chromium or Chrome on the PATH." >&2; exit 1; }
+	@command -v firefox-esr || command -v firefox \
+		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends firefox-esr >/dev/null; } \
+		|| { echo "The web page's tests need Firefox on the PATH." >&2; exit 1; }
 
 lint: $(READY) lint-page
 	$(BIN)/ruff check .

@@ -17,7 +17,8 @@ _PRICES = {
     "l40s-1": "8.00",
 }
 _PEOPLE = {
-    "pretrain": "user-a",
+    **dict.fromkeys(("pretrain", "giant"), "user-a"),
+    "sweep": "user-d",
     **dict.fromkeys(("finetune", "simulate", "evaluate", "distill"), "user-b"),
     **dict.fromkeys(("lab", "forgotten"), "user-c"),
 }

@@ -36,6 +36,7 @@ PACKAGES_BY_PROGRAM = {
     "postgres": ("postgresql",),
     "oauth2-proxy": ("oauth2-proxy 7.15.*",),
     "actionlint": ("actionlint",),
+    "geckodriver": ("geckodriver",),
     "node": ("nodejs 24.*",),
     "npm": ("nodejs 24.*",),
     "kind": ("kubernetes-kind",),

@@ -124,7 +124,7 @@ def test_finance_sees_all_cost_and_no_pods_or_nodes(site, page):
     page.goto(site.url)
     sign_in(page, "fay")
     expect(page.locator("#user")).to_have_text("Signed in as fay@example.com")
-    expect(page.locator("nav a")).to_have_text(["Cost"])
+    expect(page.locator("nav a")).to_have_text(["Jobs", "Cost", "Budgets", "Demand"])
     wait_for(lambda: "team-b" in page.evaluate("fetch('api/v1/report').then(reply => reply.text())"), seconds=60)
     page.reload()
     for namespace in ("team-a", "team-b"):
@@ -136,7 +136,7 @@ def test_a_fleet_reader_sees_the_fleet_and_changes_nothing(site, page):
     page.goto(site.url)
     sign_in(page, "ada")
     expect(page.locator("#map button")).to_have_accessible_name(re.compile("node-x"))
-    page.get_by_role("link", name="Jobs").click()
+    page.get_by_role("link", name="Jobs", exact=True).click()
     expect(page.locator("#running tbody tr")).to_have_count(2)
     assert page.evaluate("fetch('api/v1/fleet/nodes/node-x', {method: 'DELETE'}).then(reply => reply.status)") == 405
     assert page.evaluate("fetch('api/v1/fleet').then(reply => reply.headers.get('Cache-Control'))") == "no-store"

@@ -259,3 +259,27 @@ def test_a_card_that_flaps_is_one_fault_and_is_soon_written_no_more(good, bad):
     assert machine.statuses_written <= 7
     calm = machine.now
     assert (machine.step(after=30).faults[0]["end"], machine.figures[3]) == (timestamp(calm), 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "event", "address"),
+    [
+        ("SysLogsXIDError", "ErrorCode:79 PCI:0000:17:00 x", "0000:17:00"),
+        ("GpuMemWatch", "GPU:1 PCI:0000:2a:00.0 x", "0000:2a:00.0"),
+        ("GpuMemWatch", "GPU:1 PCI:unknown x", None),
+        # This address is the switch's.
+        ("SysLogsSXIDError", "ErrorCode:20034 NVSWITCH:0 PCI:0000:c3:00.0 NVLINK:28 GPU:1 x", None),
+    ],
+)
+def test_a_fault_has_the_pci_address_that_nvsentinel_gives_for_its_card(kind, event, address):
+    (fault,) = Machine(restarting=True).step(sound()).step(sentinel(event, kind=kind)).step().faults
+    assert fault.get("pciAddress") == address
+
+
+def test_two_addresses_are_two_cards_and_each_keeps_its_own():
+    def xids(*addresses):
+        return sentinel(*(f"ErrorCode:79 PCI:{address} x" for address in addresses), kind="SysLogsXIDError")
+
+    machine = Machine(restarting=True).step(sound()).step(xids("0000:17:00", "0000:2a:00")).step(xids("0000:2a:00"))
+    ends = {fault["pciAddress"]: fault.get("recovery") for fault in machine.faults}
+    assert ends == {"0000:17:00": "Withdrawn", "0000:2a:00": None}

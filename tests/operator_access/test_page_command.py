@@ -8,10 +8,13 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
+import yaml
 from playwright.sync_api import expect
 
+from hack.builders import pod
 from hack.operator_process import GPUTRACKER
 from hack.processes import Process, wait_for
+from tests.api.browsing import download_csv, open_view
 from tests.api.conftest import browser, page  # noqa: F401
 from tests.operator_access.conftest import SECRETS
 
@@ -40,16 +43,23 @@ def test_a_researchers_page_opens_with_nothing_to_paste(lab, open_page, page):  
     secret, file = re.search(r"token=([^&]+)", link)[1], Path(argument.removeprefix("file://"))
     assert (secret in argument, stat.S_IMODE(file.parent.stat().st_mode)) == (False, 0o700)
     page.goto(argument)
-    expect(page.locator("nav a")).to_have_text(["Jobs", "Teams", "Cost", "Advice"])
+    expect(page.locator("nav a")).to_have_text(
+        ["Fleet", "Jobs", "Will it fit", "Idle", "Teams", "Cost", "Budgets", "Advice"]
+    )
     expect(page.locator("#pending")).to_contain_text("Pod/big")
     expect(page.locator("#running")).to_contain_text("Pod/train")
     expect(page.locator("body")).not_to_contain_text(re.compile("|".join(SECRETS[:3])))
+    assert "research,Pod/train," in download_csv(page, "running")[1]
+    open_view(page, "Will it fit")
+    page.get_by_label("Manifest").fill(yaml.safe_dump(dict(pod("trial", "research").gpus(99), apiVersion="v1")))
+    page.get_by_role("button", name="Check").click()
+    expect(page.locator("#fit")).to_contain_text(re.compile("Could it start now.No.*99 cards"))
     page.requested.remove(argument)
 
 
-def test_finance_gets_the_cost_of_all_teams_and_no_other_view(lab, open_page, page):  # noqa: F811
+def test_finance_gets_the_cost_of_all_teams_and_no_view_of_the_present(lab, open_page, page):  # noqa: F811
     page.goto(open_page(lab.member_of("finance"))[0])
-    expect(page.locator("nav a")).to_have_text(["Cost"])
+    expect(page.locator("nav a")).to_have_text(["Jobs", "Cost", "Budgets", "Demand"])
     expect(page.locator("#cost table").first).to_contain_text(re.compile("rivals.*research"))
 
 

@@ -21,7 +21,7 @@ export const namespaceLink = (name) => link(name, { view: "jobs", namespace: nam
 
 /** @param {string} name */
 export const personLink = (name, isVerified = false) => [
-  link(name, { view: "jobs", q: exactly("person", name) }),
+  unbroken(link(name, { view: "jobs", q: exactly("person", name) })),
   isVerified && " (verified)",
 ];
 
@@ -63,7 +63,7 @@ export const timeColumn = (title, time) => column(title, time, (text) => unbroke
 export const moneyColumn = (title, amount, currency) => figure(title, amount, (value) => money(value, currency));
 
 /** Says so if a figure is about fewer cards than the row has. @param {number} covered @param {HolderRow} row */
-const ifFewer = (covered, row) => covered < row.held_gpus - 0.001 && ` (${counted(covered, "card")})`;
+const ifFewer = (covered, row) => covered < row.held_gpus - 0.001 && detail(`of ${counted(covered, "card")}`);
 
 /** @param {HolderRow} row */
 const idleCards = (row) => (row.idle_gpus ? trouble(cards(row.idle_gpus)) : cards(row.idle_gpus));
@@ -96,7 +96,7 @@ export const useColumns = ({ currency }) => [
 
 export const USE_NOTE = `A card is idle after a quarter of an hour with a load under 5%, and "Idle for" is the longest such
 time. A dash means unknown. Load covers only cards with a reading, and cost only cards with a price; if that leaves some
-out, the number covered is in brackets. A load marked (card) is that of a shared card, and may be another job's work.`;
+out, the number covered stands below. A load marked (card) is that of a shared card, and may be another job's work.`;
 
 const SUSPICIONS = { Stalled: "possibly stalled", Throttled: "throttled card", SlowCard: "slow card" };
 
@@ -123,7 +123,11 @@ export function runningColumns(data) {
     ...jobColumns(rows),
     rows.some((row) => row.pod) && column("Pod", (row) => row.pod),
     ...useColumns(data),
-    column("Model", (row) => row.models.join(", ")),
+    column(
+      "Model",
+      (row) => row.models[0],
+      (_, row) => some(row.models.map(unbroken), 2),
+    ),
     nodesColumn(),
     timeColumn("Since", (row) => row.since),
     rows.some((row) => problems(row).length) &&

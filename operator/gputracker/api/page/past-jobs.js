@@ -19,7 +19,7 @@ const outcomeColumns = () => [
     (run) => run.outcome,
     (outcome, run) => {
       if (ORDINARY_OUTCOMES.includes(outcome)) return outcome;
-      return trouble(outcome === "Failed" && run.exit_code ? `Failed (exit code ${run.exit_code})` : outcome);
+      return [trouble(outcome), outcome === "Failed" && run.exit_code ? detail(`exit code ${run.exit_code}`) : null];
     },
   ),
   timeColumn("Started", (run) => run.started),

@@ -12,6 +12,9 @@ import { holdings, pastJobs, waiting } from "./sources.js";
 import { column, figure, prose, table } from "./table.js";
 import { cards, counted, moment } from "./words.js";
 
+// The operator's message names this many of the jobs that hold the cards.
+const NAMED_IN_MESSAGE = 3;
+
 /** @param {Schemas["Pending"]} data @param {AnyQuestion} question */
 function waitingJobs(data, question) {
   const rows = data.jobs;
@@ -32,7 +35,7 @@ function waitingJobs(data, question) {
       (job) => job.message,
       (message, job) => [
         message,
-        job.holders.length > 0 &&
+        job.holders.length > NAMED_IN_MESSAGE &&
           detail("Holding the cards: ", some(job.holders.map((holder) => `${holder.namespace}/${holder.workload}`))),
         job.freeAt && detail(`Their deadlines will have made room by ${moment(job.freeAt)}.`),
       ],

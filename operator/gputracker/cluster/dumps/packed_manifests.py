@@ -14,7 +14,6 @@ from gputracker.cluster.dumps.documents import MAX_DEPTH, utf8, yaml_parser
 from gputracker.cluster.dumps.manifests import MOST_POD_SETS, Contents, Manifest, manifest_of, read_manifest
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.vendors.sharing_signs import VISIBLE_DEVICES
-from gputracker.resources.base import memory_quantity
 
 _MOST_BYTES, _MOST_PASTED_BYTES = 2**20, 2**18
 _PASTED = "the manifest"
@@ -68,7 +67,7 @@ def _inflated(text: str, most_bytes: int) -> bytes:
     except (ValueError, zlib.error) as error:
         raise UserError(f"the manifest cannot be read: {error}") from None
     if not inflater.eof:
-        raise UserError(f"the manifest cannot be read: it is cut off, or larger than {memory_quantity(most_bytes)}B")
+        raise UserError(f"the manifest cannot be read: it is cut off, or larger than {most_bytes >> 10:,} KiB")
     return data
 
 
@@ -91,7 +90,7 @@ def _refuse_large_aliases(data: bytes | bytearray) -> None:
             anchor, before = enclosing.pop()
             size_of_anchor[anchor] = size - before
         if size > _MOST_BYTES:
-            raise UserError(f"{_PASTED} is larger than {memory_quantity(_MOST_BYTES)}B with its aliases written out")
+            raise UserError(f"{_PASTED} is larger than {_MOST_BYTES >> 10:,} KiB with its aliases written out")
 
 
 def _check_sizes(contents: Contents) -> None:
