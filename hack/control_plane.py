@@ -145,9 +145,9 @@ class ControlPlane:
         while keys := sorted(self.stored_keys().difference(kept_keys)):
             self._transact([{"request_delete_range": {"key": _base64(key)}} for key in keys])
 
-    def store_nodes(self, nodes: Iterable[Json]) -> None:
+    def store_nodes(self, nodes: Iterable[Json], created: float | None = None) -> None:
         """Writes Nodes directly into etcd, for a fleet that would take long to create through the API server."""
-        self._store("minions", nodes, time.time())
+        self._store("minions", nodes, created or time.time())
 
     def store_old_namespaces(self, names: Iterable[str], created: float) -> None:
         """Writes Namespaces directly into etcd, because the API server would date them now."""

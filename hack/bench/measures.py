@@ -245,7 +245,7 @@ class Measures:
         )
 
     def _page(self, url: str) -> None:
-        paths = ["/search.js", "/api/v1/resources/nodes?offset={offset}"]
+        paths = ["/rights.js", "/api/v1/resources/nodes?offset={offset}"]
         empty, page = map(load.percentile, asyncio.run(load.request_times(url, self._plane.token, paths, 2000)))
         self._say(
             "a page of nodes, p99", f"{page * 1000:.2f} ms, {page / empty:.2f} x an empty route's {empty * 1000:.2f} ms"

@@ -76,4 +76,4 @@ def page(browser):
     yield page
     page.close()
     assert page.problems == []
-    assert all(url.startswith("http://127.0.0.1:") for url in page.requested)
+    assert all(url.removeprefix("blob:").startswith("http://127.0.0.1:") for url in page.requested)

@@ -18,8 +18,8 @@ def cards_drawn_apart(page, node_tile):
         const canvas = new OffscreenCanvas(picture.width, picture.height).getContext("2d");
         canvas.drawImage(picture, 0, 0);
         const { data } = canvas.getImageData(0, picture.height >> 1, picture.width, 1);
-        const isGreen = x => x >= 0 && data[4 * x + 1] > data[4 * x] + 20;
-        return Array.from({length: picture.width}, (_, x) => isGreen(x) && !isGreen(x - 1)).filter(Boolean).length;
+        const isCard = x => x >= 0 && data[4 * x + 1] > data[4 * x] + 20;
+        return Array.from({length: picture.width}, (_, x) => isCard(x) && !isCard(x - 1)).filter(Boolean).length;
     }"""
     return [page.evaluate(count_stripes, list(row.screenshot())) for row in node_tile.locator("i").all()]
 
@@ -47,7 +47,10 @@ def test_sign_in_keyboard_refresh_theme_and_markup(plane, cluster, serve, page):
     expect(page.locator("#map button").first).to_have_accessible_name("a, T4, Degraded: 3 free, 1 unhealthy")
     expect(page.locator("#map small").nth(1)).to_contain_text(MARKUP)
 
-    for key in ("/", "Tab", "ArrowRight"):
+    page.keyboard.press("/")
+    expect(page.get_by_label("Search")).to_be_focused()
+    page.get_by_label("Whether a node is safe to drain").focus()
+    for key in ("Tab", "ArrowRight"):
         page.keyboard.press(key)
     cluster.create(gpu_node("aa"))
     expect(page.locator("#map button")).to_have_count(3)
@@ -169,7 +172,7 @@ def test_a_job_link_keeps_its_namespace_and_any_name_can_be_searched_for(plane, 
     )
     page.goto(f"{serve().base_url}#token={plane.token}")
     expect(tile(page, "Free")).to_have_text("21")
-    assert cards_drawn_apart(page, page.locator("#map button")) == [13, 8]
+    assert cards_drawn_apart(page, page.locator("#map button")) == [16, 8]
     page.locator("#map button").click()
     page.get_by_role("link", name="team-b/train-1").first.click()
     expect(cells(page, "running", "Namespace")).to_have_text(["team-b"])

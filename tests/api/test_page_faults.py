@@ -49,10 +49,8 @@ def test_a_nodes_page_keeps_its_faults_and_its_sheet_after_the_node_is_deleted(p
 
 def test_a_node_that_offers_no_cards_says_why_and_a_fault_is_listed_where_it_is_counted(plane, cluster, serve, page):
     began = time.time() - 3 * 86400
-    plane.store_nodes(
-        body | {"metadata": body["metadata"] | {"creationTimestamp": timestamp(began - 86400)}}
-        for body in (gpu_node("dark", 2).failing(2), sentinel("GPU:1 x", body=gpu_node("b"), since=timestamp(began)))
-    )
+    failed = sentinel("GPU:1 x", body=gpu_node("b"), since=timestamp(began))
+    plane.store_nodes([gpu_node("dark", 2).failing(2), failed], created=began - 86400)
     page.goto(f"{serve().base_url}#token={plane.token}")
     reason = "Its device plugin is not running, or all of them are unhealthy."
     expect(page.locator("#problems")).to_contain_text(reason)

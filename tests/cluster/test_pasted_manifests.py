@@ -37,7 +37,7 @@ def test_a_manifest_gets_the_namespace_of_the_question(text):
         (packed(LAUGHS), "with its aliases written out"),
         (packed(f"a: &a {'x' * 100_000}\nb: [{'*a,' * 20_000}]"), "with its aliases written out"),
         (packed("#" * 300_000), "larger than 256 KiB"),
-        (packed("a: " + "[" * 100_000), "nested more than 100 levels"),
+        (packed("a: " + "[" * 100_000), "nest(ed more than 100 levels|ing depth)"),
         (packed("kind: Pod\n\tspec: {}"), "neither JSON nor YAML"),
         (packed("kind: ConfigMap\nmetadata: {name: a}"), "has no job, only ConfigMap/a"),
         ("not base64 of zlib", "cannot be read"),

@@ -283,3 +283,6 @@ def test_two_addresses_are_two_cards_and_each_keeps_its_own():
     machine = Machine(restarting=True).step(sound()).step(xids("0000:17:00", "0000:2a:00")).step(xids("0000:2a:00"))
     ends = {fault["pciAddress"]: fault.get("recovery") for fault in machine.faults}
     assert ends == {"0000:17:00": "Withdrawn", "0000:2a:00": None}
+    # Within half a minute, the same card's fault would be reopened.
+    machine.step(xids(), after=5).step(xids("0000:3d:00"), after=5)
+    assert [fault["pciAddress"] for fault in machine.faults if not fault.get("recovery")] == ["0000:3d:00"]

@@ -134,7 +134,8 @@ function cursorHandlers({ unit, timeText, width }, lines, times, x) {
     onpointermove: follow,
     onpointerdown: follow,
     // A finger leaves the screen at once, and its values should stay to be read.
-    onpointerout: ({ pointerType }, figure) => pointerType === "mouse" && moveCursor(figure, -1),
+    onpointerout: ({ pointerType, relatedTarget }, figure) =>
+      pointerType === "mouse" && !figure.contains(relatedTarget) && moveCursor(figure, -1),
     onkeydown: ({ key }, figure) => {
       if (key !== "ArrowLeft" && key !== "ArrowRight") return;
       const [position, last] = [cursors.get(figure) ?? -1, times.length - 1];

@@ -18,7 +18,7 @@ export const fleet = (drains = false) =>
 /** A viewer of one namespace may have the totals, but may not search them. @param {string} by */
 export const status = (by, words = search()) =>
   feed(
-    question("/api/v1/fleet/status", { by, ...(seesFleet() ? { search: words } : { namespace: podNamespace() }) }),
+    question("/api/v1/fleet/status", { by, ...(seesFleet() ? { search: words } : { rights_in: podNamespace() }) }),
     LIVE_MS,
   );
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from fastapi import APIRouter
@@ -16,7 +16,7 @@ from gputracker.answers.who import Holdings, WhoQuestion, answer_who
 from gputracker.api.caller import Caller, Who
 from gputracker.api.drain.state import DrainProgress, drain_of
 from gputracker.api.errors import RestError, not_found
-from gputracker.api.routes.parameters import Filters, Name, OutputFormat, ShortText
+from gputracker.api.routes.parameters import Filters, Name, NamespaceName, OutputFormat, ShortText, TidyOrNone
 from gputracker.api.typed_replies import Encoded, Output, typed_reply
 from gputracker.ledger.errors import UserError
 from gputracker.ledger.places import HiddenLevelError
@@ -72,17 +72,23 @@ async def fleet(
 @router.get("/status")
 @typed_reply
 async def status(
-    caller: Who, wanted: Filters, by: ShortText = None, output: OutputFormat = Output.JSON
+    caller: Who,
+    wanted: Filters,
+    by: ShortText = None,
+    rights_in: Annotated[NamespaceName | None, TidyOrNone] = None,
+    output: OutputFormat = Output.JSON,
 ) -> Encoded[Status]:
     """Returns the totals of `gputracker status`, to anyone who may list the pods of a namespace.
 
     `by` is model (the default), driver, cuda, pool, a place such as zone, block, rack or clique, or label:KEY. A label
     that is not of a place, or that names nodes, needs the right to list nodes and all pods.
+
+    `rights_in` names the namespace whose pods you may list. Unlike the filter `namespace`, it leaves out no node.
     """
     if await caller.sees_fleet():
         viewer = Viewer()
     else:
-        namespaces = {*wanted.values("namespace")} or {caller.identity.namespace or ""}
+        namespaces = {*wanted.values("namespace")} or {rights_in or caller.identity.namespace or ""}
         # Any other filter would show which nodes exist, or what other tenants run.
         if wanted.without("namespace", "model", "pool") or len(namespaces) > 1:
             raise RestError(403, "That filter needs the right to list nodes and all pods")

@@ -189,7 +189,7 @@ def _apply_sightings(
             guessed.remove(position)
             moved = faults[position]._replace(cards=sightings[0].cards, node_cards=len(scene.cards))
             faults[position] = _add_sightings(moved, sightings, scene)
-        elif previous and _is_relapse(previous, start):
+        elif previous and _is_relapse(previous, start) and not _is_of_another_card(previous, sightings):
             reopened = previous._replace(end=None, recovery="", relapses=previous.relapses + 1)
             faults[positions[key]] = _add_sightings(reopened, sightings, scene)
         else:
@@ -209,13 +209,14 @@ def _find_guessed_fault(
     guessed: Sequence[int], faults: Sequence[Fault], sightings: Sequence[SignalReport]
 ) -> int | None:
     """Among the faults whose card was a guess, returns the first that could be on the card now reported."""
+    return next((position for position in guessed if not _is_of_another_card(faults[position], sightings)), None)
+
+
+def _is_of_another_card(fault: Fault, sightings: Sequence[SignalReport]) -> bool:
+    """Returns whether the sightings name a UUID or a PCI address that is not the fault's."""
     uuids = {sighting.uuid for sighting in sightings if sighting.uuid}
-    for position in guessed:
-        fault = faults[position]
-        is_elsewhere = any(are_other_addresses(fault.pci_address, sighting.pci_address) for sighting in sightings)
-        if not is_elsewhere and (not (uuids and fault.uuid) or fault.uuid in uuids):
-            return position
-    return None
+    has_other_uuid = bool(uuids and fault.uuid) and fault.uuid not in uuids
+    return has_other_uuid or any(are_other_addresses(fault.pci_address, sighting.pci_address) for sighting in sightings)
 
 
 def _start_time(
