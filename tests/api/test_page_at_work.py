@@ -341,6 +341,7 @@ def test_a_lead_sees_who_is_idle_stalled_or_waiting_and_what_the_budgets_have_le
         ("cost&by=label:team", "language", "cost", "Label team", ["language"]),
         ("faults", "DBE", "all", "Node", ["h100-2"]),
         ("advice", "idle research", "freeing", "For", ["research/evaluate"]),
+        ("demand", "h100", "demand", "Finding", ["Too few cards: consider buying"]),
         ("budgets", "production", "budgets", "Namespace", ["serving"]),
     ],
 )
@@ -356,6 +357,13 @@ def test_the_search_finds_a_pod_and_a_uuid_as_a_nodes_page_prints_them(demo, pag
         go(page, f"view=fleet&q={words}")
         expect(cells(page, "nodes", "Node")).to_have_text(["l4-2"])
         expect(cells(page, "running", "Job")).to_have_text(["Deployment/chat"])
+
+
+def test_a_search_that_the_history_cannot_answer_gets_no_total(demo, page):
+    for chosen in ("q=zone-b", "namespace=reserch"):
+        page.goto(f"{demo.admin}&view=cost&{chosen}")
+        expect(page.locator("#cost")).to_contain_text("has nothing for this namespace or search")
+        assert page.locator("#cost .tiles").count() == 0
 
 
 def test_a_researcher_checks_a_pasted_manifest(demo, page):

@@ -21,7 +21,7 @@ def test_a_nodes_page_keeps_its_faults_and_its_sheet_after_the_node_is_deleted(p
     cluster.create(gpu_node("a"))
     api = serve(f"--history=sqlite:///{tmp_path}/history.db")
     page.goto(f"{api.base_url}#token={plane.token}&view=faults")
-    expect(page.locator("#broken")).to_contain_text("There is no such fault")
+    expect(page.locator("#broken")).to_contain_text("No node of the cluster has such a fault")
     for count, address in enumerate(ADDRESSES, 1):
         set_status(cluster, sentinel(f"ErrorCode:79 PCI:{address} x", kind="SysLogsXIDError", body=gpu_node("a")))
         expect(cells(page, "broken", "State")).to_have_text(["Unhealthy", *["Ended"] * (count - 1)])

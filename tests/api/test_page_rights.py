@@ -59,7 +59,7 @@ def test_what_the_viewer_may_no_longer_see_leaves_the_screen(plane, cluster, ser
     expect(page.locator("nav a")).to_have_text(["Faults"], timeout=40_000)
     expect(page.locator("#view")).to_have_text(re.compile("^You may not see this view"))
     open_view(page, "Faults")
-    expect(page.locator("#broken")).to_contain_text("There is no such fault")
+    expect(page.locator("#broken")).to_contain_text("No node of the cluster has such a fault")
     cluster.delete("ClusterRoleBinding", "viewer")
     expect(page.get_by_role("alert")).to_contain_text("You may not list nodes, nor pods")
     assert page.locator("#view > *").count() == 0

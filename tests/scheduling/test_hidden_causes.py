@@ -282,6 +282,14 @@ def test_fit_follows_the_scheduler_onto_slices_and_warns():
     assert (busy.verdict, "8 whole cards" in busy.message, busy.warnings) == ("no", True, [])
 
 
+def test_fit_warns_if_only_slices_have_room_now():
+    assert fit_of(ledger_of(*sliced_beside_whole()), pod("job").gpus(6)).warnings == []
+    full = ledger_of(*sliced_beside_whole(*(pod(name).on(name).gpus(8) for name in "ab")))
+    result = fit_of(full, pod("job").gpus(6))
+    assert (result.verdict, "slices that make at most 0.5 cards" in result.warnings[0]) == ("yes", True)
+    assert fit_of(full, pod("job").gpus(6).spec(nodeSelector={"pool": "shared"})).warnings == []
+
+
 def test_a_pod_that_selects_slices_waits_for_slices():
     selecting = pod("job").gpus(12).spec(nodeSelector={"pool": "shared"})
     (row,) = waits_of(*sliced_beside_whole(pod("p").on("t4").gpus(1)), selecting)

@@ -111,7 +111,7 @@ def answer_advise(
         notes.append(f"These GPU jobs get no advice, because they have opted out: {listed(sorted(opted_out))}.")
     if not entries:
         notes += wanted.note_on_states(
-            "a type of advice, a resource, or one of idle, slice, empty, stranded, unblock and hot"
+            "a type of advice, a resource, or one of saving, freeing, idle, slice, empty, stranded, unblock and hot"
         )
     return Advice(
         namespace=wanted.value("namespace"),
@@ -175,10 +175,11 @@ def _subject(snapshot: Snapshot, advice: Recommendation, pods: Sequence[Pod]) ->
         nodes=nodes,
         cards=[card for place in places for card in place.cards],
         pools=[pool for place in places for pool in place.pools],
-        states=[advice.type, advice.resource, advice.topic],
+        states=[advice.type, advice.resource, advice.topic, "saving" if advice.lowers_bill else "freeing"],
         labels=report_labels_of(pods[0], snapshot) if pods else {},
         other_text=[
             advice.id,
+            advice.confidence,
             advice.reason,
             advice.why_not_applicable,
             *(text for place in places for text in place.other_text),

@@ -63,7 +63,7 @@ def demand(question: DemandQuestion, histories: Histories, pools: NodePools | No
     notes = [
         *coverage.notes(when_sampled=_WHEN_SAMPLED, when_bridged=_WHEN_BRIDGED),
         *wanted.notes(is_empty=False),
-        *_filter_notes(question.wanted),
+        *dict.fromkeys(note for cluster in clusters for note in cluster.filter_notes),
         *(
             f"{cluster.sums.history.cluster}: {note}" if several else note
             for cluster in clusters
@@ -93,10 +93,12 @@ class _ClusterAnswer:
     def __init__(self, history: ClusterHistory, question: DemandQuestion, pools: NodePools | None) -> None:
         # A filter on models only chooses rows, because a job may be served by the cards of another model.
         of_nodes = HistoryFilter(question.wanted.only("node", "pool"), Viewer(), pools)
-        of_jobs, self._of_models = question.wanted.without("node", "pool", "model"), question.wanted.only("model")
+        self._of_models, others = _split_off_models(question.wanted, history)
+        of_jobs = others.without("node", "pool")
         self._names_nodes = bool(of_nodes.wanted)
         # Some jobs' waits against all cards, or all jobs' waits against some cards, say nothing about a model.
-        self._is_filtered = bool(question.wanted.without("model"))
+        self._is_filtered = bool(others)
+        self.filter_notes = list(_filter_notes(others))
         self.sums = ClusterDemand(
             history,
             partial(_matches, of_jobs) if of_jobs else None,
@@ -211,6 +213,16 @@ class _ClusterAnswer:
             finding=finding,
             finding_in_words=finding_in_words(finding, model),
         )
+
+
+def _split_off_models(wanted: Filter, history: ClusterHistory) -> tuple[Filter, Filter]:
+    """Returns the terms that choose models, and the others. A search word in a model's name chooses that model."""
+    models = {record.model for records in history.nodes.values() for record in records} if wanted.values("word") else ()
+    known = Subject(cards=[card for model in models for card in cards_named(model)])
+    of_models = [
+        term for term in wanted.terms if term.field == "model" or (term.field == "word" and term.matches(known))
+    ]
+    return Filter(tuple(of_models)), Filter(tuple(term for term in wanted.terms if term not in of_models))
 
 
 def _most_wanted_first(row: ModelDemand) -> tuple[float, float, str]:

@@ -9,7 +9,7 @@ import msgspec
 from gputracker.advice.draining import DrainVerdict, drain_verdicts
 from gputracker.answers.answer import Answer, Cards
 from gputracker.answers.card_states import card_states
-from gputracker.answers.filters import Filter
+from gputracker.answers.filters import Filter, Subject
 from gputracker.answers.node_notes import node_notes
 from gputracker.answers.node_problem import problem_of
 from gputracker.answers.selection import select_nodes
@@ -98,7 +98,13 @@ def answer_nodes(question: NodesQuestion, snapshot: Snapshot, why_holdings_unkno
         totals=add_up(snapshot, accounts),
         pools={pool: add_up(snapshot, by_pool[pool]) for pool in sorted(snapshot.pool_names)},
         untracked=add_up(snapshot, by_pool[""]),
-        cardless=[] if question.wanted else sorted(name for name in ledger.cardless if name in snapshot.pools),
+        cardless=[]
+        if question.wanted.node_selector
+        else sorted(
+            name
+            for name in ledger.cardless
+            if name in snapshot.pools and question.wanted.matches(Subject(nodes=[name]))
+        ),
         has_readings=bool(ledger.readings),
         gpu_nodes=[_gpu_node(snapshot, account, why_holdings_unknown) for account in accounts]
         if question.with_gpu_nodes

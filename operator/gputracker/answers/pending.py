@@ -64,6 +64,8 @@ class WaitingTotal(msgspec.Struct):
     jobs: int
     # None if the size of any of the jobs is unknown.
     gpus: float | None
+    # The cards of the jobs whose size is known.
+    known_gpus: float
     # Why the jobs wait, the most frequent reason first.
     reasons: list[str]
 
@@ -135,8 +137,10 @@ def _totals_by(jobs: Sequence[Waiting], name_of: Callable[[Waiting], str]) -> di
 
 def _total(jobs: Sequence[Waiting]) -> WaitingTotal:
     asked, reasons = [job.gpus for job in jobs], Counter(job.reason for job in jobs)
-    gpus = None if None in asked else round(sum(filter(None, asked)), 3)
-    return WaitingTotal(len(jobs), gpus, [reason for reason, _ in reasons.most_common()])
+    known = round(sum(filter(None, asked)), 3)
+    return WaitingTotal(
+        len(jobs), None if None in asked else known, known, [reason for reason, _ in reasons.most_common()]
+    )
 
 
 class _VisibleHolders:

@@ -88,7 +88,8 @@ def _subject_with_states(snapshot: Snapshot, account: NodeAccount) -> Subject:
         *(state for state, is_so in holds.items() if is_so),
         *(code for fault in account.fault_records.recorded if fault.end is None for code in fault.signals),
     ]
-    uuids = (card.uuid for card in account.cards)
+    # A card that has failed may no longer be reported, and is then known only from its faults.
+    uuids = [*(card.uuid for card in account.cards), *(fault.uuid for fault in account.fault_records.recorded)]
     return subject._replace(states=states, other_text=[*subject.other_text, problem, *uuids])
 
 

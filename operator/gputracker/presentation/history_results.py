@@ -56,8 +56,9 @@ def report_result(answer: ReportAnswer, zone: tzinfo, view: View) -> Result:
     totals = (shown_figure(answer.total.value_of(key)) for key in figures.values())
     return Result(
         lambda: answer,
-        columns=(*map(_group_title, answer.by), *figures),
-        rows=[list(map(shown_figure, row)) for row in rows] if view.is_table else rows,
+        # A file is read without the notes that name the currency.
+        columns=(*map(_group_title, answer.by), *figures, *(() if view.is_table else ("CURRENCY",))),
+        rows=[list(map(shown_figure, row)) if view.is_table else [*row, answer.currency] for row in rows],
         when_empty=when_empty(answer, "allocation"),
         notes=_notes(answer, zone),
         more=[*_balance_table(answer), *_prices_table(answer, view)],

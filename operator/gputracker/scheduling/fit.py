@@ -28,7 +28,7 @@ from gputracker.scheduling.queues.registry import SYSTEMS
 from gputracker.scheduling.queues.system import Admission
 from gputracker.scheduling.quotas import Asking, QuotaChecker
 from gputracker.scheduling.search import Member
-from gputracker.scheduling.slices import only_as_slices
+from gputracker.scheduling.slices import now_only_as_slices, only_as_slices
 from gputracker.scheduling.unhealthy import as_offered, without_unhealthy
 from gputracker.scheduling.wording import Guarded, Text, shown
 
@@ -118,8 +118,9 @@ def _fit(ledger: Ledger, jobs: Sequence[Job], limits: NodeLimits, doubts: Sequen
     sets = [_set_fit(causes, placed, member) for member in placed.members]
     with_cards = [member for member in placed.members if member.candidates.request.wants_cards]
     nodes = union(member.candidates.nodes for member in with_cards or placed.members)
-    placeable = (member.candidates for member in with_cards if member.candidates.nodes)
-    warnings += filter(None, (asker.reads(only_as_slices(causes.cluster, causes.cards, each)) for each in placeable))
+    for each in (member.candidates for member in with_cards if member.candidates.nodes):
+        if sliced := only_as_slices(cluster, causes.cards, each) or now_only_as_slices(cluster, causes.cards, each):
+            warnings.append(asker.reads(sliced))
     replicas, lacks_room = sum(pod_set.count for pod_set in pod_sets), any(check.refusal for check in of_nodes)
     refusals = [asker.reads(check.refusal.message) for check in checks if check.refusal]
     room = sum(min(set_fit.replicas, set_fit.replicas_that_fit) for set_fit in sets)

@@ -1,4 +1,4 @@
-"""Notices a pod that asks for more cards than any node has, and that only a node's slices could satisfy."""
+"""Notices a pod that asks for cards, and that only a node's slices could satisfy, now or at all."""
 
 from gputracker.ledger.phrases import counted
 from gputracker.scheduling.candidates import Candidates
@@ -27,4 +27,20 @@ def only_as_slices(cluster: ClusterInfo, cards: Cards, candidates: Candidates) -
             f" offers slices under the same name, {name}. The scheduler can place the pod there when {asked} slices "
             f"are free, but they make only {counted(sliced, 'card')}.",
         )
+    return ""
+
+
+def now_only_as_slices(cluster: ClusterInfo, cards: Cards, candidates: Candidates) -> Text:
+    """Says that the pod could start now only on slices, although it may also use nodes with whole cards."""
+    request, usable = candidates.request, candidates.scope & candidates.selected & candidates.tolerated
+    for name in request.card_resources:
+        asked, whole = request.amounts[name], cards.whole(name)
+        sliced = cards.of_amount(name, asked, candidates.nodes)
+        if usable & whole and not candidates.nodes & whole and sliced:
+            return joined(
+                "No node with whole cards has room now. ",
+                Guarded(f"Node {cluster.first(candidates.nodes).node.name}", "One node"),
+                f" offers slices under the same name, {name}, so the pod would get slices that make at most "
+                f"{counted(sliced, 'card')}.",
+            )
     return ""

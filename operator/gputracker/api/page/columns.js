@@ -75,7 +75,11 @@ export const useColumns = ({ currency }) => [
     "Load",
     (row) => row.load,
     (load, row) =>
-      !isUnknown(load) && [percent(load), row.used_is_card_load && " (card)", ifFewer(row.measured_gpus, row)],
+      !isUnknown(load) && [
+        percent(load),
+        row.used_is_card_load && detail("shared cards"),
+        ifFewer(row.measured_gpus, row),
+      ],
   ),
   figure(
     "Idle cards",
@@ -96,7 +100,7 @@ export const useColumns = ({ currency }) => [
 
 export const USE_NOTE = `A card is idle after a quarter of an hour with a load under 5%, and "Idle for" is the longest such
 time. A dash means unknown. Load covers only cards with a reading, and cost only cards with a price; if that leaves some
-out, the number covered stands below. A load marked (card) is that of a shared card, and may be another job's work.`;
+out, the number covered stands below. The load of a shared card may be another job's work.`;
 
 const SUSPICIONS = { Stalled: "possibly stalled", Throttled: "throttled card", SlowCard: "slow card" };
 
@@ -138,3 +142,6 @@ export function runningColumns(data) {
       ),
   ];
 }
+
+/** @param {Schemas["WaitingTotal"]} waits */
+export const cardsWanted = ({ gpus, known_gpus: known }) => cards(gpus) ?? (known ? `at least ${cards(known)}` : null);

@@ -24,6 +24,7 @@ const dayAt = (seconds) => day(1000 * seconds, "UTC");
 /** @param {Schemas["ReportAnswer"]} data It is grouped by day. @param {import("./files.js").Download} download */
 export function dailyChart(data, download) {
   if (!data.has_history) return note("There is no history of this period.");
+  if (!data.rows.length && (!data.balance || data.balance_ignores.length)) return note("There is nothing to draw.");
   const [start, end] = [onAxis(data.start), onAxis(data.end)];
   const first = Math.floor(start / DAY) * DAY;
   const noons = Array.from({ length: Math.ceil((end - first) / DAY) }, (_, days) => first + (days + 0.5) * DAY);

@@ -36,8 +36,8 @@ function save(name, text, type) {
 /** @typedef {{question: AnyQuestion, query?: Record<string, string>, name: string}} Download */
 
 /** The operator makes the file, with the code that prints `-o csv`. @param {string} key @param {Download} download */
-export const csvButton = (key, { question, query, name }) =>
-  actionButton(`${key}-csv`, "Download CSV", async () => {
+export const csvButton = (key, { question, query, name }, label = "Download CSV") =>
+  actionButton(`${key}-csv`, label, async () => {
     const asked = { ...question, query: { ...question.query, ...query, output: "csv" } };
     const text = await getText(asked, "text/csv", LIMIT_SECONDS);
     if (text instanceof Failure) return text.message;

@@ -2,7 +2,7 @@
 
 import { link, search } from "./address.js";
 import { element } from "./dom.js";
-import { seesFleet } from "./rights.js";
+import { podNamespace, rights, seesFleet } from "./rights.js";
 import { fleet, holdings, waiting } from "./sources.js";
 import { cards, counted, percent } from "./words.js";
 
@@ -27,5 +27,11 @@ export function matches() {
     nodes && link(counted(nodes.totals.nodeCount, "node"), { view: "fleet" }),
   ];
   const listed = links.map((count) => count && element("span", {}, count));
-  return element("p", { id: "matches", role: "status" }, element("b", {}, search()), listed, link("Clear", { q: "" }));
+  return element(
+    "p",
+    { id: "matches", role: "status" },
+    element("b", {}, search(), podNamespace() && ` in ${podNamespace()}`),
+    listed,
+    link("Clear", rights.all_pods ? { q: "", namespace: "" } : { q: "" }),
+  );
 }

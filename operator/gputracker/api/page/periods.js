@@ -90,6 +90,7 @@ export function periodChoice() {
       kinds("dates"),
       field("First day", { ...date, value: chosen("from") }, (from) => ({ from, period: "" })),
       field("Last day", { ...date, value: chosen("to") }, (to) => ({ to, period: "" })),
+      chosen("to") && chosen("from") > chosen("to") && trouble("The first day is after the last day."),
     ];
   }
   const [, year, month, quarter] = /^(\d{4})(?:-(\d\d)|-(Q\d))?$/.exec(period.toUpperCase()) ?? [];

@@ -35,7 +35,11 @@ function answer(data, question) {
     column("Regains", (entry) => entry.potential_savings.capacity),
   ];
   const byBill = Map.groupBy(data.recommendations, (entry) => entry.potential_savings.lowers_bill);
-  const options = { empty: "There is no such advice.", csv: { question, name: "advice" } };
+  /** @param {string} state */
+  const optionsFor = (state) => ({
+    empty: "There is no such advice.",
+    csv: { question, query: { state }, name: `advice-${state}` },
+  });
   return [
     subheading("Money saved"),
     note("The bill falls only when a node is removed."),
@@ -43,7 +47,7 @@ function answer(data, question) {
       "saving",
       [...common, moneyColumn("Saves a month", (entry) => entry.potential_savings.cost_per_month, data.currency)],
       byBill.get(true) ?? [],
-      options,
+      optionsFor("saving"),
     ),
     subheading("Capacity regained"),
     note("Other jobs can use this capacity. You still pay for it, so its worth is not a saving."),
@@ -54,7 +58,7 @@ function answer(data, question) {
         moneyColumn("Worth a month", (entry) => entry.potential_savings.capacity_worth_per_month, data.currency),
       ],
       byBill.get(false) ?? [],
-      options,
+      optionsFor("freeing"),
     ),
     data.recommendations.length > 1 && note("There is no total, because two pieces of advice may free the same cards."),
     notes([data.message, ...(data.notes ?? [])]),

@@ -1,7 +1,7 @@
 // Cost: GPU-hours and money over a period, and their balance with what the nodes had.
 
-import { chosen } from "./address.js";
-import { note, notes, section, subheading, tiles, trouble, unbroken } from "./blocks.js";
+import { chosen, link } from "./address.js";
+import { note, notes, section, subheading, tiles, trouble, unbroken, warning } from "./blocks.js";
 import { moneyColumn, nodeLink } from "./columns.js";
 import { choice } from "./controls.js";
 import { dailyChart } from "./cost-chart.js";
@@ -52,6 +52,7 @@ function groupColumn(key) {
   const nameIn = (row) => String(row[key] ?? "");
   return column(title ?? `Label ${key.replace(/^label:/, "")}`, nameIn, (name) => {
     if (!name) return title ? "none" : "without the label";
+    if (key === "namespace") return unbroken(link(name, { namespace: name }));
     return key === "node" ? nodeLink(name) : unbroken(name);
   });
 }
@@ -78,6 +79,14 @@ function totals(data) {
 function spending(data, question) {
   const { rows, total, currency } = data;
   if (isUnknown(total.held_gpu_hours)) return [periodLine(data), notes(data.notes)];
+  // A total of 0 would be a guess: the name may be mistyped, or be of a kind that the history does not record.
+  if (!rows.length && (question.query.search || question.query.namespace)) {
+    return [
+      periodLine(data),
+      warning("The history of this period has nothing for this namespace or search."),
+      notes(data.notes),
+    ];
+  }
   const isShared = "total_cost" in total;
   /** @type {Columns<Row>} */
   const columns = [
@@ -99,7 +108,11 @@ function spending(data, question) {
     totals(data),
     table("cost", columns, rows, { empty, csv, total: { row: total, remark: coverage(data) } }),
     notes(data.notes),
-    data.prices.length > 0 && [subheading("Prices used"), prices(data, question)],
+    data.prices.length > 0 && [
+      subheading("Prices used"),
+      data.balance && note("These are the hours of all priced cards, also free ones and those of other teams."),
+      prices(data, question),
+    ],
   ];
 }
 

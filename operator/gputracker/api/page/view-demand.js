@@ -32,7 +32,7 @@ const SUMMARY = [
     (row) => row.mean_cards,
     (count) => number(count, 1),
   ),
-  figure("Time with none free", (row) => row.full_share, fullShare),
+  figure("Time without one free card", (row) => row.full_share, fullShare),
   figure("Jobs started", (row) => row.jobs.started),
   figure("Still waiting", (row) => row.jobs.still_waiting),
   figure("Gave up", (row) => row.jobs.withdrawn),
@@ -59,7 +59,7 @@ function waitingColumns() {
     gpuHours("All", (row) => row.waiting?.gpu_hours),
     gpuHours("For cards", (row) => row.waiting?.cards_gpu_hours),
     gpuHours("For quota", (row) => row.waiting?.quota_gpu_hours),
-    gpuHours("Mistakes", (row) => row.waiting?.mistake_gpu_hours),
+    gpuHours("Mistakes in the job", (row) => row.waiting?.mistake_gpu_hours),
     gpuHours("Other", (row) => row.waiting?.other_gpu_hours),
     gpuHours("Shortage", (row) => row.waiting?.shortage_gpu_hours),
     gpuHours("Idle cards could cover", (row) => row.waiting?.idle_could_cover_gpu_hours),
@@ -97,7 +97,9 @@ function answer(data, question) {
   return [
     periodLine(data),
     table("demand", SUMMARY, data.models, ofWaits),
-    note("A wait lasts from submission to the first card. A finding is a rule of thumb, from the figures below."),
+    note(
+      "A wait lasts from submission to the first card. A job may wait although one card is free, if it needs more. A finding is a rule of thumb, from the figures below.",
+    ),
     subheading("GPU-hours of waiting"),
     table("waits", waitingColumns(), data.models, ofWaits),
     note(

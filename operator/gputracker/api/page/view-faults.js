@@ -55,7 +55,7 @@ function outages(data, question) {
   ];
   return table("offenders", columns, data.rows, {
     empty: "No outage is on record for this period.",
-    total: { row: data.total, remark: ["of all nodes, ", coverage(data)] },
+    total: { row: data.total, remark: [!search() && "of all nodes, ", coverage(data)] },
     csv: { question, name: `outages-by-${data.by}-${periodInFileName(data)}` },
   });
 }
@@ -101,7 +101,14 @@ export function faultsView() {
     section(
       "broken",
       "Open now, or ended in the last hour",
-      part(recent, (data, question) => faultTable("broken", data, question, "There is no such fault.")),
+      part(recent, (data, question) =>
+        faultTable(
+          "broken",
+          data,
+          question,
+          "No node of the cluster has such a fault. Those of deleted nodes are in the history.",
+        ),
+      ),
     ),
     section("faults", "History", periodChoice(), grouping, part(past, history)),
   ];

@@ -2,7 +2,7 @@
 
 import { chosen } from "./address.js";
 import { detail, note, notes, section, some } from "./blocks.js";
-import { jobColumns, runningColumns, timeColumn, USE_NOTE } from "./columns.js";
+import { cardsWanted, jobColumns, runningColumns, timeColumn, USE_NOTE } from "./columns.js";
 import { choice } from "./controls.js";
 import { part } from "./feeds.js";
 import { pastJobTables } from "./past-jobs.js";
@@ -41,7 +41,7 @@ function waitingJobs(data, question) {
       ],
     ),
   ];
-  const total = { cells: { Cards: cards(data.total.gpus) }, remark: counted(data.total.jobs, "job") };
+  const total = { cells: { Cards: cardsWanted(data.total) }, remark: counted(data.total.jobs, "job") };
   const options = { empty: data.when_empty ?? "", order: "-since", total, csv: { question, name: "waiting-pods" } };
   return [table("pending", columns, rows, options), notes(data.notes)];
 }

@@ -2,14 +2,14 @@
 
 import { chosen } from "./address.js";
 import { note, notes, section, some } from "./blocks.js";
-import { namespaceLink, personLink, USE_NOTE, useColumns } from "./columns.js";
+import { cardsWanted, namespaceLink, personLink, USE_NOTE, useColumns } from "./columns.js";
 import { choice } from "./controls.js";
 import { element } from "./dom.js";
 import { part, warningAbout } from "./feeds.js";
+import { csvButton } from "./files.js";
 import { rights } from "./rights.js";
 import { holdings, reasons, waiting } from "./sources.js";
 import { column, figure, table } from "./table.js";
-import { cards } from "./words.js";
 
 /** @typedef {Schemas["HolderRow"]} HolderRow */
 /** @typedef {Schemas["WaitingTotal"]} Waits */
@@ -17,7 +17,7 @@ import { cards } from "./words.js";
  * @typedef {{name: string, held?: HolderRow, waits?: Waits}} Row */
 
 /** @type {Waits} */
-const NO_WAITS = { jobs: 0, gpus: 0, reasons: [] };
+const NO_WAITS = { jobs: 0, gpus: 0, known_gpus: 0, reasons: [] };
 
 /**
  * Puts what each team or person holds beside what they wait for.
@@ -49,6 +49,14 @@ const heldColumns = (data) => [
   figure("Running jobs", ({ held }) => held?.jobs ?? 0),
 ];
 
+/** The table's own file is that of `who`, which has no waits. @param {string} key @param {AnyQuestion} question */
+const waitsDownload = (key, question) =>
+  element(
+    "p",
+    { class: "actions" },
+    csvButton(`${key}-waits`, { question, name: "waiting-pods" }, "Download the waiting pods"),
+  );
+
 /** @returns {Columns<Row>} */
 function waitColumns() {
   const meanings = reasons().data?.reasons;
@@ -56,7 +64,11 @@ function waitColumns() {
   const explained = (reason) => element("span", {}, meanings?.[reason] ?? reason);
   return [
     figure("Waiting jobs", ({ waits }) => waits?.jobs),
-    figure("Cards wanted", ({ waits }) => waits?.gpus, cards),
+    figure(
+      "Cards wanted",
+      ({ waits }) => waits?.known_gpus,
+      (_, { waits }) => waits && cardsWanted(waits),
+    ),
     column(
       "Why they wait",
       ({ waits }) => waits?.reasons[0],
@@ -103,6 +115,7 @@ function teams(data, question) {
       total,
       csv: { question, name: `teams-by-${by}` },
     }),
+    waits ? waitsDownload("teams", waits.question) : note("What a team waits for is shown only by namespace."),
     note(USE_NOTE),
   ];
 }
@@ -131,6 +144,7 @@ function people(data, question) {
       total,
       csv: { question, name: "people" },
     }),
+    waitsDownload("people", waits.question),
     notes(data.notes),
   ];
 }

@@ -66,4 +66,4 @@ export const moment = (time) => (isUnknown(time) ? null : localTime(time).slice(
 export const day = (time, zone = timeZone()) => localTime(time, zone).slice(0, 10);
 
 /** The viewer compares this with their own clock, so it is in the browser's time zone. @param {Date} date */
-export const clock = (date) => date.toLocaleTimeString();
+export const clock = (date) => date.toLocaleTimeString([], { timeZoneName: "short" });
