@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from gputracker.cache.cache import Cache
 from gputracker.clock import Clock
 from gputracker.cluster.decode.tables import OF_WAITS
-from gputracker.controller.runtime.metrics import ledger_parts
+from gputracker.controller.runtime.ledger_series import ledger_parts
 from gputracker.history.database.connection import Database
 from gputracker.history.recording.recorder import Recorder
 from gputracker.ledger.phrases import timestamp

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gputracker.advice.advise import advise
 from gputracker.clock import Clock
-from gputracker.controller.runtime.metrics import ledger_parts
+from gputracker.controller.runtime.ledger_series import ledger_parts
 from gputracker.ledger.pools import totals
 from gputracker.ledger.recent_use import RecentUse
 from gputracker.resources.gpu_status import gpu_spec, gpu_status

@@ -1,7 +1,33 @@
-from gputracker.controller.runtime.metrics import MOST_NAMESPACE_MODELS, ledger_families
+from prometheus_client.parser import text_string_to_metric_families
+
+from gputracker.controller.runtime.gauges import gauge_family, gauge_text
+from gputracker.controller.runtime.ledger_series import MOST_NAMESPACE_MODELS, ledger_parts, public_ledger_parts
+from gputracker.controller.runtime.metrics import PUBLIC
 from gputracker.ledger.usage import MOST_WORKLOADS
+from gputracker.scraping.public import as_text
 from hack.builders import gpu_node, pod
 from tests.ledgers import ledger_of
+
+
+def parsed(*parts):
+    return list(text_string_to_metric_families(b"".join(parts).decode()))
+
+
+def ledger_families(ledger):
+    return parsed(*ledger_parts(ledger))
+
+
+def test_our_text_reads_as_the_librarys_does():
+    values = [(('a"b\\c\nd {0} \u00e9', "x"), 2**40), (("", "y"), 0.25), (("left", "out"), None)]
+    family = "things", "Things.", ["node", "model"], values
+    assert parsed(gauge_text(*family)) == parsed(as_text([gauge_family(*family)]))
+
+
+def test_the_series_that_need_no_token_have_only_their_declared_labels():
+    ledger = ledger_of(gpu_node("a").failing(1), pod("p").on("a").gpus(1))
+    for family in parsed(*public_ledger_parts(ledger)):
+        assert all(set(sample.labels) <= set(PUBLIC[family.name]) for sample in family.samples)
+        assert family.name in PUBLIC
 
 
 def test_series_are_bounded_and_their_sums_stay_whole():

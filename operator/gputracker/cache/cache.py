@@ -83,7 +83,7 @@ class Cache:
         return self._index.stores[kind]
 
     def objects(self, kind: kinds.Kind) -> ObjectStore:
-        """Returns the store of a kind whose events come through Kopf."""
+        """Returns the store of Nodes or of one of our kinds, which knows each object's version."""
         return self._index.objects[kind]
 
     @property

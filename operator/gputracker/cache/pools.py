@@ -1,6 +1,7 @@
 """Which nodes each tracker has, and their running totals."""
 
 import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gputracker.cache.changes import PoolChanged
@@ -56,16 +57,19 @@ class Pools:
         self._default_selector = default_selector
         self._pools = {DEFAULT_TRACKER: _Pool(default_selector)}
         self._untracked: dict[str, str] = {}
+        self._by_node: dict[str, list[str]] | None = None
 
     def names(self) -> list[str]:
         return list(self._pools)
 
-    def by_node(self) -> dict[str, list[str]]:
-        pools_of: dict[str, list[str]] = {}
-        for name in sorted(self._pools):
-            for node in self._pools[name].members:
-                pools_of.setdefault(node, []).append(name)
-        return pools_of
+    def by_node(self) -> Mapping[str, Sequence[str]]:
+        """Every request to the API needs this, so it is kept until a node joins or leaves a pool."""
+        if self._by_node is None:
+            self._by_node = {}
+            for name in sorted(self._pools):
+                for node in self._pools[name].members:
+                    self._by_node.setdefault(node, []).append(name)
+        return self._by_node
 
     def snapshot(self, name: str) -> PoolSnapshot | None:
         if (pool := self._pools.get(name)) is None:
@@ -78,6 +82,7 @@ class Pools:
     def define(self, name: str, body: Json | None) -> bool:
         """Records a tracker, or its deletion. Returns whether any node's pools may have changed."""
         if body is None and name != DEFAULT_TRACKER:
+            self._by_node = None
             return self._pools.pop(name, None) is not None
         is_new, pool = name not in self._pools, self._pools.setdefault(name, _Pool())
         before = pool.selector
@@ -102,6 +107,8 @@ class Pools:
                 pool.members[name] = new
                 pool.totals.add(new)
                 tracked = True
+            if (old is None) != (new is None):
+                self._by_node = None
             if old is not new:
                 changes.append(PoolChanged(pool_name, only_totals=old is not None and new is not None))
         before = self._untracked.pop(name, None)

@@ -60,7 +60,7 @@ class SourceIndex:
         self._machine_ids: dict[str, Collection[str]] = {}
         # The objects that cannot be read, each with its node and an error message.
         self._unreadable: dict[tuple[kinds.Kind, Key], tuple[str | None, str]] = {}
-        self.objects = {kind: ObjectStore(kind, partial(self._changed, kind)) for kind in kinds.THROUGH_KOPF}
+        self.objects = {kind: ObjectStore(kind, partial(self._changed, kind)) for kind in kinds.WITH_VERSIONS}
         self.stores: Mapping[kinds.Kind, Store] = {
             kinds.POD: self.pods,
             kinds.SLICE: self._slices,

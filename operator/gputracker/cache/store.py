@@ -94,12 +94,15 @@ class ObjectStore:
         body = msgspec.json.decode(raw, type=dict)
         # A dump may contain anything. This raises an error that names the malformed field.
         msgspec.convert(body, _Named)
-        key = key_of(body)
-        self._apply_or_delay(key, partial(self._set, key, body, ours=False))
+        key, meta = key_of(body), body["metadata"]
+        # A new listing after a broken watch brings mostly what is known, and that must not be reconciled again.
+        stored = self._stored.get(key)
+        if not (stored and (stored.uid, str(stored.version)) == (meta.get("uid"), meta.get("resourceVersion"))):
+            self._apply_or_delay(key, partial(self._set, key, body, ours=False))
         return key
 
     def update(self, body: Json) -> None:
-        """Stores an object from Kopf, whose events are out of order when an object is recreated under its name."""
+        """Stores an event's object, unless it is known. Kopf's events are out of order for a recreated object."""
         self._apply_or_delay(key_of(body), partial(self._set_if_newer, body, ours=False))
 
     def delete(self, key: Key, uid: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The Kopf operator: its settings, its login, and a handler for each kind.
+"""The Kopf operator: its settings, its login, and a handler for each kind but GPU, which has a watch of its own.
 
 All are event handlers, since Kopf's other handlers write finalizers and annotations. Each only feeds the cache, which
 notifies the reconcilers.
@@ -55,11 +55,6 @@ async def on_gpu_tracker(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
 @kopf.on.event("tensor-fusion.ai", "v1", "gpunodes")
 async def on_gpu_node(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
     memo.take(kinds.GPU_NODE, event)
-
-
-@kopf.on.event("example.com", "v1", "gpus")
-async def on_gpu(event: kopf.RawEvent, memo: Any, **_: Any) -> None:
-    memo.take(kinds.GPU, event)
 
 
 @kopf.on.event("gputracker.dev", "v1", "gpubudgets")

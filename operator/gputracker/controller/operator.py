@@ -1,7 +1,6 @@
 """Starts the operator's tasks in order. If one of them ends, all of them end."""
 
 import asyncio
-import gc
 import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from gputracker.controller.activity import ActivityFeed
 from gputracker.controller.budgets.feed import BudgetFeed
 from gputracker.controller.budgets.reconciler import GPUBudgetReconciler
 from gputracker.controller.readings import ReadingsFeed
+from gputracker.controller.runtime import garbage
 from gputracker.controller.runtime.budget import Budget
 from gputracker.controller.runtime.dispatcher import Dispatcher
 from gputracker.controller.runtime.election import Election
@@ -45,8 +45,10 @@ class Operator:
     resync_seconds: float
 
     async def run(self) -> None:
+        garbage.search_only_young_objects()
         try:
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(garbage.search_now_and_then())
                 for watch in self.watches:
                     tasks.create_task(watch.run())
                 tasks.create_task(self.kopf.run())
@@ -77,9 +79,7 @@ class Operator:
             await self.readings.poll()
         await self.cache.catch_up()
         self.cache.freshness.mark_complete()
-        # Nearly all that the listings allocated stays alive, and scanning it for garbage would stall the event loop.
-        gc.collect()
-        gc.freeze()
+        garbage.exempt_present_objects()
         log.info("the state is complete", extra={"nodes": len(self.cache.snapshot().nodes)})
 
     async def _resync(self) -> None:

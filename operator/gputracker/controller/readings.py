@@ -26,8 +26,8 @@ from gputracker.telemetry.silence import why_no_readings
 POLL_SECONDS = 10
 # Readings are dropped when no poll has succeeded for this long, which allows for one failed poll.
 STALE_SECONDS = 25
-# With more nodes than this, polls are spaced so that they take about a tenth of a core.
-_LARGE_FLEET, _LONGEST_PAUSE_SECONDS = 500, 70
+# With more nodes than this, polls are spaced so that they take about a thirtieth of a core.
+_LARGE_FLEET, _PAUSE_FACTOR, _LONGEST_PAUSE_SECONDS = 500, 30, 70
 # For each reading, the change that counts as much as going from idle to busy.
 _FULL_SCALE = (2**17, 500, 50, 100, 100)
 _LEAST_CHANGE = 0.02
@@ -55,6 +55,8 @@ class ReadingsFeed:
         self._read_at = self._heartbeats_at = float("-inf")
         # The Unix time of the last successful poll.
         self._read_to = 0.0
+        # The nodes whose GPU objects have not been compared with their readings in this round.
+        self._unranked: list[str] = []
 
     async def run(self) -> None:
         cpu_seconds = 0.0
@@ -62,7 +64,7 @@ class ReadingsFeed:
             began = time.process_time()
             await self._rank_changes()
             cpu_seconds += time.process_time() - began
-            pause = min(_LONGEST_PAUSE_SECONDS, 10 * cpu_seconds) if len(self._nodes) > _LARGE_FLEET else 0
+            pause = min(_LONGEST_PAUSE_SECONDS, _PAUSE_FACTOR * cpu_seconds) if len(self._nodes) > _LARGE_FLEET else 0
             await asyncio.sleep(max(POLL_SECONDS, pause))
             began = time.process_time()
             await self.poll()
@@ -114,9 +116,13 @@ class ReadingsFeed:
             await asyncio.sleep(0)
 
     async def _rank_changes(self) -> None:
+        """The nodes of a large fleet take turns, as even a part of it has more changes than the budget can write."""
+        states = self._cache.states()
+        self._unranked = self._unranked if self._unranked and len(states) > _LARGE_FLEET else list(states)
+        names, self._unranked = self._unranked[:_LARGE_FLEET], self._unranked[_LARGE_FLEET:]
         gpus, most = self._cache.objects(kinds.GPU), 1 + self._options.reading_writes_per_second * _RANKED_SECONDS
         largest: list[tuple[float, Key]] = []
-        for name, state in self._cache.states().items():
+        for name, state in ((name, states[name]) for name in names if name in states):
             for index in state.account.managed:
                 if (gpu := gpus.get(key := (self._options.namespace, gpu_name(name, index)))) is None:
                     continue

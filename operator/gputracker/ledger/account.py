@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import Literal
 
 from gputracker.ledger.checkpoint import Checkpoint, Shares
@@ -29,8 +30,9 @@ def amount_of(
 ) -> Amount:
     """Returns the amount of `count` shares of a card. `vram_bytes` and `gflops`, if given, are those of one share."""
     numerator, denominator = share.numerator * count, share.denominator
-    return Amount(
-        share if count == 1 else share * count,
+    return _shared_amount(
+        numerator,
+        denominator,
         card.vram_bytes and card.vram_bytes * numerator // denominator if vram_bytes is None else vram_bytes * count,
         card.gflops and card.gflops * numerator // denominator if gflops is None else gflops * count,
     )
@@ -49,7 +51,15 @@ def total_of(amounts: Iterable[Amount]) -> Amount:
             parts += amount.gpus
         vram_bytes = None if vram_bytes is None or amount.vram_bytes is None else vram_bytes + amount.vram_bytes
         gflops = None if gflops is None or amount.gflops is None else gflops + amount.gflops
-    return Amount(parts + whole, vram_bytes, gflops)
+    if not parts:
+        return _shared_amount(whole, 1, vram_bytes, gflops)
+    return _shared_amount(parts.numerator + whole * parts.denominator, parts.denominator, vram_bytes, gflops)
+
+
+@lru_cache(maxsize=4096)
+def _shared_amount(numerator: int, denominator: int, vram_bytes: int | None, gflops: int | None) -> Amount:
+    """A fleet has few different amounts, and tens of thousands of holdings."""
+    return Amount(Fraction(numerator, denominator), vram_bytes, gflops)
 
 
 def remainder(whole: Amount, taken: Amount) -> Amount:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import cast, get_args
 
 from gputracker.ledger import vendors
@@ -297,8 +298,14 @@ def _holding(
         limit = total_of(
             _limit(part, Card() if index is None else cards[index], count) for part, index, count in limited
         )
-    by_index = tuple(sorted(shares.items()))
+    by_index = _shared_shares(tuple(sorted(shares.items())))
     return Holding(pod, request, limit, by_index, is_named or _needs_every_card(by_index, len(cards)), _qos(pod)), taken
+
+
+@lru_cache(maxsize=1024)
+def _shared_shares(shares: Shares) -> Shares:
+    """Returns one object for all equal shares, to save memory."""
+    return shares
 
 
 def _limit(allocation: Allocation, card: Card, count: int) -> Amount:

@@ -48,7 +48,7 @@ OUR_KINDS = (*TRACKING_KINDS, BUDGET)
 NODE = Kind("Node", "", "nodes")
 # Among the failed pods are those that a kubelet has rejected.
 POD = Kind("Pod", "", "pods", namespaced=True, field_selector="status.phase!=Succeeded")
-THROUGH_KOPF = (NODE, *OUR_KINDS)
+WITH_VERSIONS = (NODE, *OUR_KINDS)
 NAMESPACE = Kind("Namespace", "", "namespaces")
 EVENT = Kind("Event", "", "events", namespaced=True)
 QUOTA = Kind("ResourceQuota", "", "resourcequotas", namespaced=True)

@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TypeVar
 
 from gputracker.ledger.ledger import Ledger
@@ -14,13 +13,13 @@ from gputracker.ledger.records import Pod, PodKey
 from gputracker.ledger.usage import IDLE_LOAD, holders_of_several_cards, is_idle, sharers
 from gputracker.telemetry.card_queries import card_in, holder_in
 from gputracker.telemetry.clusters import require_one_cluster
-from gputracker.telemetry.current import all_of
 from gputracker.telemetry.nodes import NodeFinder
 from gputracker.telemetry.peaks import HISTORY_SECONDS, STEP_SECONDS, Measure, of_cards, of_pods, peak_load
 from gputracker.telemetry.prometheus import Labels, Points, Prometheus, PrometheusError
 
 _Key = TypeVar("_Key")
-_LabelSet = frozenset[tuple[str, str]]
+_Series = int
+_SERIES_PER_BATCH = 200
 # The history that is read again when the earlier activity is known.
 _RECENT_SECONDS = 2 * STEP_SECONDS
 # Every gap in the readings that is longer than `STEP_SECONDS` contains one whole step of this length.
@@ -81,6 +80,8 @@ def _lacks_start(recent: Activity, earlier: Activity, start: float) -> bool:
 
 def _continued(recent: Activity, earlier: Activity, start: float) -> Activity:
     """Extends to the past each idle time that goes back to `start`, where the recent readings begin."""
+    if recent.idle_since != start and recent.last_busy and not recent.cards:
+        return recent
     is_continued = recent.idle_since == start and earlier.idle_since is not None
     return Activity(
         earlier.idle_since if is_continued else recent.idle_since,
@@ -118,36 +119,55 @@ async def _read_activities(
 ) -> dict[_Key, Activity]:
     load, is_read = query_of(peak_load), query_of(partial(peak_load, seconds=_GAP_STEP_SECONDS))
 
-    async def ask(query: str) -> dict[_LabelSet, float]:
-        return {frozenset(labels.items()): value for labels, value in await prometheus.instant(query, now, long=True)}
+    # The key of each series. A series is known by the hash of its labels, which takes a tenth of their memory.
+    keys: dict[_Series, _Key] = {}
 
+    async def ask(query: str, *, with_keys: bool = False) -> dict[_Series, float]:
+        values = {}
+        async for labels, value in prometheus.rows(query, now, long=True):
+            values[series := _series_of(labels)] = value
+            if with_keys and series not in keys:
+                keys[series] = key_in(labels)
+        return values
+
+    # One query after the other, so that only one large reply is in memory.
     after_a_gap = f"count_over_time(({is_read})[{2 * _GAP_STEP_SECONDS - 1}s:{_GAP_STEP_SECONDS}s]) == 1"
-    latest_peak, read_at_last_step, last_busy, readings_began = await all_of(
-        [
-            ask(load),
-            ask(f"count_over_time(({is_read})[{_GAP_STEP_SECONDS}s:{_GAP_STEP_SECONDS}s])"),
-            ask(f"max_over_time(timestamp(({load}) >= {IDLE_LOAD})[{seconds}s:{STEP_SECONDS}s])"),
-            ask(f"max_over_time(timestamp({after_a_gap})[{seconds}s:{_GAP_STEP_SECONDS}s])"),
-        ]
+    latest_peak = await ask(load, with_keys=True)
+    read_at_last_step = await ask(f"count_over_time(({is_read})[{_GAP_STEP_SECONDS}s:{_GAP_STEP_SECONDS}s])")
+    last_busy = await ask(
+        f"max_over_time(timestamp(({load}) >= {IDLE_LOAD})[{seconds}s:{STEP_SECONDS}s])", with_keys=True
     )
+    readings_began = await ask(f"max_over_time(timestamp({after_a_gap})[{seconds}s:{_GAP_STEP_SECONDS}s])")
     changes = await _read_changes(prometheus, load, now) if with_pauses else {}
-    by_key: defaultdict[_Key, list[Activity]] = defaultdict(list)
-    for series in latest_peak.keys() | last_busy.keys():
+    by_key: dict[_Key, Activity] = {}
+    for position, (series, key) in enumerate(keys.items()):
         busy_at = last_busy.get(series) if is_idle(latest_peak.get(series, 0)) else now
         began = readings_began.get(series, now - seconds) if series in read_at_last_step else now
         idle_since = max(began, busy_at or 0) if series in latest_peak else None
-        pause = _longest_pause(changes.get(series, {}), began)
-        by_key[key_in(dict(series))].append(Activity(idle_since, busy_at, pause))
-    return {key: _merge_activities(activities) for key, activities in by_key.items()}
+        activity = _shared_activity(idle_since, busy_at, _longest_pause(changes.get(series, {}), began))
+        by_key[key] = _merge_activities([by_key[key], activity]) if key in by_key else activity
+        if position % _SERIES_PER_BATCH == 0:
+            await asyncio.sleep(0)
+    return by_key
 
 
-async def _read_changes(prometheus: Prometheus, load: str, now: float) -> dict[_LabelSet, Points]:
+def _series_of(labels: Labels) -> _Series:
+    return hash(frozenset(labels.items()))
+
+
+@lru_cache(maxsize=256)
+def _shared_activity(idle_since: float | None, last_busy: float | None, pause_seconds: float = 0) -> Activity:
+    """All busy pods have the same activity, and can share one object."""
+    return Activity(idle_since, last_busy, pause_seconds)
+
+
+async def _read_changes(prometheus: Prometheus, load: str, now: float) -> dict[_Series, Points]:
     """Returns the times at which a card turned busy (1) or idle (0), which is far less data than all samples."""
     is_busy = f"(({load}) >= bool {IDLE_LOAD})"
     was_busy = f"max_over_time({is_busy}[{STEP_SECONDS - 1}s:{STEP_SECONDS}s] offset {STEP_SECONDS}s)"
     last_step = now - now % STEP_SECONDS
     rows = await prometheus.over(f"{is_busy} != {was_busy}", last_step - HISTORY_SECONDS, last_step, STEP_SECONDS)
-    return {frozenset(labels.items()): points for labels, points in rows}
+    return {_series_of(labels): points for labels, points in rows}
 
 
 def _longest_pause(changes: Points, readings_began: float) -> float:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Collection, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable, Mapping
 from sys import intern
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ _Value = TypeVar("_Value")
 _LONGEST_LABEL = 100
 # A query over all cards may take one second for each this many nodes.
 _NODES_PER_SECOND = 100
-_IDENTITY_LABELS = {
+_IDENTITY_SPELLINGS = {
     "uuid": ("uuid", "UUID"),
     "model": ("model", "modelName"),
     "driver_version": ("driver_version", *DRIVER_LABELS),
@@ -28,6 +28,13 @@ _IDENTITY_LABELS = {
     "compute_capability": ("compute_capability",),
     "serial": ("serial", *SERIAL_LABELS, "serial_number"),
     "pci_address": ("pci_bus_id",),
+}
+# For each label: its field, and the spellings that count in its place if a row has both.
+_IDENTITY_LABELS = {
+    label: (field, spellings[:position])
+    for field, spellings in _IDENTITY_SPELLINGS.items()
+    for position, label in enumerate(spellings)
+    if label not in spellings[:position]
 }
 _PROBLEMS = 'gputracker_agent_source_problem{reason!="absent"}'
 _HOST = {
@@ -75,18 +82,9 @@ async def current_readings(
     hosts: defaultdict[str, dict[str, tuple[Labels, float]]] = defaultdict(dict)
 
     async def read_cards() -> None:
-        uuids: dict[tuple[str, int, bool], str] = {}
         # One query after the other, so that only one large reply is in memory.
         for field, query in (card_queries() | {"identity": IDENTITY, "holders": HOLDERS}).items():
-            async for labels, value in prometheus.rows(for_all(query), now, seconds=seconds):
-                if place := card_in(labels, find):
-                    node, index = place
-                    card = cards[node][index] = cards[node].get(index) or CardReading(index)
-                    if field == "identity":
-                        _require_one_card(uuids, place, labels)
-                        card.seen_at = max(card.seen_at, value)
-                    before = reading.cards.get(index) if (reading := last(node)) else None
-                    _fill(card, before, _values(card, field, labels, value), wins=is_from_agent(labels))
+            await _read_field(field, prometheus.batches(for_all(query), now, seconds=seconds), cards, find, last)
         await read_signs(prometheus, cards, find, since, now)
         for code, names in (faulty or {}).items():
             await read_cleared_signals(
@@ -108,6 +106,26 @@ async def current_readings(
     return readings
 
 
+async def _read_field(
+    field: str,
+    batches: AsyncIterator[list[tuple[Labels, float]]],
+    cards: defaultdict[str, dict[int, CardReading]],
+    find: NodeFinder,
+    last: Callable[[str], NodeReading | None],
+) -> None:
+    """Adds the rows of one query to the cards."""
+    read = _READERS.get(field, _read_figure)
+    uuids: dict[tuple[str, int, bool], str] = {}
+    async for rows in batches:
+        for labels, value in rows:
+            if place := card_in(labels, find):
+                node, index = place
+                card = cards[node].get(index) or cards[node].setdefault(index, CardReading(index))
+                if field == "identity":
+                    _require_one_card(uuids, place, labels)
+                read(card, reading.cards.get(index) if (reading := last(node)) else None, field, labels, value)
+
+
 def _require_one_card(uuids: dict[tuple[str, int, bool], str], card: tuple[str, int], labels: Labels) -> None:
     """Raises if one index of a node has two UUIDs, which reveals a second cluster that no known label names."""
     uuid = labels.get("uuid") or labels.get("UUID")
@@ -120,23 +138,31 @@ def _rank(labels: Labels) -> tuple[bool, str]:
     return labels.get("source") == "nvidia", labels.get("source", "")
 
 
-def _values(card: CardReading, field: str, labels: Labels, value: float) -> Iterator[tuple[str, object]]:
-    """Yields the fields of `CardReading` that one row of a query gives, with their values."""
-    if field == "identity":
-        for name, spellings in _IDENTITY_LABELS.items():
-            if text := next((labels[label].strip()[:_LONGEST_LABEL] for label in spellings if label in labels), None):
-                yield name, text if name in ("uuid", "serial") else intern(text)
-    elif field == "holders":
-        yield field, tuple(sorted({*card.holders, holder_in(labels)}))
-    elif value >= 0 or field == "temperature_celsius":
-        yield field, int(value) if field.endswith("_bytes") else min(1.0, value) if field == "utilization" else value
+def _read_figure(card: CardReading, before: CardReading | None, field: str, labels: Labels, value: float) -> None:
+    if value >= 0 or field == "temperature_celsius":
+        figure = int(value) if field.endswith("_bytes") else min(1.0, value) if field == "utilization" else value
+        _set(card, before, field, figure, wins=is_from_agent(labels))
 
 
-def _fill(card: CardReading, before: CardReading | None, values: Iterable[tuple[str, object]], *, wins: bool) -> None:
-    for field, value in values:
-        if wins or field == "holders" or getattr(card, field) is None:
-            old = getattr(before, field, None)
-            setattr(card, field, old if old == value else value)
+def _read_identity(card: CardReading, before: CardReading | None, _: str, labels: Labels, seen_at: float) -> None:
+    card.seen_at = max(card.seen_at, seen_at)
+    for label, (field, preferred) in _IDENTITY_LABELS.items():
+        if label in labels and labels.keys().isdisjoint(preferred) and (text := labels[label].strip()[:_LONGEST_LABEL]):
+            _set(card, before, field, text if field in ("uuid", "serial") else intern(text), wins=is_from_agent(labels))
+
+
+def _read_holder(card: CardReading, before: CardReading | None, field: str, labels: Labels, _: float) -> None:
+    namespace, name = holder_in(labels)
+    _set(card, before, field, tuple(sorted({*card.holders, (intern(namespace), name)})), wins=True)
+
+
+_READERS = {"identity": _read_identity, "holders": _read_holder}
+
+
+def _set(card: CardReading, before: CardReading | None, field: str, value: object, *, wins: bool) -> None:
+    if wins or getattr(card, field) is None:
+        old = getattr(before, field, None)
+        setattr(card, field, old if old == value else value)
 
 
 def _node_reading(cards: Mapping[int, CardReading], host: dict[str, tuple[Labels, float]]) -> NodeReading:

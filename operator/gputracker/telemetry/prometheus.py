@@ -93,13 +93,20 @@ class Prometheus:
         self, query: str, at: float, *, long: bool = False, seconds: int | None = None
     ) -> AsyncIterator[tuple[Labels, float]]:
         """Yields the rows one at a time, as a row for each card of a large fleet takes tens of MiB."""
-        form = {"query": query, "time": f"{at:.3f}"}
-        for position, raw in enumerate(await self._ask("query", form, long=long, seconds=seconds)):
-            series = _SERIES.decode(raw)
-            if series.value and math.isfinite(number := float(series.value[1])):
-                yield series.metric, number
-            if position % _SERIES_PER_BATCH == 0:
-                await asyncio.sleep(0)
+        async for batch in self.batches(query, at, long=long, seconds=seconds):
+            for row in batch:
+                yield row
+
+    async def batches(
+        self, query: str, at: float, *, long: bool = False, seconds: int | None = None
+    ) -> AsyncIterator[list[tuple[Labels, float]]]:
+        """Yields the rows a few at a time, and lets other tasks run in between."""
+        results = await self._ask("query", {"query": query, "time": f"{at:.3f}"}, long=long, seconds=seconds)
+        for first in range(0, len(results), _SERIES_PER_BATCH):
+            batch = map(_SERIES.decode, results[first : first + _SERIES_PER_BATCH])
+            rows = ((series.metric, float(series.value[1])) for series in batch if series.value)
+            yield [row for row in rows if math.isfinite(row[1])]
+            await asyncio.sleep(0)
 
     async def samples(self, selector: str, at: float) -> list[tuple[Labels, Points]]:
         """Returns the raw samples, NaN included. A selector without a range gives one for each series."""

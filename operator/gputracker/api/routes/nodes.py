@@ -75,15 +75,16 @@ async def list_nodes(
     await caller.require("list", kinds.NODE)
     sees_pods = await caller.can("list", kinds.POD)
     ledger = caller.ledger()
-    nodes = [ledger.nodes[name] for name in sorted(ledger.nodes)]
+    names = sorted(ledger.nodes)
     if status or role:
-        nodes = [node for node in nodes if status in (None, status_of(node)) and role in (None, role_of(node))]
+        nodes = (ledger.nodes[name] for name in names)
+        names = [node.name for node in nodes if status in (None, status_of(node)) and role in (None, role_of(node))]
     page = []
-    for node in nodes[offset : offset + limit]:
+    for node in (ledger.nodes[name] for name in names[offset : offset + limit]):
         pods = ledger.pods.get(node.name, {}).values() if sees_pods else None
         page.append(node_entry(node, ledger.accounts.get(node.name), pods, _progress(caller, node, pods or ())))
     hidden = UNSET if sees_pods else [f"nodes.{path}" for path in NEED_ALL_PODS]
-    return NodePage(total=len(nodes), limit=limit, offset=offset, nodes=page, hidden=hidden)
+    return NodePage(total=len(names), limit=limit, offset=offset, nodes=page, hidden=hidden)
 
 
 def _progress(caller: Caller, node: Node, visible: Iterable[Pod]) -> DrainProgress | None:

@@ -8,7 +8,7 @@ from prometheus_client.core import Metric
 
 from gputracker.advice.findings import JobFinding
 from gputracker.advice.idle_jobs import IdleJob
-from gputracker.controller.runtime.metrics import gauge_family
+from gputracker.controller.runtime.gauges import gauge_family
 from gputracker.ledger.usage import MOST_WORKLOADS
 
 _OWNER = ["namespace", "workload", "person", "person_verified"]

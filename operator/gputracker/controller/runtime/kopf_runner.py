@@ -18,6 +18,7 @@ from gputracker.cluster.watching import backoff_seconds
 from gputracker.controller.handlers import Memo, operator_settings
 from gputracker.controller.runtime.census import Census, LostEventsError
 from gputracker.controller.runtime.crds import InstalledCrds
+from gputracker.controller.runtime.object_watch import ObjectWatch
 from gputracker.resources import kinds
 from gputracker.resources.names import OPERATOR
 
@@ -73,6 +74,9 @@ class KopfRunner:
         freshness, before, self._served = self._cache.freshness, self._served, self._crds.served()
         self._restart.clear()
         stores = {kind: self._cache.objects(kind) for kind in (kinds.NODE, *self._served)}
+        # There is a GPU object for each card, which is too many for Kopf. Their watch starts and ends with Kopf's.
+        gpus = stores.pop(kinds.GPU, None)
+        watches = [ObjectWatch(self._client, gpus, partial(freshness.report, kinds.GPU.plural))] if gpus else []
         self._censuses = {
             kind: Census(self._client, store, partial(freshness.report, kind.plural), self._clock)
             for kind, store in stores.items()
@@ -88,9 +92,10 @@ class KopfRunner:
         tasks = await kopf.spawn_tasks(
             settings=operator_settings(), memo=memo, identity=identity, standalone=True, clusterwide=True
         )
+        parts: list[Census | ObjectWatch] = [*self._censuses.values(), *watches]
         try:
             async with asyncio.TaskGroup() as group:
-                ours = [group.create_task(census.run()) for census in self._censuses.values()]
+                ours = [group.create_task(part.run()) for part in parts]
                 ours += [group.create_task(self._wait_for_restart())]
                 done, _ = await asyncio.wait([*tasks, ours[-1]], return_when=asyncio.FIRST_COMPLETED)
                 for task in done:

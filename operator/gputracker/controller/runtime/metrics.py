@@ -1,9 +1,6 @@
-"""The operator's Prometheus metrics. The ledger's are read at scrape time, so a series dies with its object."""
+"""The operator's Prometheus metrics about itself, and which of all its metrics need no token."""
 
-import collections
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -12,28 +9,15 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from gputracker.cache.cache import Cache
 from gputracker.controller.budgets.metrics import BudgetSeries
 from gputracker.controller.runtime.work_queue import WorkQueue
-from gputracker.ledger.account import Amount, NodeAccount, total_of
-from gputracker.ledger.faults.outages import RECENT_DAYS
 from gputracker.ledger.ledger import Ledger
-from gputracker.ledger.pools import UNKNOWN_MODEL
-from gputracker.ledger.usage import MEASURES, OTHER, label_name, usage_by_workload
 from gputracker.resources.kinds import OUR_KINDS
-from gputracker.scheduling.waiting.pending import pending
-from gputracker.scheduling.waiting.rows import Waiting, by_job
-from gputracker.scraping.public import as_text, only_public
 
 if TYPE_CHECKING:
     from gputracker.history.recording.recorder import Recorder
 
-# With the twelve series of each node, these limits bound the size of a scrape: see docs/operations.md.
-MOST_NAMESPACE_MODELS = 2000
-MOST_WAITING_GROUPS = 1000
-MOST_FAULTS = 10_000
-_UNITS = (("gpus", "Cards"), ("vram_bytes", "Card memory"), ("tflops", "Dense FP16 TFLOPS"))
-_STATES = "The state `available` is unallocated; `free` (cards only) is what a job could use now."
 # The families that need no token, and their labels. None of them may name a tenant or a price.
 PUBLIC: dict[str, tuple[str, ...]] = {
-    **{f"gputracker_node_{unit}": ("node", "model", "state") for unit, _ in _UNITS},
+    **{f"gputracker_node_{unit}": ("node", "model", "state") for unit in ("gpus", "vram_bytes", "tflops")},
     "gputracker_node_faults": ("node", "cause", "severity"),
     "gputracker_node_recent_outages": ("node",),
     **{f"gputracker_{name}": () for name in ("ledger_nodes", "queue_depth", "leader", "state_fresh", "telemetry_up")},
@@ -110,102 +94,3 @@ class _HistoryCollector(NamedTuple):
 
 def _has_card_readings(cache: Cache) -> bool:
     return cache.telemetry_problem is None or cache.telemetry_problem.leaves_card_readings
-
-
-def ledger_parts(ledger: Ledger) -> Iterator[bytes]:
-    """Yields the text of one family at a time, as samples take ten times the memory of their text."""
-    return (as_text([family]) for family in ledger_families(ledger))
-
-
-def public_ledger_parts(ledger: Ledger) -> Iterator[bytes]:
-    return (as_text([family]) for family in only_public(_node_families(ledger), PUBLIC))
-
-
-def ledger_families(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
-    yield from _node_families(ledger)
-    yield from _holder_families(ledger)
-    yield from _waiting_families(ledger, time.time())
-
-
-def _node_families(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
-    accounts = ledger.accounts.values()
-    for position, (unit, what) in enumerate(_UNITS):
-        by_node = ((key, figures[position]) for account in accounts for key, figures in _by_state(account))
-        yield gauge_family(f"node_{unit}", f"{what} of a node. {_STATES}", ["node", "model", "state"], by_node)
-    open_faults = collections.Counter(
-        (account.node.name, fault.cause.code, fault.cause.severity)
-        for account in accounts
-        for fault in account.fault_records.recorded
-        if fault.end is None
-    )
-    yield gauge_family(
-        "node_faults", "Open faults.", ["node", "cause", "severity"], open_faults.most_common(MOST_FAULTS)
-    )
-    recent = (([account.node.name], account.recent_outages or None) for account in accounts)
-    yield gauge_family("node_recent_outages", f"Outages that began in the last {RECENT_DAYS} days.", ["node"], recent)
-    yield GaugeMetricFamily("gputracker_ledger_nodes", "Nodes with cards.", len(accounts))
-
-
-def _holder_families(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
-    accounts, labels = ledger.accounts.values(), ledger.settings.report_labels
-    by_namespace = _by_namespace(accounts)
-    for position, (unit, what) in enumerate(_UNITS):
-        allocated = ((key, figures[position]) for key, figures in by_namespace.items())
-        yield gauge_family(f"namespace_{unit}", f"{what} allocated in a namespace.", ["namespace", "model"], allocated)
-    by_workload = usage_by_workload(accounts, ledger.readings, labels)
-    for name, meaning in MEASURES.items():
-        values = ((key, usage.get(name)) for key, usage in by_workload.items())
-        yield gauge_family(f"workload_{name}", meaning, ["namespace", "workload", *map(label_name, labels)], values)
-
-
-def _waiting_families(ledger: Ledger, now: float) -> Iterator[GaugeMetricFamily]:
-    groups: defaultdict[tuple[str, str, str], list[Waiting]] = defaultdict(list)
-    for job in by_job(pending(ledger, now)):
-        key = job.namespace, job.queue or "", job.reason
-        groups[key if key in groups or len(groups) < MOST_WAITING_GROUPS else (OTHER, OTHER, job.reason)].append(job)
-    measures: dict[tuple[str, str], Callable[[list[Waiting]], float | None]] = {
-        ("jobs", "Jobs that wait for cards."): len,
-        ("gpus", "Cards that waiting jobs request, where known."): lambda jobs: sum(job.gpus or 0 for job in jobs),
-        ("oldest_seconds", "Seconds that the oldest waiting job has waited."): lambda jobs: max(
-            (max(0, now - job.since) for job in jobs if job.since), default=None
-        ),
-    }
-    for (name, meaning), measure in measures.items():
-        values = ((key, measure(jobs)) for key, jobs in groups.items())
-        yield gauge_family(f"waiting_{name}", meaning, ["namespace", "queue", "reason"], values)
-
-
-def gauge_family(
-    name: str, meaning: str, labels: list[str], values: Iterable[tuple[Sequence[str], float | None]]
-) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(f"gputracker_{name}", meaning, labels=labels)
-    for key, value in values:
-        if value is not None:
-            family.add_metric(key, value)
-    return family
-
-
-def _by_state(account: NodeAccount) -> Iterator[tuple[Sequence[str], Sequence[float | None]]]:
-    named = account.node.name, account.model or UNKNOWN_MODEL
-    yield (*named, "total"), _figures(account.total)
-    if account.holdings_known:
-        yield (*named, "allocated"), _figures(account.allocated)
-        yield (*named, "free"), (float(account.available.gpus) if account.node.schedulable else 0, None, None)
-    yield (*named, "available"), _figures(account.available)
-    yield (*named, "unhealthy"), (len(account.unhealthy), None, None)
-
-
-def _by_namespace(accounts: Iterable[NodeAccount]) -> dict[tuple[str, str], Sequence[float | None]]:
-    groups: defaultdict[tuple[str, str], list[Amount]] = defaultdict(list)
-    for account in accounts:
-        model = account.model or UNKNOWN_MODEL
-        for holding in account.holdings:
-            key = (holding.pod.namespace, model)
-            groups[key if key in groups or len(groups) < MOST_NAMESPACE_MODELS else (OTHER, OTHER)].append(
-                holding.request
-            )
-    return {key: _figures(total_of(amounts)) for key, amounts in groups.items()}
-
-
-def _figures(amount: Amount) -> tuple[float, float | None, float | None]:
-    return float(amount.gpus), amount.vram_bytes, None if amount.gflops is None else amount.gflops / 1000

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from gputracker.clock import Clock
-from gputracker.controller.runtime.metrics import PUBLIC, Metrics, ledger_parts, public_ledger_parts
+from gputracker.controller.runtime.ledger_series import ledger_parts, public_ledger_parts
+from gputracker.controller.runtime.metrics import PUBLIC, Metrics
 from gputracker.scraping.public import Withheld, as_text, only_public, withheld_family
 
 # The ledger's public series are reused for this many times as long as it took to make them.
