@@ -48,9 +48,9 @@ node_modules/.installed: package-lock.json $(READY)
 demo: $(READY)
 	@exec $(BIN)/python -m hack.demo $(if $(ONCE),--once) $(if $(TRACE),--trace "$(TRACE)")
 
-# NODES="500 2000" sets the sizes.
+# NODES="500 2000" sets the sizes. PARTS="operator history" chooses among the parts in hack/bench/__main__.py.
 bench: $(READY)
-	$(BIN)/python -m hack.bench $(NODES)
+	$(BIN)/python -m hack.bench $(NODES) $(addprefix --part=,$(PARTS))
 
 # TRACE=folder, with Alibaba's 2023 GPU trace. STORE=victoria-metrics takes that in place of Prometheus.
 replay: $(READY)

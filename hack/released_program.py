@@ -37,14 +37,19 @@ for line in sys.stdin:
 """
 
 
+def released_command(directory: Path) -> Path:
+    """Unpacks the last release into `directory`, and returns its `gputracker` command."""
+    directory.mkdir(parents=True, exist_ok=True)
+    path = f"{released('operator', directory)}:{released('hack', directory).parent}"
+    command = directory / "gputracker"
+    command.write_text(f'#!/bin/sh\nPYTHONPATH="{path}" exec "{sys.executable}" -P -m gputracker "$@"\n')
+    command.chmod(0o755)
+    return command
+
+
 class ReleasedProgram:
     def __init__(self, directory: Path) -> None:
-        directory.mkdir(parents=True, exist_ok=True)
-        path = f"{released('operator', directory)}:{released('hack', directory).parent}"
-        # The release's `gputracker` command.
-        self.command = directory / "gputracker"
-        self.command.write_text(f'#!/bin/sh\nPYTHONPATH="{path}" exec "{sys.executable}" -P -m gputracker "$@"\n')
-        self.command.chmod(0o755)
+        self.command, path = released_command(directory), f"{directory / 'operator'}:{directory}"
         self._host = subprocess.Popen(
             [sys.executable, "-P", "-c", _HOST],
             stdin=subprocess.PIPE,

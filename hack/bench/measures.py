@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import re
 import statistics
 import subprocess
@@ -14,21 +15,22 @@ import psutil
 
 from gputracker.resources.crds import custom_resource_definitions
 from hack.bench import load
-from hack.bench.fleet import CARDS_PER_NODE, PODS_PER_NODE, Fleet, node_name
+from hack.bench.fleet import CARDS_PER_NODE, NAMESPACES, PODS_PER_NODE, Fleet, node_name
 from hack.bench.readings import Readings
 from hack.bench.through_operator import status_through_operator
-from hack.builders import custom
-from hack.cluster import in_parallel, path_of
+from hack.builders import Json, custom
+from hack.cluster import path_of
 from hack.control_plane import ControlPlane
 from hack.operator_process import GPUTRACKER, OperatorProcess
 from hack.pod_network import PodNetwork
 from hack.processes import Process, free_port, wait_for
+from hack.released import LAST_RELEASE
 from hack.tools import tool
 
 _OURS = ("GPUTracker", "GPUNode", "GPU")
 _PLAIN = (sys.executable, "-m", "hack.bench.plain_clients")
 # Under a longer load, the API server of the large fleet starts to collect garbage.
-_WINDOWS, _WINDOW_SECONDS = 3, 10
+_WINDOWS, _BUSY_WINDOWS, _WINDOW_SECONDS = 3, 2, 10
 _CLIENTS, _LONG, _QUIET_SECONDS = 50, 3600, 75
 _LEAST_FREE_BYTES = 3 * 2**30
 
@@ -46,24 +48,39 @@ class Measures:
     def __init__(self, plane: ControlPlane, network: PodNetwork, fleet: Fleet, readings: Readings) -> None:
         self._plane, self._cluster, self._readings, self.nodes = plane, plane.cluster, readings, fleet.nodes
         self._network, self._cards_taken = network, 0
+        crds = custom_resource_definitions()
+        self._cluster.add(*(crd for crd in crds if not self._cluster.get(crd["kind"], crd["metadata"]["name"])))
 
-    def run(self, *, with_plain_kopf: bool) -> None:
-        self._cluster.add(*custom_resource_definitions())
+    def of_operator(self, release: Path | None) -> None:
+        """With `release`, the command of the last release, that program is measured beside ours."""
         self._baseline_seconds()  # Once for nothing, so that nobody meets cold caches.
         baseline = self._baseline_seconds()
-        if with_plain_kopf:
-            self._plain_kopf(baseline)
+        if release:
+            with self._operator(f"{LAST_RELEASE}: first install", release) as (_, began):
+                self._until_the_tracker_is_right(f"{LAST_RELEASE}: first install", began, baseline)
+            self._erase_our_objects()
+        self._cluster.add(*map(_budget, range(NAMESPACES)))
         self._first_install(baseline)
-        self._restart()
         self._readings.moving = True
-        self._under_load({rate: self._floor_latency(rate) for rate in load.RATES})
+        floors = {rate: self._floor_latency(rate) for rate in load.RATES}
+        baseline = self._baseline_seconds()
+        for prefix, program in {"": None, f"{LAST_RELEASE}: ": release}.items() if release else [("", None)]:
+            self._restart_and_load(prefix, program, baseline, floors)
+
+    def of_commands(self) -> None:
         self._status()
         self._say("gputracker status through the operator", status_through_operator(self._plane, self._network))
-        # The next size is a first install again. One by one, 40,000 objects would take minutes to delete.
-        self._plane.erase("/registry/example.com/", "/registry/tensor-fusion.ai/", "/registry/suse.tests.dev/")
-        for crd in custom_resource_definitions():
-            self._cluster.delete(crd["kind"], crd["metadata"]["name"])
-        wait_for(lambda: not self._cluster.all("CustomResourceDefinition"), "the CRDs to go", 300)
+
+    def uninstall(self) -> None:
+        """The next size is a first install again."""
+        self._erase_our_objects()
+        for file in self._plane.directory.glob("history.db*"):
+            file.unlink()
+
+    def _erase_our_objects(self) -> None:
+        """One by one, 40,000 objects would take minutes to delete."""
+        self._plane.erase(*(f"/registry/{crd['spec']['group']}/" for crd in custom_resource_definitions()))
+        wait_for(lambda: not self._gpu_objects() and not self._cluster.all("GPUNode"), "our objects to go", 300)
 
     def _say(self, measure: str, figure: str) -> None:
         print(f"| {self.nodes:,} | {measure} | {figure} |", flush=True)
@@ -103,10 +120,10 @@ class Measures:
         psutil.cpu_percent()  # Its next call tells how busy the machine was in this window.
         return asyncio.run(load.event_latencies(self._plane, nodes, seconds, rate))
 
-    def _latencies(self, rate: int) -> tuple[list[float], float]:
-        """With the percentage of the machine's CPU that was in use meanwhile."""
+    def _latencies(self, rate: int) -> tuple[list[list[float]], float]:
+        """Returns those of each window, and the percentage of the machine's CPU that was in use meanwhile."""
         windows = [(self._window(_WINDOW_SECONDS, rate), psutil.cpu_percent()) for _ in range(_WINDOWS)]
-        return [one for latencies, _ in windows for one in latencies], statistics.mean(busy for _, busy in windows)
+        return [latencies for latencies, _ in windows], statistics.mean(busy for _, busy in windows)
 
     def _baseline_seconds(self) -> float:
         self._collect_garbage()
@@ -117,7 +134,9 @@ class Measures:
         floor = self._child("floor", *_PLAIN, "watch", path_of("GPUNode", "floor/status"))
         try:
             wait_for(lambda: "watching" in floor.output(), "the floor's watch")
-            return load.percentile(self._latencies(rate)[0])
+            windows, _ = self._latencies(rate)
+            self._say(f"{rate} pods a second: the floor's p99", _with_spread(windows))
+            return _p99(windows)
         finally:
             floor.stop()
             self._cluster.delete("GPUNode", "floor")
@@ -131,54 +150,50 @@ class Measures:
             600,
         )
 
-    def _plain_kopf(self, baseline: float) -> None:
-        began = time.monotonic()
-        plain = self._child("kopf", sys.executable, "-m", "hack.bench.plain_kopf", self.nodes * (1 + PODS_PER_NODE))
-        try:
-            wait_for(lambda: "complete" in plain.output(), "plain Kopf", 600)
-            self._say("plain Kopf: has seen every object", f"{_since(began, baseline)}; {peak_mib(plain):.0f} MiB")
-        finally:
-            plain.stop()
-
     @contextlib.contextmanager
-    def _operator(self, phase: str, *flags: str) -> Iterator[tuple[OperatorProcess, float]]:
-        """With the time of its start. At its end come its memory, and how Prometheus and it have served each other."""
+    def _operator(self, phase: str, release: Path | None = None) -> Iterator[tuple[OperatorProcess, float]]:
+        """Yields the operator and the time of its start. The release has no database, no read API and no budgets."""
         self._collect_garbage()
         began, log = time.monotonic(), self._plane.directory / "operator.log"
-        sources = f"--prometheus-url={self._readings.url}", f"--history=sqlite:///{self._plane.directory}/history.db"
-        operator = OperatorProcess(self._plane.kubeconfig, log, *sources, *flags)
+        flags = [f"--prometheus-url={self._readings.url}", f"--api-port={free_port()}"]
+        if not release:
+            flags += f"--history=sqlite:///{self._plane.directory}/history.db", f"--read-api-port={free_port()}"
+        operator = OperatorProcess(self._plane.kubeconfig, log, *flags, program=release or GPUTRACKER)
         try:
-            self._readings.scrape(phase, operator, self._plane.token)
+            self._readings.scrape(phase, operator, None if release else self._plane.token)
             operator.wait_ready(_LONG)
-            seconds_to_ready = time.monotonic() - began
             yield operator, began
-            since_ready = f'{{job="{phase}"}}[{time.monotonic() - began - seconds_to_ready:.0f}s]'
-            series = self._readings.value(f"max_over_time(scrape_samples_scraped{since_ready})")
-            seconds = self._readings.value(f"max_over_time(scrape_duration_seconds{since_ready})")
-            up = self._readings.value(f"avg_over_time(up{since_ready})")
-            read = self._readings.value(f"avg_over_time(gputracker_telemetry_up{since_ready})")
-            self._say(f"{phase}: peak RSS", f"{peak_mib(operator):.0f} MiB")
-            self._say(
-                f"{phase}: scrapes",
-                f"{series:,.0f} series, in up to {seconds:.1f} s; {up:.0%} answered, {read:.0%} with readings",
-            )
         finally:
             operator.stop()
+
+    def _scrapes(self, phase: str, seconds: float) -> str:
+        """Says how Prometheus and the operator have served each other in the last `seconds`."""
+        lately = f'{{job="{phase}"}}[{seconds:.0f}s]'
+        series = self._readings.value(f"max_over_time(scrape_samples_scraped{lately})")
+        median = self._readings.value(f"quantile_over_time(0.5, scrape_duration_seconds{lately})")
+        longest = self._readings.value(f"max_over_time(scrape_duration_seconds{lately})")
+        up = self._readings.value(f"avg_over_time(up{lately})")
+        read = self._readings.value(f"avg_over_time(gputracker_telemetry_up{lately}) or on () vector(0)")
+        times = f"{median:.2f} s at the median, and up to {longest:.2f} s"
+        return f"{series:,.0f} series, in {times}; {up:.0%} answered, {read:.0%} with readings"
 
     def _gpu_objects(self) -> int:
         page = self._cluster.call("GET", path_of("GPU"), limit="1")
         return int(len(page["items"]) + page["metadata"].get("remainingItemCount", 0))
 
+    def _until_the_tracker_is_right(self, phase: str, began: float, baseline: float) -> None:
+        right = {"totalGPUs": self.nodes * CARDS_PER_NODE, "allocatedGPUs": self.nodes * PODS_PER_NODE // 5}.items()
+        wait_for(
+            lambda: right <= (self._cluster.get("GPUTracker", "suse-gpu-tracker") or {})["status"].items(),
+            "the tracker",
+            _LONG,
+        )
+        self._say(f"{phase}: the tracker is right", _since(began, baseline))
+
     def _first_install(self, baseline: float) -> None:
         cards = self.nodes * CARDS_PER_NODE
-        right = {"totalGPUs": cards, "allocatedGPUs": self.nodes * PODS_PER_NODE // 5}.items()
         with self._operator("first install") as (operator, began):
-            wait_for(
-                lambda: right <= (self._cluster.get("GPUTracker", "suse-gpu-tracker") or {})["status"].items(),
-                "the tracker",
-                _LONG,
-            )
-            self._say("first install: the tracker is right", _since(began, baseline))
+            self._until_the_tracker_is_right("first install", began, baseline)
             while self._gpu_objects() < cards // 20:
                 time.sleep(1)
             slowest = max(self._window(4, 25))
@@ -190,59 +205,55 @@ class Measures:
             operator.wait_idle(_LONG)
             self._say("first install: every object is written", f"after {time.monotonic() - began:.0f} s")
             time.sleep(6)  # The tracker's last write may be five seconds behind.
+            self._say("first install: peak RSS", f"{peak_mib(operator):.0f} MiB")
 
-    def _restart(self) -> None:
-        def writes() -> int:
-            counted = self._cluster.writes()
-            return sum(counted[f"{kind.lower()}s"] for kind in (*_OURS, "Event"))
+    def _writes(self) -> int:
+        counted = self._cluster.writes()
+        return sum(counted[f"{kind.lower()}s"] for kind in ("GPUTracker", "GPUNode"))
 
-        def heartbeat(number: int) -> None:
-            conditions = (self._cluster.get("Node", node_name(number)) or {})["status"]["conditions"]
-            now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-            beating = [condition | {"lastHeartbeatTime": now} for condition in conditions]
-            self._cluster.patch("Node", f"{node_name(number)}/status", {"status": {"conditions": beating}})
+    def _restart_and_load(self, prefix: str, release: Path | None, baseline: float, floors: dict[int, float]) -> None:
+        def say(measure: str, figure: str) -> None:
+            self._say(prefix + measure, figure)
 
-        before, baseline = writes(), self._baseline_seconds()
-        with self._operator("restart", f"--resync-seconds={max(20, baseline):.0f}") as (operator, began):
-            self._say("restart: the state is complete", _since(began, baseline))
-            in_parallel(heartbeat, range(min(500, self.nodes)))
-            wait_for(lambda: operator.metric("gputracker_resyncs_total"), "a resync", _LONG)
+        phase, writes_before = f"{prefix}restart", self._writes()
+        with self._operator(phase, release) as (operator, began):
+            say("restart: the state is complete", _since(began, baseline))
             operator.wait_idle(_LONG)
-            self._say("restart: writes, with 500 heartbeats and a resync", str(writes() - before))
-
-    def _under_load(self, floor_latencies: dict[int, float]) -> None:
-        with self._operator("under load", f"--api-port={free_port()}") as (operator, _):
-            operator.wait_idle(_LONG)
-            before = cpu_seconds(operator)
+            say("restart: writes of trackers and GPUNodes", str(self._writes() - writes_before))
+            say("restart: peak RSS", f"{peak_mib(operator):.0f} MiB")
+            quiet_since, cpu_before = time.monotonic(), cpu_seconds(operator)
             time.sleep(_QUIET_SECONDS)
-            core = (cpu_seconds(operator) - before) / _QUIET_SECONDS
-            self._say("CPU for readings and scrapes alone", f"{core:.0%} of a core")
-            self._page(operator.api_url or "")
-            for rate, floor_latency in floor_latencies.items():
-                self._events(operator, rate, floor_latency)
+            say("CPU without pod events", f"{(cpu_seconds(operator) - cpu_before) / _QUIET_SECONDS:.0%} of a core")
+            say("scrapes without pod events", self._scrapes(phase, _QUIET_SECONDS))
+            if not release:
+                self._page(operator.api_url or "")
+            for rate, floor in floors.items():
+                for measure, figure in self._events(operator, rate, floor):
+                    say(f"{rate} pods a second: {measure}", figure)
                 self._remove_probes()
                 operator.wait_idle(_LONG)
+            say("scrapes, also under load", self._scrapes(phase, time.monotonic() - quiet_since))
+            say("peak RSS, with the API under load", f"{peak_mib(operator):.0f} MiB")
 
-    def _events(self, operator: OperatorProcess, rate: int, floor_latency: float) -> None:
+    def _events(self, operator: OperatorProcess, rate: int, floor: float) -> Iterator[tuple[str, str]]:
         cpu_before, cards_before = cpu_seconds(operator), self._cards_taken
-        latencies, machine = self._latencies(rate)
+        windows, machine = self._latencies(rate)
         operator.wait_idle(_LONG)
         cpu = (cpu_seconds(operator) - cpu_before) / (self._cards_taken - cards_before)
-        p99, median = load.percentile(latencies), statistics.median(latencies)
-        self._say(
-            f"{rate} pods a second: bound to GPUNode updated, p99",
-            f"{p99 * 1000:.0f} ms, {p99 / floor_latency:.2f} x the floor's {floor_latency * 1000:.0f} ms "
-            f"(median {median * 1000:.0f} ms); the machine was {machine:.0f}% busy",
+        median = statistics.median(itertools.chain(*windows))
+        yield (
+            "bound to GPUNode updated, p99",
+            f"{_with_spread(windows)}, {_p99(windows) / floor:.2f} x the floor; median {median * 1000:.0f} ms; "
+            f"the machine was {machine:.0f}% busy",
         )
-        self._say(f"{rate} pods a second: all CPU, for each pod with a card", f"{cpu * 1000:.1f} ms")
-        nodes, url = self._next_window(_WINDOW_SECONDS, rate), operator.api_url or ""
-        latencies, replies = asyncio.run(
-            load.with_busy_clients(self._plane, url, nodes, _WINDOW_SECONDS, rate, _CLIENTS)
-        )
-        self._say(
-            f"{rate} pods a second and {_CLIENTS} busy clients, p99",
-            f"{load.percentile(latencies) * 1000:.0f} ms; together they got {replies:.0f} replies a second",
-        )
+        yield "all CPU, for each pod with a card", f"{cpu * 1000:.1f} ms"
+        runs = []
+        for _ in range(_BUSY_WINDOWS):
+            nodes, url = self._next_window(_WINDOW_SECONDS, rate), operator.api_url or ""
+            runs.append(asyncio.run(load.with_busy_clients(self._plane, url, nodes, _WINDOW_SECONDS, rate, _CLIENTS)))
+        replies = statistics.mean(per_second for _, per_second in runs)
+        spread = _with_spread([latencies for latencies, _ in runs])
+        yield f"p99 with {_CLIENTS} busy clients", f"{spread}; together they got {replies:.0f} replies a second"
 
     def _page(self, url: str) -> None:
         paths = ["/rights.js", "/api/v1/resources/nodes?offset={offset}"]
@@ -260,6 +271,20 @@ class Measures:
             else f"kubectl was stopped unfinished after {theirs:.0f} s"
         )
         self._say("gputracker status without an operator", f"{ours:.1f} s; {figure}")
+
+
+def _budget(number: int) -> Json:
+    return custom("GPUBudget", "monthly", f"team-{number}", gpuHours=10**6, period="Month")
+
+
+def _p99(windows: Sequence[Sequence[float]]) -> float:
+    return load.percentile(list(itertools.chain(*windows)))
+
+
+def _with_spread(windows: Sequence[Sequence[float]]) -> str:
+    """Returns the p99 of all windows together, and that of the best and the worst one."""
+    each = [_p99([window]) * 1000 for window in windows]
+    return f"{_p99(windows) * 1000:.0f} ms ({min(each):.0f} to {max(each):.0f})"
 
 
 def _since(began: float, baseline: float) -> str:

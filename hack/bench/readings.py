@@ -49,7 +49,7 @@ class Readings:
         cards = fleet.nodes * CARDS_PER_NODE
         wait_for(lambda: self.value("count(DCGM_FI_DEV_GPU_TEMP)") == cards, "a reading of each card", 300)
 
-    def scrape(self, job: str, operator: OperatorProcess, token: str) -> None:
+    def scrape(self, job: str, operator: OperatorProcess, token: str | None) -> None:
         self._prometheus.scrape(job, operator.probes.base_url.port or 0, token=token)
 
     def value(self, query: str) -> float:
