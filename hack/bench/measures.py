@@ -56,7 +56,8 @@ class Measures:
         self._baseline_seconds()  # Once for nothing, so that nobody meets cold caches.
         baseline = self._baseline_seconds()
         if release:
-            with self._operator(f"{LAST_RELEASE}: first install", release) as (_, began):
+            # With its series in Prometheus, our first install would be an upgrade that imports them.
+            with self._operator(f"{LAST_RELEASE}: first install", release, is_scraped=False) as (_, began):
                 self._until_the_tracker_is_right(f"{LAST_RELEASE}: first install", began, baseline)
             self._erase_our_objects()
         self._cluster.add(*map(_budget, range(NAMESPACES)))
@@ -151,7 +152,9 @@ class Measures:
         )
 
     @contextlib.contextmanager
-    def _operator(self, phase: str, release: Path | None = None) -> Iterator[tuple[OperatorProcess, float]]:
+    def _operator(
+        self, phase: str, release: Path | None = None, *, is_scraped: bool = True
+    ) -> Iterator[tuple[OperatorProcess, float]]:
         """Yields the operator and the time of its start. The release has no database, no read API and no budgets."""
         self._collect_garbage()
         began, log = time.monotonic(), self._plane.directory / "operator.log"
@@ -160,7 +163,8 @@ class Measures:
             flags += f"--history=sqlite:///{self._plane.directory}/history.db", f"--read-api-port={free_port()}"
         operator = OperatorProcess(self._plane.kubeconfig, log, *flags, program=release or GPUTRACKER)
         try:
-            self._readings.scrape(phase, operator, None if release else self._plane.token)
+            if is_scraped:
+                self._readings.scrape(phase, operator, None if release else self._plane.token)
             operator.wait_ready(_LONG)
             yield operator, began
         finally:
