@@ -1,11 +1,9 @@
 """What a GPUBudget asks for, and the period that it is in."""
 
-import zoneinfo
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import cache
 
-from gputracker.ledger.periods import Period, _midnight, _unit_around
+from gputracker.ledger.periods import Period, _midnight, _unit_around, named_zone
 from gputracker.ledger.selectors import Selector
 
 ALL_NAMESPACES = "*"
@@ -34,17 +32,10 @@ class GPUBudget:
 
     def period_at(self, now: float) -> Period | None:
         """Returns the whole period, which may end in the future, or None if the time zone is unknown."""
-        if (key := _time_zones().get("_".join(self.time_zone.lower().split()))) is None:
+        if (zone := named_zone(self.time_zone)) is None:
             return None
-        zone = zoneinfo.ZoneInfo(key)
         if isinstance(self.period, str):
             first, after = _unit_around(datetime.fromtimestamp(now, zone).date(), self.period)
         else:
             first, after = self.period[0], self.period[1] + timedelta(1)
         return Period(_midnight(first, zone), _midnight(after, zone), zone)
-
-
-@cache
-def _time_zones() -> dict[str, str]:
-    """Listing the time zones opens hundreds of files, so it is done once."""
-    return {key.lower(): key for key in zoneinfo.available_timezones()}

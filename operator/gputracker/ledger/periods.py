@@ -5,6 +5,7 @@ import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import cache
 from typing import Literal, NamedTuple
 
 from gputracker.ledger.durations import duration_seconds
@@ -141,14 +142,26 @@ def _midnight(day: date, zone: tzinfo) -> int:
     return int(datetime.combine(day, time(), zone).timestamp())
 
 
+def named_zone(name: str) -> tzinfo | None:
+    """Returns the zone with a name such as Europe/Berlin, in any case and with spaces for underscores."""
+    key = _zone_keys().get("_".join(name.lower().split()))
+    return zoneinfo.ZoneInfo(key) if key else None
+
+
+@cache
+def _zone_keys() -> dict[str, str]:
+    """Listing the time zones opens hundreds of files, so it is done once."""
+    return {key.lower(): key for key in zoneinfo.available_timezones()}
+
+
 def _zone(text: str) -> tzinfo:
     name = "_".join(text.split()).lower()
     if name in ("", "z", "utc"):
         return UTC
     if offset := re.fullmatch(r"(?:utc)?([-+_]?)(0?\d|1[0-4])(?::?([0-5]\d))?", name):
         return timezone((-1 if offset[1] == "-" else 1) * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
-    if zone_key := next((key for key in zoneinfo.available_timezones() if key.lower() == name), None):
-        return zoneinfo.ZoneInfo(zone_key)
+    if zone := named_zone(text):
+        return zone
     raise ArgumentError("timezone", "must be like Europe/Berlin, UTC or +05:30")
 
 
