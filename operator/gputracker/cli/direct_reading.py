@@ -109,7 +109,7 @@ async def _load_live(
     settings: Settings, progress: Progress, tables: Sequence[TableKind], scope: Callable[[str], str], client: Client
 ) -> Loaded:
     """For a user who may not list all pods, `scope` chooses the namespace to read, given that of the context."""
-    async with client:
+    async with client.opened_for_listing():
         return await load_live(client, Cache(settings, Clock()), progress, tables, scope(client.credentials.namespace))
 
 

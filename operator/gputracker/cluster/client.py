@@ -19,6 +19,7 @@ from gputracker.resources.base import Json
 
 _TIMEOUT = aiohttp.ClientTimeout(total=70, sock_connect=10)
 _TOKEN_SECONDS = 10
+_NEAR_CONNECTIONS = 3
 _MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = {"Content-Type": "application/strategic-merge-patch+json"}
 
@@ -56,13 +57,27 @@ class Client:
         self._thread = ThreadPoolExecutor(1, "credentials")
 
     async def __aenter__(self) -> Self:
-        # A lock belongs to one event loop, and each round of --watch has its own.
-        self._renewing = asyncio.Lock()
-        self._session = self._new_session(aiohttp.TCPConnector(limit=0))
+        self._open(aiohttp.TCPConnector(limit=0))
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
+
+    @contextlib.asynccontextmanager
+    async def opened_for_listing(self) -> AsyncIterator[None]:
+        """Opens the client for many short requests at once. A watch would keep one of its few connections."""
+        # If the server is near, a TLS handshake takes longer than the wait for a connection that is in use.
+        self._open(aiohttp.TCPConnector(limit=_NEAR_CONNECTIONS if self._is_near() else 0))
+        async with self._session:
+            yield
+
+    def _open(self, connector: aiohttp.TCPConnector) -> None:
+        # A lock belongs to one event loop, and each round of --watch has its own.
+        self._renewing = asyncio.Lock()
+        self._session = self._new_session(connector)
+
+    def _is_near(self) -> bool:
+        return self.credentials.in_cluster or is_loopback(URL(self.credentials.server))
 
     async def open_session(self, trace: aiohttp.TraceConfig) -> aiohttp.ClientSession:
         """Returns a session with our credentials, for a library that makes its own requests."""
@@ -85,8 +100,7 @@ class Client:
 
     def _new_session(self, connector: aiohttp.TCPConnector, **more: Any) -> aiohttp.ClientSession:
         # Within a cluster or a host, compression costs the API server more time than it saves.
-        near = self.credentials.in_cluster or is_loopback(URL(self.credentials.server))
-        headers = {"User-Agent": "gputracker", "Accept-Encoding": "identity" if near else "gzip"}
+        headers = {"User-Agent": "gputracker", "Accept-Encoding": "identity" if self._is_near() else "gzip"}
         return aiohttp.ClientSession(
             headers=headers, connector=connector, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**20, **more
         )
