@@ -99,3 +99,11 @@ def test_text_stays_text_in_a_query(prometheus):
     odd = 'a"} or up{x="\\'
     store(prometheus, [("used", {"namespace": name}, value) for name, value in ((odd, 1), ("a", 2))])
     assert [one["value"][1] for one in prometheus.query(for_namespace("used{$M}", odd))] == ["1"]
+
+
+def test_a_private_authority_is_trusted_only_when_its_file_is_given(plane):
+    """The API server is no Prometheus, but it has such a certificate, and its refusal shows that it was reached."""
+    with pytest.raises(PrometheusError, match="its certificate is not trusted"):
+        readings(plane.url)
+    with pytest.raises(PrometheusError, match="answered"):
+        readings(plane.url, ca_file=plane.ca_file)

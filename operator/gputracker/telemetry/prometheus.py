@@ -61,7 +61,8 @@ class Prometheus:
         url = (access.url or "").strip()
         try:
             self._url = URL(url if "://" in url else f"http://{url}")
-            self._tls = ssl.create_default_context(cafile=access.ca_file)
+            # True stands for aiohttp's own context, which has already loaded the system's authorities.
+            self._tls = ssl.create_default_context(cafile=access.ca_file) if access.ca_file else True
         except (ValueError, OSError) as error:
             raise UserError(f"cannot use --prometheus-url or --prometheus-ca-file: {error}") from None
         if self._url.scheme not in ("http", "https") or not self._url.host:
