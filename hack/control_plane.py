@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from gputracker.resources.base import timestamp
+from hack.api_server_certificate import write_certificate
 from hack.cluster import Cluster, Json
 from hack.processes import Process, free_port, plain_http_client, wait_for
 from hack.tools import KUBERNETES_VERSION, tool
@@ -45,13 +46,16 @@ class ControlPlane:
         self._kubelets, self._version = kubelets, version
         self.token = secrets.token_hex(16)
         self.url, self.etcd_url = f"https://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}"
-        self.ca_file = directory / "certs/apiserver.crt"
+        # The certificate's key signs service accounts' tokens too.
+        self.ca_file, self.key_file = directory / "apiserver.crt", directory / "apiserver.key"
         self.processes: dict[str, Process] = {}
         self._etcd = plain_http_client(self.etcd_url, timeout=120)
 
     def __enter__(self) -> Self:
         self.directory.mkdir(parents=True, exist_ok=True, mode=0o700)
         (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        write_certificate(self.ca_file, self.key_file)
+        self.cluster = Cluster(self.url, self.token, self.ca_file)
         peers = f"http://127.0.0.1:{free_port()}"
         try:
             self._start(
@@ -82,20 +86,19 @@ class ControlPlane:
         self.start_api_server()
 
     def start_api_server(self, seconds: float = 90) -> None:
-        # The key that the server makes for its certificate signs service accounts' tokens too.
-        key = self.directory / "certs/apiserver.key"
         self._start(
             "kube-apiserver",
             f"--etcd-servers={self.etcd_url}",
-            f"--cert-dir={key.parent}",
+            f"--tls-cert-file={self.ca_file}",
+            f"--tls-private-key-file={self.key_file}",
             f"--secure-port={self.url.rpartition(':')[2]}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
             f"--token-auth-file={self.directory / 'tokens.csv'}",
             "--authorization-mode=Node,RBAC",
-            f"--service-account-key-file={key}",
-            f"--service-account-signing-key-file={key}",
+            f"--service-account-key-file={self.key_file}",
+            f"--service-account-signing-key-file={self.key_file}",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--allow-privileged",
@@ -106,10 +109,7 @@ class ControlPlane:
             *self._api_flags,
             environment=self._api_environment,
         )
-        self.cluster = wait_for(
-            lambda: Cluster(self.url, self.token, self.ca_file), "the API server's certificate", seconds
-        )
-        wait_for(lambda: self.cluster.http.get("/readyz").is_success, "the API server", seconds)
+        wait_for(lambda: self.cluster.http.get("/readyz").is_success, "the API server", seconds, pause=0.1)
         wait_for(lambda: self.cluster.http.get("/api/v1/namespaces/default").is_success, "the default namespace")
 
     def start_scheduler(self, *flags: str) -> None:

@@ -1,11 +1,11 @@
 """What a drain, advice and a quota must not do. No controller runs, so that each test sets its own scene."""
 
-import base64
 import json
 import shlex
 import subprocess
 import time
 
+import jwt
 import pytest
 
 from hack.builders import access, autoscaler, custom, gpu_node, pod, service
@@ -114,15 +114,9 @@ def test_a_job_that_lands_during_a_drain_is_left_to_finish(cluster, serve):
 
 def expiring_token(plane, account, seconds):
     """Signed with the control plane's key, as the API server issues none for less than ten minutes."""
-
-    def encoded(content):
-        return base64.urlsafe_b64encode(content).rstrip(b"=")
-
-    header, claims, _ = plane.cluster.token_of(account).encode().split(b".")
-    claims = json.loads(base64.urlsafe_b64decode(claims + b"==")) | {"exp": int(time.time()) + seconds}
-    signed = header + b"." + encoded(json.dumps(claims).encode())
-    sign = [tool("openssl"), "dgst", "-sha256", "-sign", plane.directory / "certs/apiserver.key"]
-    return (signed + b"." + encoded(subprocess.check_output(sign, input=signed))).decode()
+    token = plane.cluster.token_of(account)
+    claims = jwt.decode(token, options={"verify_signature": False}) | {"exp": int(time.time()) + seconds}
+    return jwt.encode(claims, plane.key_file.read_bytes(), headers=jwt.get_unverified_header(token))
 
 
 @pytest.mark.parametrize("how", ["expires", "revoked"])
