@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from hack.tools import tool
-from tests.chart.installing import CHART, SPACE
+from tests.chart.installing import CHART, SERVER_VALIDATES, SPACE
 
 
 @pytest.fixture
@@ -18,8 +18,8 @@ def plane(bare_plane):
 @pytest.fixture
 def helm(plane, cluster, tmp_path):
     def run(verb, *flags, check=True, chart=CHART, kubeconfig=None):
-        charts = [] if verb in ("uninstall", "rollback") else [chart]
-        command = [tool("helm"), verb, "gputracker", *charts, f"--namespace={SPACE}", *flags]
+        source = [] if verb in ("uninstall", "rollback") else [chart, *SERVER_VALIDATES]
+        command = [tool("helm"), verb, "gputracker", *source, f"--namespace={SPACE}", *flags]
         environment = {"KUBECONFIG": str(kubeconfig or plane.kubeconfig), "HOME": str(tmp_path)}
         environment |= {name: os.environ[name] for name in ("GOGC", "GOMAXPROCS")}
         done = subprocess.run(command, env=environment, capture_output=True, text=True)

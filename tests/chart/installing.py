@@ -2,10 +2,14 @@
 
 from hack import REPOSITORY
 from hack.cluster import path_of
+from hack.tools import HELM_VERSION
 
 CHART, SPACE = REPOSITORY / "charts/gputracker", "gpus"
 STORAGE_CLASSES = "/apis/storage.k8s.io/v1/storageclasses"
 IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+# Helm 4 leaves validation to the API server, with or without this flag. Without it, Helm first spends a third of its
+# time on parsing the server's OpenAPI documents, only to learn that the server can validate.
+SERVER_VALIDATES = () if HELM_VERSION.startswith("3") else ("--disable-openapi-validation",)
 
 
 def storage_class(cluster, name, annotation=IS_DEFAULT, value="true"):

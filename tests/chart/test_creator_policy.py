@@ -24,7 +24,7 @@ from hack.control_plane import ControlPlane
 from hack.operator_process import OperatorProcess
 from hack.processes import free_port, wait_for
 from hack.tools import KUBERNETES_MINOR, tool
-from tests.chart.installing import CHART, SPACE
+from tests.chart.installing import CHART, SERVER_VALIDATES, SPACE
 from tests.chart.rendering import rendered, template
 from tests.foreign_crds import ANYTHING, crd
 from tests.watching import eventually
@@ -46,7 +46,8 @@ class Lab(ControlPlane):
         self._start("kube-controller-manager", *flags)
 
     def run(self, program, *arguments, stdin=None):
-        environment = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.directory), "PATH": os.environ["PATH"]}
+        environment = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.directory)}
+        environment |= {name: os.environ[name] for name in ("PATH", "GOGC", "GOMAXPROCS")}
         done = subprocess.run([tool(program), *arguments], input=stdin, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
@@ -56,7 +57,7 @@ class Lab(ControlPlane):
 
     def switch_policy(self, enabled):
         values = f"--set=creatorPolicy.enabled={json.dumps(enabled)},creatorPolicy.sharedAccounts={{ci-*@example.com}}"
-        self.run("helm", "upgrade", "--install", "gputracker", CHART, f"--namespace={SPACE}", values)
+        self.run("helm", "upgrade", "--install", "gputracker", CHART, f"--namespace={SPACE}", values, *SERVER_VALIDATES)
         wait_for(lambda: self.is_recording() == enabled, "the API server to load the policy")
 
     def is_recording(self):
@@ -288,7 +289,7 @@ def test_the_charts_operator_a_dump_and_the_history_show_the_verified_name(lab, 
     config.write_text(cluster.get("ConfigMap", "gputracker", SPACE)["data"]["config.yaml"])
     account = lab.write_kubeconfig("operator", {"token": cluster.token_of("gputracker", SPACE)})
     flags = f"--namespace={SPACE}", f"--config={config}", f"--api-port={free_port()}", "--api-anonymous-read", history
-    operator = OperatorProcess(account, tmp_path / "log", *flags)
+    operator = OperatorProcess(account, tmp_path / "log", *flags, program=None)
 
     def holders():
         reply = httpx.get(f"{operator.api_url}/api/v1/fleet/holdings?job=shown-*", trust_env=False).json()

@@ -14,7 +14,7 @@ from hack.released import FIRST_RELEASE, LAST_RELEASE, released
 from hack.scenarios import run_scenarios
 from hack.tools import HELM_VERSION
 from tests.agent.running import agent
-from tests.chart.installing import SPACE, admit, storage_class
+from tests.chart.installing import SERVER_VALIDATES, SPACE, admit, storage_class
 from tests.chart.rendering import rendered
 from tests.foreign_crds import NODE_CLAIM, OLD_TRACKER, TENSOR_FUSION
 from tests.watching import TRACKER, eventually, listed, names, status
@@ -58,6 +58,16 @@ def test_install_upgrade_uninstall_and_install_again(cluster, helm, start_as_dep
     helm("install")
     assert cluster.get("CustomResourceDefinition", name)["spec"]["versions"] == versions
     assert names(cluster, "GPUNode") == ["a", "mine"]
+
+
+@pytest.mark.skipif(not SERVER_VALIDATES, reason="Helm 3 runs with its own validation")
+def test_a_misspelt_field_in_a_template_would_fail_these_tests(helm, tmp_path):
+    (chart := tmp_path / "chart/templates").mkdir(parents=True)
+    (chart.parent / "Chart.yaml").write_text("{apiVersion: v2, name: typo, version: 1.0.0}")
+    (chart / "map.yaml").write_text("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: typo}\n{{ .Values.field }}: {}")
+    assert "dtaa" in helm("install", "--set=field=dtaa", chart=chart.parent, check=False).stderr
+    helm("upgrade", "--set=field=data", chart=chart.parent)
+    assert "dtaa" in helm("upgrade", "--set=field=dtaa", chart=chart.parent, check=False).stderr
 
 
 def test_with_everything_on_the_operator_still_cannot_harm_the_cluster(cluster, helm):
