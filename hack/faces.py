@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from hack.command_line import run_in_process
 from hack.operator_process import OperatorProcess
+from hack.processes import plain_http_client
 
 # By node: its cards, and how many of them are allocated and unallocated.
 Figures = Mapping[str, tuple[float, ...]]
@@ -18,7 +19,7 @@ def disagreeing_faces(wanted: Figures, operator: OperatorProcess, kubeconfig: Pa
     """The operator must be the leader. Its API is asked if it serves one."""
     compared = {"/metrics": (_metrics(operator), wanted)}
     if operator.api_url:
-        with httpx.Client(base_url=operator.api_url, trust_env=False) as api:
+        with plain_http_client(operator.api_url) as api:
             api.headers["Authorization"] = f"Bearer {token}"
             compared["/api/v1/fleet"] = _fleet(api), wanted
             compared["/api/v1/resources/nodes"] = _resources(api), wanted

@@ -38,13 +38,13 @@ class OperatorProcess(Process):
         return self.probes.get("/readyz").is_success
 
     def wait_ready(self, seconds: float = 60) -> None:
-        wait_for(lambda: not self.running or self.is_ready(), "the operator to be ready", seconds)
+        wait_for(lambda: not self.running or self.is_ready(), "the operator to be ready", seconds, pause=0.1)
         if not self.running:
             raise RuntimeError(f"the operator has ended: {self.output()}")
 
     def wait_idle(self, seconds: float = 60) -> None:
         self.wait_ready(seconds)
-        wait_for(lambda: self.metric("gputracker_queue_depth") == 0, "the operator's queue to be empty", seconds)
+        wait_for(lambda: self.metric("gputracker_queue_depth") == 0, "an empty queue", seconds, pause=0.1)
 
     def metric(self, name: str, token: str | None = None, **labels: str) -> float | None:
         """Returns the sum of the series that have these labels, or None if there is no such series.

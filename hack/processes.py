@@ -22,6 +22,7 @@ _PORTS = random.SystemRandom()
 # A chosen port is claimed by binding the UDP port of the same number, so that no other process chooses it too.
 _CLAIMS: deque[socket.socket] = deque()
 _MOST_CLAIMS = 100
+_LONGEST_REST_SECONDS = 1
 
 
 def free_port() -> int:
@@ -51,16 +52,18 @@ def wait_for(look: Callable[[], _Value | None], what: str = "", seconds: float =
     """Polls `look` and returns its first true value. An exception from it is raised only after the deadline."""
     deadline = time.monotonic() + seconds
     while True:
+        cpu_before = time.thread_time()
         try:
             if value := look():
                 return value
             error: Exception = TimeoutError(f"not within {seconds} s: {what or look}")
         except Exception as raised:
             error = raised
-        if time.monotonic() > deadline:
+        if (seconds_left := deadline - time.monotonic()) < 0:
             raise error
-        # A long wait polls less often, which leaves the CPU to the program that it waits for.
-        time.sleep(min(0.5, max(pause, (time.monotonic() - deadline + seconds) / 100)))
+        # A long wait or a costly look polls less often, which leaves the CPU to the program that it waits for.
+        rest = max(pause, (seconds - seconds_left) / 100, 20 * (time.thread_time() - cpu_before))
+        time.sleep(min(rest, _LONGEST_REST_SECONDS, seconds_left))
 
 
 class Child(Protocol):
