@@ -1,5 +1,6 @@
 """What the last release's own program left in Prometheus, read through a temporary database and imported for good."""
 
+import functools
 import json
 import math
 import subprocess
@@ -156,6 +157,12 @@ def test_gauges_of_a_time_that_the_database_has_exactly_fail_strict(ask):
     assert ask("from_the_first_release", "report", "--strict").returncode == 0
 
 
+@functools.cache
+def output_of(*command):
+    """The release reads only the store, so one run serves the tests of both kinds of database."""
+    return subprocess.check_output(command, stderr=subprocess.DEVNULL)
+
+
 @pytest.mark.parametrize("case", ["from_the_first_release", "with_loads", "fault_until_midnight", "restarted"])
 def test_an_import_gives_what_the_release_gave_and_can_be_repeated(ask, store, release, database, cli, case):
     dumps = []
@@ -167,7 +174,7 @@ def test_an_import_gives_what_the_release_gave_and_can_be_repeated(ask, store, r
     flags = [f"--start={timestamp(START)}", "--period=2h", "-o", "json"]
     source = [f"--prometheus-url={store.url}", f"--prometheus-selector=case={case}"]
     command = "faults" if case.startswith("fault") else "report"
-    theirs = json.loads(subprocess.check_output([release.command, command, *source, *flags], stderr=subprocess.DEVNULL))
+    theirs = json.loads(output_of(release.command, command, *source, *flags))
     ours = json.loads(cli(command, f"--history={database.url}", *flags).out)
     assert (ours["gaps"], ours["total"].pop("causes", None)) == (theirs["gaps"], theirs["total"].pop("causes", None))
     # The release does not have this figure.
