@@ -1,4 +1,4 @@
-"""Runs one gputracker command to its end, in this process or as the installed program."""
+"""Runs one gputracker command to its end, in this process, in a fork, or as the installed program."""
 
 import contextlib
 import functools
@@ -17,6 +17,7 @@ from unittest.mock import patch
 import typer
 
 from gputracker.cli.main import main
+from hack.forked import FORKED_GPUTRACKER
 from hack.operator_process import GPUTRACKER
 
 # Typer would build every command anew for each call, which takes longer than most commands do.
@@ -32,10 +33,12 @@ class CommandOutput:
 
 def run_program(arguments: Sequence[str], stdin: bytes, environment: Mapping[str, str]) -> CommandOutput:
     """Runs the installed program, with `environment` added to this process's variables."""
-    done = subprocess.run(
-        [GPUTRACKER, *arguments], input=stdin, capture_output=True, env={**os.environ, **environment}, timeout=120
-    )
-    return CommandOutput(done.returncode, done.stdout.decode(), done.stderr.decode())
+    return _run([str(GPUTRACKER), *arguments], stdin, environment)
+
+
+def run_forked(arguments: Sequence[str], stdin: bytes, environment: Mapping[str, str]) -> CommandOutput:
+    """Does what `run_program` does, in a fork of a server that has done the imports."""
+    return _run([*FORKED_GPUTRACKER, *arguments], stdin, environment)
 
 
 def run_in_process(arguments: Sequence[str], stdin: bytes, environment: Mapping[str, str]) -> CommandOutput:
@@ -61,6 +64,11 @@ def run_in_process(arguments: Sequence[str], stdin: bytes, environment: Mapping[
         except SystemExit as ended:
             status = int(ended.code or 0)
     return CommandOutput(status, stdout.getvalue().decode(), stderr.getvalue().decode())
+
+
+def _run(command: Sequence[str], stdin: bytes, environment: Mapping[str, str]) -> CommandOutput:
+    done = subprocess.run(command, input=stdin, capture_output=True, env={**os.environ, **environment}, timeout=120)
+    return CommandOutput(done.returncode, done.stdout.decode(), done.stderr.decode())
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Imports the operator once, and forks it on request. `hack.forked` starts this program, with a socket as its input."""
+"""Imports gputracker once, and forks it on request. `hack.forked` starts this program, with a socket as its input."""
 
 import contextlib
 import ctypes
@@ -7,24 +7,17 @@ import gc
 import importlib
 import json
 import os
+import pkgutil
 import select
 import signal
 import socket
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
-# What `gputracker run` imports before it is ready, with the API and the history.
-_PRELOADED = (
-    "gputracker.cli.config_file",
-    "gputracker.cli.logs",
-    "gputracker.cli.running",
-    "gputracker.api.app",
-    "gputracker.history.recording.keeper",
-    "alembic.command",
-)
+# What `gputracker run` imports besides the modules of the command line, with the API and the history.
+_PRELOADED = ("gputracker.api.app", "gputracker.history.recording.keeper", "alembic.command")
 
 
 def main() -> None:
@@ -42,9 +35,11 @@ def _import_gputracker() -> Callable[[], None]:
     gc.disable()
     import typer
 
+    from gputracker import cli
     from gputracker.cli import main as command_line
 
-    for name in _PRELOADED:
+    command_modules = (module.name for module in pkgutil.iter_modules(cli.__path__, f"{cli.__name__}."))
+    for name in (*command_modules, *_PRELOADED):
         importlib.import_module(name)
     typer.main.get_command = functools.cache(typer.main.get_command)
     typer.main.get_command(command_line.app)
@@ -57,26 +52,29 @@ def _import_gputracker() -> Callable[[], None]:
 def _answer(listener: socket.socket) -> dict[str, Any] | None:
     """Answers one request. In a new fork, it returns what that fork is to run."""
     connection, _ = listener.accept()
+    streams: list[int] = []
     # A test that times out hangs up in the middle of its request, and the other tests still need this server.
     with connection, connection.makefile() as requests, contextlib.suppress(OSError, json.JSONDecodeError):
+        _, streams, _, _ = socket.recv_fds(connection, 1, 3)
         request = json.loads(requests.readline())
         if "poll" in request:
             ended, status = os.waitpid(request["poll"], os.WNOHANG)
             reply = os.waitstatus_to_exitcode(status) if ended else None
         elif not (reply := os.fork()):
-            return dict(request["start"])
+            return dict(request["start"], streams=streams)
         connection.sendall(f"{json.dumps(reply)}\n".encode())
+    for stream in streams:
+        os.close(stream)
     return None
 
 
-def _become(command: list[str], log: str, environment: dict[str, str], directory: str) -> None:
+def _become(command: list[str], streams: list[int], environment: dict[str, str], directory: str) -> None:
     """Gives the fork what `hack.processes.execute` gives a new program."""
     os.setsid()
     _end_with_parent()
-    with Path(os.devnull).open("rb") as nothing, Path(log).open("ab") as output:
-        os.dup2(nothing.fileno(), 0)
-        os.dup2(output.fileno(), 1)
-        os.dup2(output.fileno(), 2)
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
     os.chdir(directory)
     os.environ.clear()
     os.environ.update(environment)

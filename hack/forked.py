@@ -1,7 +1,6 @@
 """Starts gputracker by forking a server that has already imported it, which saves most of the CPU time of a start."""
 
 import contextlib
-import json
 import os
 import socket
 import subprocess
@@ -11,13 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from unittest.mock import patch
 
-from hack import REPOSITORY
+from hack import REPOSITORY, fork_client
 from hack.processes import wait_for
 
 # The forks of one server share its hash seed, so there are several servers.
 FORK_SERVERS = 4
-# This variable names the folder of the servers' sockets.
-_SOCKETS = "TEST_FORK_SERVERS"
+# This command does what `gputracker` does, with its arguments, variables, folder, streams and exit status.
+FORKED_GPUTRACKER = (sys.executable, "-I", "-S", fork_client.__file__)
 
 
 @contextlib.contextmanager
@@ -31,7 +30,7 @@ def fork_servers() -> Iterator[None]:
                 server = subprocess.Popen(command, stdin=listener.fileno(), cwd=REPOSITORY, start_new_session=True)
             stack.enter_context(server)
             stack.callback(server.kill)
-        stack.enter_context(patch.dict(os.environ, {_SOCKETS: folder}))
+        stack.enter_context(patch.dict(os.environ, {fork_client.SOCKETS_VARIABLE: folder}))
         yield
 
 
@@ -39,15 +38,15 @@ class ForkedProgram:
     """A process that runs gputracker's `main`, with the methods of `subprocess.Popen` that `Process` calls."""
 
     def __init__(self, command: Sequence[str], log: Path, environment: Mapping[str, str], server: int = 0) -> None:
-        log.touch()
-        self._address = f"{os.environ[_SOCKETS]}/{server}"
+        self._server = server
         self._status: int | None = None
-        program = {"command": command, "log": log.absolute(), "environment": environment, "directory": Path.cwd()}
-        self.pid: int = self._ask(start=program) or 0
+        with Path(os.devnull).open("rb") as nothing, log.open("ab") as output:
+            streams = nothing.fileno(), output.fileno(), output.fileno()
+            self.pid = fork_client.start(server, command, dict(environment), streams)
 
     def poll(self) -> int | None:
         if self._status is None:
-            self._status = self._ask(poll=self.pid)
+            self._status = fork_client.ask(self._server, {"poll": self.pid})
         return self._status
 
     def send_signal(self, number: int) -> None:
@@ -58,10 +57,3 @@ class ForkedProgram:
         wait_for(lambda: self.poll() is not None, "gputracker to end", timeout, pause=0.01)
         assert self._status is not None
         return self._status
-
-    def _ask(self, **request: object) -> int | None:
-        with socket.socket(socket.AF_UNIX) as connection, connection.makefile() as replies:
-            connection.connect(self._address)
-            connection.sendall(f"{json.dumps(request, default=str)}\n".encode())
-            reply: int | None = json.loads(replies.readline())
-        return reply

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from gputracker.history.database.connection import Database
 from gputracker.resources.crds import custom_resource_definitions
 from hack.audit import differences
-from hack.command_line import run_in_process, run_program
+from hack.command_line import run_forked, run_in_process, run_program
 from hack.control_plane import ControlPlane
 from hack.exporter import Exporter
 from hack.forked import FORK_SERVERS, fork_servers
@@ -40,6 +40,7 @@ _LONGEST_FILES = {
     *("test_readings", "test_lost_events", "test_page_at_work", "test_docs", "test_install", "test_leader"),
     *("test_real_scheduler", "test_live", "test_routes", "test_history_install", "test_filters"),
 }
+_SERVERS = {"worker_plane", "prometheus", "module_store", "lab", "demo"}
 
 
 def pytest_configure(config):
@@ -57,7 +58,7 @@ def pytest_collection_finish():
 
 def pytest_collection_modifyitems(items):
     """Orders the files so that those that wait come first, and those that only compute fill the cores at the end."""
-    with_servers = {item.path for item in items if {"worker_plane", "prometheus", "demo"} & set(item.fixturenames)}
+    with_servers = {item.path for item in items if _SERVERS & set(item.fixturenames)}
     items.sort(key=lambda item: (item.path.stem not in _LONGEST_FILES, item.path not in with_servers))
 
 
@@ -177,7 +178,7 @@ def cli(request, tmp_path):
         variables = {"KUBECONFIG": str(tmp_path / "none")} | {name: str(value) for name, value in environment.items()}
         # A server takes over the signals and the logging of its process, and Playwright this thread's event loop.
         needs_process = arguments[:1] in (("run",), ("agent",)) or "browser" in request.fixturenames
-        runner = run_program if installed or needs_process else run_in_process
+        runner = run_program if installed else run_forked if needs_process else run_in_process
         done = runner(list(map(str, arguments)), stdin, variables)
         assert "Traceback" not in done.err
         return done

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +11,8 @@ import pytest
 from hack import REPOSITORY, tools
 from hack.builders import gpu_node
 from hack.control_plane import ControlPlane
+from hack.fork_client import SOCKETS_VARIABLE
+from hack.forked import FORKED_GPUTRACKER
 from hack.installed import publish_operator
 from hack.operator_process import GPUTRACKER, OperatorProcess
 from hack.pod_network import PodNetwork
@@ -28,6 +31,8 @@ helm() {
   [ "$1" != upgrade ] || command kubectl get deployment gputracker --namespace gputracker --output json >>upgraded
 }
 """
+# The README runs the installed program. The manual's many commands are forks, which need not import it again.
+FORKED = f'gputracker() {{ {shlex.join(FORKED_GPUTRACKER)} "$@"; }}\n'
 
 
 def commands(page):
@@ -53,6 +58,7 @@ def test_every_command_runs(proxying_plane, prometheus, tmp_path):
         (tmp_path / name).symlink_to(REPOSITORY / name)
     path = f"{tools.TOOLS_DIRECTORY / 'bin'}:{GPUTRACKER.parent}:{os.environ['PATH']}"
     environment = {"PATH": path, "HOME": tmp_path, "KUBECONFIG": plane.kubeconfig, "REPOSITORY": REPOSITORY}
+    environment |= {name: os.environ[name] for name in ("GOGC", "GOMAXPROCS", SOCKETS_VARIABLE)}
 
     def run(script):
         script = script.replace("localhost:8081", f"127.0.0.1:{port}").replace("http://localhost:9090", prometheus.url)
@@ -60,7 +66,7 @@ def test_every_command_runs(proxying_plane, prometheus, tmp_path):
         assert done.returncode == 0, done.stderr.decode()[-2000:]
 
     def follow(page):
-        run(commands(page))
+        run(FORKED + commands(page))
 
     install, pip, first_answers = commands(README).partition("pip install")
     run(install)
@@ -71,6 +77,7 @@ def test_every_command_runs(proxying_plane, prometheus, tmp_path):
         f"--api-port={port}",
         publish_operator(plane, network),
         f"--history=sqlite:///{tmp_path}/history.db",
+        program=None,
     )
     try:
         operator.wait_idle()

@@ -75,7 +75,7 @@ def served(plane, tmp_path_factory):
     prometheus = PrometheusProcess(directory)
     prometheus.backfill((dict(labels), points) for labels, points in series.items())
     flags = f"--api-port={port}", f"--prometheus-url={prometheus.url}", "--log-level=debug"
-    operator = OperatorProcess(plane.kubeconfig, directory / "operator.log", *flags)
+    operator = OperatorProcess(plane.kubeconfig, directory / "operator.log", *flags, program=None)
     operator.wait_idle()
     tokens = {name: cluster.token_of(name) for name in ("nobody", "tenant", "node-reader")}
     tokens |= {"admin": plane.token, "bad": "not-a-token", "none": None}
