@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import sqlite3
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -14,9 +15,12 @@ from gputracker.history.database import schema
 from gputracker.history.database.address import read_address
 from gputracker.history.database.backup import back_up, restore
 from gputracker.history.database.connection import Database
+from gputracker.history.database.reading import cluster_readers
 from gputracker.history.database.retention import delete_before
-from gputracker.history.database.tables import METADATA
+from gputracker.history.database.summaries import first_allocation
+from gputracker.history.database.tables import ALLOCATIONS, METADATA
 from gputracker.history.errors import HistoryError
+from gputracker.history.records import AllocationRecord
 from gputracker.ledger.phrases import timestamp
 from hack import REPOSITORY
 from hack.builders import gpu_node, pod
@@ -88,6 +92,41 @@ def test_records_wait_while_another_program_locks_the_database(database, monkeyp
     world.wait(60)
     answer = report_of(database, 3 * HOUR)
     assert (answer["gaps"], column(answer["rows"], "held_gpu_hours", "namespace")["new"]) == ([], 2)
+
+
+def test_a_writer_waits_only_briefly_for_a_lock_on_the_schemas_version(postgresql, monkeypatch):
+    monkeypatch.setattr("gputracker.history.database.connection._WAIT_SECONDS", 0.05)
+    url = postgresql.new_database()
+    with contextlib.closing(Database(f"{url}?connect_timeout=5&options=-cstatement_timeout%3D10s")) as database:
+        database.create()
+        with psycopg.connect(url) as other:
+            other.execute("LOCK TABLE alembic_version")
+            with pytest.raises(HistoryError, match="has a lock"):
+                database.create()
+
+
+def test_writing_resumes_when_postgresql_takes_writes_again_whatever_its_default_isolation(postgresql):
+    url = postgresql.new_database()
+    alter = f"ALTER DATABASE {url.rpartition('/')[2]}"
+    postgresql.execute(f"{alter} SET default_transaction_isolation = serializable")
+    postgresql.execute(f"{alter} SET default_transaction_read_only = on")
+    with contextlib.closing(Database(url)) as database:
+        with pytest.raises(HistoryError, match="read-only"):
+            database.create()
+        postgresql.execute(f"{alter} RESET default_transaction_read_only")
+        with database.writing() as connection:
+            assert connection.exec_driver_sql("SHOW transaction_isolation").scalar() == "read committed"
+
+
+def test_both_kinds_of_database_compare_text_exactly(database):
+    recorded(database)
+    with database.writing() as connection:
+        connection.execute(ALLOCATIONS.update().values(labels='{"label_Team":"a"}'))
+    with database.reading() as connection:
+        assert [first_allocation(connection, "", label=name) for name in ("label_Team", "label_team")] == [START, None]
+        (reader,) = cluster_readers(connection)
+        records = reader.records(AllocationRecord, START, START + 2 * HOUR, namespace=["old", "long\0", "new\udc80"])
+        assert {record.namespace for record in records} == {"old"}
 
 
 def test_records_wait_while_the_disk_is_full(file_database):

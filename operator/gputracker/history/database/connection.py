@@ -47,7 +47,9 @@ class Database:
         if isinstance(self.address, SQLiteAddress):
             self._reader, self._writer = (_sqlite_engine(self.address, mode) for mode in ("ro", "rw"))
         else:
-            self._reader, self._writer = _postgresql_engine(self.address), _postgresql_engine(self.address)
+            self._reader = _postgresql_engine(self.address)
+            # The pool would keep a connection that a failover has led to a standby, and no write would succeed again.
+            self._writer = _postgresql_engine(self.address, target_session_attrs="read-write")
 
     @property
     def is_shared(self) -> bool:
@@ -61,8 +63,7 @@ class Database:
             if connection.dialect.name == "sqlite":
                 connection.exec_driver_sql("BEGIN")
             else:
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-                connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_WAIT_SECONDS}s'")
+                _begin_postgresql(connection, "REPEATABLE READ, READ ONLY")
             if not schema.is_current(connection, str(self.address)):
                 raise EmptyDatabaseError(f"no operator of this release has recorded into {self.address} yet")
             yield connection
@@ -76,8 +77,12 @@ class Database:
                 with contextlib.suppress(FileExistsError):
                     os.close(os.open(self.address.path, os.O_CREAT | os.O_EXCL, 0o660))
             with self._connect(self._writer) as connection:
+                if connection.dialect.name == "postgresql":
+                    # A writer that has waited for a lock must see what its holder wrote, whatever the server's default.
+                    _begin_postgresql(connection, "READ COMMITTED")
+                    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
                 is_current = schema.is_current(connection, str(self.address))
-                _begin_writing(connection, migrating=not is_current, with_log=not self._is_backup)
+                _lock_for_writing(connection, migrating=not is_current, with_log=not self._is_backup)
                 # Another process may have migrated it while this one waited for the lock.
                 if not is_current and not schema.is_current(connection, str(self.address)):
                     schema.migrate(connection)
@@ -117,19 +122,23 @@ class Database:
             if code in ("SQLITE_IOERR", "SQLITE_CANTOPEN") and self._is_disk_full():
                 reason = "Full"
             message = f"the history database {self.address} cannot be used: {first_line}"
+            if code == "SQLITE_READONLY":
+                message += ". Even to read it, SQLite must be able to write its -wal and -shm files in the same folder"
             raise HistoryError(reason, f"{message}. {_ADVICE[reason]}" if reason in _ADVICE else message) from None
 
 
-def _begin_writing(connection: Connection, *, migrating: bool, with_log: bool) -> None:
+def _begin_postgresql(connection: Connection, isolation: str) -> None:
+    """These settings last only for the transaction, so they also work through PgBouncer."""
+    connection.exec_driver_sql(f"SET TRANSACTION ISOLATION LEVEL {isolation}")
+    connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_WAIT_SECONDS}s'")
+
+
+def _lock_for_writing(connection: Connection, *, migrating: bool, with_log: bool) -> None:
     if connection.dialect.name == "sqlite":
         # With a write-ahead log, readers and the writer do not wait for each other.
         connection.exec_driver_sql(f"PRAGMA journal_mode = {'WAL' if with_log else 'DELETE'}").close()
         connection.exec_driver_sql("BEGIN IMMEDIATE")
-        return
-    # These last only for the transaction, so they also work through PgBouncer.
-    connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{_WAIT_SECONDS}s'")
-    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
-    if migrating:
+    elif migrating:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
 
 
@@ -141,9 +150,9 @@ def _sqlite_engine(address: SQLiteAddress, mode: str) -> Engine:
     return create_engine("sqlite://", creator=connect, poolclass=NullPool)
 
 
-def _postgresql_engine(address: PostgreSQLAddress) -> Engine:
+def _postgresql_engine(address: PostgreSQLAddress, **defaults: str) -> Engine:
     # Prepared statements are off: PgBouncer may not carry them, and their general plans ignore the period's length.
-    arguments: dict[str, Any] = {**_POSTGRESQL_DEFAULTS, **address.parameters, "prepare_threshold": None}
+    arguments: dict[str, Any] = {**_POSTGRESQL_DEFAULTS, **defaults, **address.parameters, "prepare_threshold": None}
     return create_engine(
         "postgresql+psycopg://", connect_args=arguments, pool_size=2, pool_timeout=_WAIT_SECONDS, pool_pre_ping=True
     )

@@ -16,6 +16,7 @@ from gputracker.history.database.tables import (
     NODE_DETAILS,
     SAMPLES,
     TABLE_OF,
+    UNSTORABLE,
 )
 from gputracker.history.records import (
     OPEN,
@@ -68,7 +69,10 @@ class ClusterReader:
         columns = [table.c[name] for name in kind._fields if name != "loads"]
         # The database only spares us rows. With too many values, it would refuse the query.
         few = {name: values for name, values in allowed.items() if len(values) <= _MOST_VALUES}
-        conditions = [table.c[name].concat("").in_(values) for name, values in few.items()]
+        conditions = [
+            table.c[name].concat("").in_([value for value in values if not UNSTORABLE.search(value)])
+            for name, values in few.items()
+        ]
         many = [(name, set(values)) for name, values in allowed.items() if name not in few]
         for _, rows in self._portions(table, columns, int(start), int(end), conditions):
             records = (kind(*row) for row in rows)

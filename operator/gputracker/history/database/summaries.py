@@ -25,7 +25,8 @@ def first_allocation(connection: Connection, cluster: str, *, label: str = "", s
     """Returns the earliest start of an allocation from `since` on. `label` is a recorded name that it must have."""
     c = ALLOCATIONS.c
     query = select(c.since).where(c.cluster == cluster, c.since >= since).order_by(c.since).limit(1)
-    start: int | None = connection.scalar(
-        query.where(c.labels.contains(f'"{label}":', autoescape=True)) if label else query
-    )
+    if label:
+        # SQLite's LIKE ignores case, and would take the label `Team` for `team`.
+        query = query.where(func.replace(c.labels, f'"{label}":', "") != c.labels)
+    start: int | None = connection.scalar(query)
     return start

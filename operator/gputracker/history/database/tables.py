@@ -1,5 +1,7 @@
 """The tables. Each has a column for every field of its record. A change here needs a file in `migrations/versions`."""
 
+import re
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -31,6 +33,8 @@ LONG_SECONDS = 3 * 86400
 IS_LONG = text(f"until - since > {LONG_SECONDS}")
 LACKS_NAMESPACE_UID = text("namespace_uid = ''")
 MAY_END_LATER = text("may_end_later")
+# PostgreSQL takes no NUL, and neither database takes half of a surrogate pair, not even in a query.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 METADATA = MetaData()
 _TYPES: dict[object, type[TypeEngine]] = {int: BigInteger, float: Double, bool: Boolean, bytes: LargeBinary}  # type: ignore[type-arg]

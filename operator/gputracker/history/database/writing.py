@@ -1,6 +1,5 @@
 """Stores batches of records, each joined with what the database already has."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +16,7 @@ from gputracker.history.database.tables import (
     NODE_DETAILS,
     SAMPLES,
     TABLE_OF,
+    UNSTORABLE,
     WAITS,
 )
 from gputracker.history.joining import join_allocations, join_faults, join_nodes, join_waits
@@ -40,8 +40,8 @@ _Identity = tuple[str, ...]
 _VALUES_PER_QUERY = 500
 # A pod's last reading may come this long after its end.
 _READINGS_MARGIN_SECONDS = 3600
-# Neither database takes a NUL, half of a surrogate pair or a larger number.
-_UNSTORABLE, _LARGEST = re.compile("[\0\ud800-\udfff]"), 2**63 - 1
+# Neither database takes a larger number.
+_LARGEST = 2**63 - 1
 _JOINS: dict[type[Record], Any] = {NodeRecord: join_nodes, FaultRecord: join_faults, WaitRecord: join_waits}
 
 
@@ -215,7 +215,7 @@ def _storable(record: Record) -> Record:
 
     def storable(value: Any) -> Any:
         if isinstance(value, str):
-            return _UNSTORABLE.sub("\ufffd", value)
+            return UNSTORABLE.sub("\ufffd", value)
         return max(-_LARGEST, min(_LARGEST, value)) if type(value) is int else value
 
     return type(record)(*map(storable, record))
