@@ -122,8 +122,13 @@ class ScrapeGuard:
         reply = self._create(reviews.TOKEN_REVIEW, reviews.token_review(token, audiences))
         if (user := reviews.reviewed_user(reply, audiences)) is None:
             return Withheld.INVALID_TOKEN
-        reply = self._create(reviews.ACCESS_REVIEW, reviews.access_review(user, _GET_METRICS))
-        return None if reply["status"].get("allowed") is True else Withheld.FORBIDDEN
+        status = self._create(reviews.ACCESS_REVIEW, reviews.access_review(user, _GET_METRICS))["status"]
+        if status.get("allowed") is True:
+            return None
+        # An authorizer has failed, such as a cloud's webhook. The API server itself then answers 500, and not 403.
+        if problem := status.get("evaluationError"):
+            raise RuntimeError(problem)
+        return Withheld.FORBIDDEN
 
 
 def _decided(withheld: Withheld | None) -> Future[Withheld | None]:
