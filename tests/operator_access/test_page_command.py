@@ -70,6 +70,9 @@ def test_no_other_user_or_site_can_use_the_port(lab, open_page):
         reply = port.get("/api/v1/fleet", headers=secret | {"Origin": "https://site.example"})
         assert (len(reply.json()["nodes"]), "access-control-allow-origin" in reply.headers) == (3, False)
         assert port.get("/api/v1/fleet/nodes/none", headers=secret).json()["error"]["code"] == "RESOURCE_NOT_FOUND"
+        # A reply keeps its own media type, whichever was asked for.
+        assert port.get("/api/v1/fleet/access?output=csv", headers=secret).headers["content-type"] == "application/json"
+        assert port.get("/healthz", headers=secret).status_code == 502
         assert port.get("/api/v1/fleet").status_code == 401
         assert port.get("/api/v1/fleet", headers={"Authorization": "Bearer guess"}).status_code == 401
         assert port.get("/api/v1/fleet", headers=secret | {"Host": f"site.example:{link.port}"}).status_code == 403

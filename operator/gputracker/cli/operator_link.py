@@ -102,20 +102,23 @@ class OperatorLink:
         self, path: str, parameters: Mapping[str, str], token: ReadToken, headers: Mapping[str, str] | None = None
     ) -> bytes:
         try:
-            body = await self.forward(path, parameters, {TOKEN_HEADER: token.text, **(headers or {})})
+            body, _ = await self.forward(path, parameters, {TOKEN_HEADER: token.text, **(headers or {})})
         except ApiError as error:
             raise self._explained(error) from None
         self.has_answered = True
         return body
 
-    async def forward(self, path: str, parameters: Mapping[str, str], headers: Mapping[str, str]) -> bytes:
-        """`path` must be escaped. Raises ApiError, with the operator's own reply if it sent one."""
+    async def forward(self, path: str, parameters: Mapping[str, str], headers: Mapping[str, str]) -> tuple[bytes, str]:
+        """Returns the reply and its media type. `path` must be escaped.
+
+        Raises ApiError, with the operator's own reply if it sent one.
+        """
         client, prefix = self._url_client or self.client, ""
         if self._location and not self._url_client:
             prefix = f"{SERVICE.path(self._location.namespace)}/https:{self._location.service}:https/proxy"
         try:
             async with client.respond("GET", prefix + path, parameters, None, headers, _ANSWER_TIMEOUT) as response:
-                return await response.read()
+                return await response.read(), response.content_type
         except ApiError as error:
             if error.status == 401:
                 self._tokens.clear()

@@ -83,7 +83,8 @@ class PageServer:
         try:
             async with self._renewing:
                 token = await self._link.token(self._link.namespace, self._roles)
-            body = await self._link.forward(quote(request.path), request.query, headers | {TOKEN_HEADER: token.text})
+            headers[TOKEN_HEADER] = token.text
+            body, media_type = await self._link.forward(quote(request.path), request.query, headers)
         except UserError as error:
             return _refusal(503, str(error))
         except ApiError as error:
@@ -91,7 +92,10 @@ class PageServer:
             if "error" in error.reply and error.status != 401:
                 return _reply(error.status, msgspec.json.encode(error.reply))
             return _refusal(503, f"The operator cannot be reached: {error.for_user}")
-        return _reply(200, body, CSV if request.query.get("output") == "csv" else JSON)
+        # A gateway on the way may answer with its own sign-in page, which must not pass for data or run on this port.
+        if media_type not in (JSON, CSV):
+            return _refusal(502, f"The reply is {media_type}, so it is no answer of the operator's")
+        return _reply(200, body, media_type)
 
 
 def _with_packed_manifest(request: web.BaseRequest) -> dict[str, str]:
