@@ -1,11 +1,13 @@
 """The objects for single sign-on, and the chart's refusals."""
 
 import json
+import re
 import shutil
 
 import pytest
 import yaml
 
+from gputracker.api.page_files import page_files
 from tests.chart.installing import CHART, SPACE, admit
 from tests.chart.rendering import rendered, template
 
@@ -66,6 +68,10 @@ def test_a_route_and_the_claims_are_rendered():
         "--oidc-issuer-url=https://login.example.com",
         "--oidc-username-claim=sub",
     ]
+    # The page must load without a session, because it is the page that sends a visitor to the provider.
+    arguments = objects["Deployment", "gputracker-sign-in"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    (open_paths,) = (text.partition("GET=")[2] for text in arguments if text.startswith("--skip-auth-route"))
+    assert [path for path in page_files() if not re.search(open_paths, path)] == []
 
 
 @pytest.mark.parametrize(
