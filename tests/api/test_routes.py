@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from gputracker.ledger.phrases import timestamp
 from hack.builders import access, gpu_node, node, pod
 from hack.exporter import dcgm_card, dcgm_samples
 from hack.operator_process import OperatorProcess
@@ -65,8 +66,13 @@ def served(plane, tmp_path_factory):
         | {"status": {"hard": hard, "used": {"requests.cpu": "4", "requests.nvidia.com/gpu": "1"}}},
         *access("nobody", []),
         *access("tenant", [("*", "pods gpus resourcequotas", "*")], "team-a"),
+        *access("tenant-on-call", [("", "nodes", "list")]),
         *access("node-reader", [("", "nodes", "get list")]),
     )
+    role, binding = access("tenant", [("", "pods", "list")], "team-a")[-2:]
+    role["metadata"]["name"] = binding["metadata"]["name"] = binding["roleRef"]["name"] = "tenant-on-call"
+    binding["subjects"][0]["name"] = "tenant-on-call"
+    cluster.add(role, binding)
     series, now = {}, time.time()
     # A little into the future, so that the newest sample stays fresh while the tests run.
     for at in range(int(now) - 3 * 3600, int(now) + 550, 30):
@@ -77,7 +83,7 @@ def served(plane, tmp_path_factory):
     flags = f"--api-port={port}", f"--prometheus-url={prometheus.url}", "--log-level=debug"
     operator = OperatorProcess(plane.kubeconfig, directory / "operator.log", *flags)
     operator.wait_idle()
-    tokens = {name: cluster.token_of(name) for name in ("nobody", "tenant", "node-reader")}
+    tokens = {name: cluster.token_of(name) for name in ("nobody", "tenant", "tenant-on-call", "node-reader")}
     tokens |= {"admin": plane.token, "bad": "not-a-token", "none": None}
     yield {name: client(port, token) for name, token in tokens.items()}
     operator.stop()
@@ -158,6 +164,24 @@ def test_other_namespaces_do_not_leak(served):
         assert "secret-project" in served["admin"].get(path).text
         reply = served["node-reader"].get(path)
         assert (reply.status_code, re.findall("secret-project|train|team-", reply.text)) == (200, [])
+
+
+def test_a_tenant_gets_no_readings_from_before_their_namespace_was_created(served):
+    """The namespace is minutes old, and Prometheus has hours of series under its name."""
+
+    def points_older_than_half_an_hour(caller):
+        usage = served[caller].get(f"{RESOURCES}/usage/team-a").json()
+        node_history = served[caller].get("/node/historical-metrics?host_ip=a&time_range=1h").json()
+        container = node_history["data"]["historical_metrics"]["metrics"]["container"]["team-a/train/main"]
+        before = time.time() - 1800
+        return (
+            any(point["timestamp"] < timestamp(before) for point in usage["resources"]["cpu"]["data_points"]),
+            any(point["timestamp"] < before for point in container),
+            "resources.cpu.data_points" in usage.get("hidden", ()),
+        )
+
+    assert points_older_than_half_an_hour("admin") == (True, True, False)
+    assert points_older_than_half_an_hour("tenant-on-call") == (False, False, True)
 
 
 def values_at(value, path):

@@ -9,6 +9,7 @@ from typing import Annotated, Generic, TypeVar
 from fastapi import APIRouter, Query
 from msgspec import UNSET, Struct
 
+from gputracker.answers.answer import Viewer
 from gputracker.api.caller import Caller, Who
 from gputracker.api.errors import invalid, not_found
 from gputracker.api.routes.inventory import MachineBox, PlacedMachine, group_by_box, machines_of, position
@@ -27,6 +28,8 @@ MAX_POINTS = 744
 MAX_RANGE_SECONDS = MAX_POINTS * 3600
 # About how much CPU time `read_series` takes on the event loop for each series that Prometheus returns.
 _READ_SECONDS_PER_SERIES = 5e-6
+# Prometheus goes on returning the last sample of a series for this long.
+_LOOKBACK_SECONDS = 300
 _Data = TypeVar("_Data")
 
 router = APIRouter(prefix="/node", tags=["node"])
@@ -115,22 +118,29 @@ async def historical_metrics(
     node = ledger.nodes.get(host_ip) or next((node for node in ledger.nodes.values() if node.ip == host_ip), None)
     if node is None:
         raise not_found("node", host_ip)
-    visible = await caller.pod_namespaces(lambda: (namespace for namespace, _ in ledger.pods.get(node.name, ())))
+    viewer = await caller.viewer(lambda: (namespace for namespace, _ in ledger.pods.get(node.name, ())))
+    visible = viewer.namespaces
     pods = _visible_pods(ledger, node.name, visible)
     step, now = STEP_SECONDS * math.ceil(length / STEP_SECONDS / MAX_POINTS), int(caller.service.clock.now())
     span = QueryRange(now - step * (max(1, length // step) - 1), now, step)
     series = await read_series(caller.prometheus, {node.name: node}, sections, span, (node, {pod.key for pod in pods}))
     points = NodePoints(ledger, node.name, sees_pods=visible is None)
+    is_shown = partial(sees_point, viewer, step)
     history = MachineHistory(
         box_id=position(node, "box"),
         slot_id=position(node, "slot"),
         cpu_id=position(node, "cpu"),
         host_ip=node.ip,
         time_range=time_range,
-        metrics=await caller.compute(lambda: points_by_section(node.name, series, points, pods, sections)),
+        metrics=await caller.compute(lambda: points_by_section(node.name, series, points, pods, sections, is_shown)),
     )
     hidden = [f"data.historical_metrics.metrics.{path}" for path in ("cpu.core_allocated", "container")]
     return _success(HistoricalMetrics(history), UNSET if visible is None else hidden)
+
+
+def sees_point(viewer: Viewer, step: int, namespace: str, moment: float) -> bool:
+    """Series name a namespace without its UID, so a point made from samples older than it may be another tenant's."""
+    return viewer.sees_at(namespace, moment - max(step, _LOOKBACK_SECONDS))
 
 
 def _success(data: _Data, hidden: Hidden = UNSET) -> NodeReply[_Data]:

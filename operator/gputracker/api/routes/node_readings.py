@@ -135,8 +135,15 @@ def _latest_containers(series: Series, points: NodePoints, pods: list[Pod], now:
 
 
 def points_by_section(
-    node: str, series: Series, points: NodePoints, pods: list[Pod], sections: Collection[str]
+    node: str,
+    series: Series,
+    points: NodePoints,
+    pods: list[Pod],
+    sections: Collection[str],
+    is_shown: Callable[[str, float], bool],
 ) -> PointsBySection:
+    """`is_shown` says whether a container of a namespace gets its point of a moment."""
+
     def by_device(
         section: str, build: Callable[[DeviceKey, int, QueryValues], _Point], key: Callable[[DeviceKey], str] = "".join
     ) -> dict[str, list[_Point]]:
@@ -158,6 +165,7 @@ def points_by_section(
                     points.container(container, values, timelines.get("", {}).get(at, {})), timestamp=int(at)
                 )
                 for at, values in sorted(timelines[container.name].items())
+                if is_shown(pod.namespace, at)
             ]
             for pod in pods
             for container in pod.containers

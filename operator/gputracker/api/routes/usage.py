@@ -1,7 +1,7 @@
 """/api/v1/resources/usage: what the cluster or a namespace has used, from Prometheus."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends
@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from gputracker.api.caller import Caller, Who
 from gputracker.api.errors import invalid
 from gputracker.api.routes.node_entries import GB, number
-from gputracker.api.routes.node_metrics import MAX_POINTS
+from gputracker.api.routes.node_metrics import MAX_POINTS, sees_point
 from gputracker.api.routes.parameters import Moment, NamespaceName, Tidy
 from gputracker.api.routes.quotas import GPUKeys, lowest_limit, read_quotas
 from gputracker.api.typed_replies import Hidden, typed_reply
@@ -143,16 +143,27 @@ async def namespace_usage(
     queries = {
         name: for_namespace(query, namespace) for name, query in namespace_usage_queries(f"{period.step}s").items()
     }
-    points = await _read_points(caller, period, queries)
+    own_period = await _since_creation(caller, namespace, period)
+    points = await _read_points(caller, own_period, queries) if own_period else {name: {} for name in queries}
     sees_quotas = caller.has_kubernetes_token and await caller.can("list", kinds.QUOTA, namespace)
     quotas = await read_quotas(caller, namespace) if sees_quotas else []
     keys = GPUKeys(caller.ledger())
     limits = {kind: entry.limit for kind in _TYPES_WITH_QUOTA if (entry := lowest_limit(quotas, kind, keys))}
     reply = _build_reply(period, points, limits, namespace)
-    if not sees_quotas:
-        fields = ("quota", "data_points.usage_percent")
-        reply.hidden = [f"resources.{kind}.{field}" for kind in _TYPES_WITH_QUOTA for field in fields]
+    fields = () if sees_quotas else ("quota", "data_points.usage_percent")
+    hidden = [f"resources.{kind}.{field}" for kind in _TYPES_WITH_QUOTA for field in fields]
+    if own_period != period:
+        hidden += [f"resources.{kind}.data_points" for kind in UsageByResource.__struct_fields__]
+    reply.hidden = hidden or UNSET
     return reply
+
+
+async def _since_creation(caller: Caller, namespace: str, period: UsagePeriod) -> UsagePeriod | None:
+    """Returns the part of the period that the caller may see, or None if there is none."""
+    viewer = await caller.viewer(lambda: [namespace])
+    moments = range(period.start, period.end + 1, period.step)
+    start = next((moment for moment in moments if sees_point(viewer, period.step, namespace, moment)), None)
+    return None if start is None else replace(period, start=start)
 
 
 async def _read_points(caller: Caller, period: UsagePeriod, queries: dict[str, str]) -> dict[str, Points]:
