@@ -144,6 +144,9 @@ def test_no_route_gives_more_than_kubectl(served):
             # It tells a tenant its own rights: see the next test.
             if caller == "tenant" and path.endswith("/access"):
                 continue
+            # Its sentences are the same in every cluster, and need only a sign-in.
+            if expected == 403 and path.endswith("/reasons"):
+                continue
             if caller == "tenant" and "apply" in path:
                 url += "?dry_run=true"
             reply = served[caller].request(method, url, json=body if method in ("post", "put") else None)
@@ -152,6 +155,7 @@ def test_no_route_gives_more_than_kubectl(served):
 
 def test_other_namespaces_do_not_leak(served):
     own = served["tenant"].get("/api/v1/fleet/access?namespace=team-b").json()
+    assert own.pop("report_labels") == ["team", "project", "app", "app.kubernetes.io/name"]
     assert own == {"nodes": False, "all_pods": False, "namespaces": ["team-a"], "costs": False}
     held = served["tenant"].get("/api/v1/fleet/holdings?namespace=team-a").json()["holdings"]
     assert [(one["workload"], one["held_gpus"], one["used_gpus"]) for one in held] == [("StatefulSet/train", 1, 0)]
