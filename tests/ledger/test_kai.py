@@ -105,6 +105,13 @@ def test_the_card_of_a_reservation_without_members_is_neither_held_nor_free():
     assert fit_of(ledger_of(*objects[:2]), pod("job").gpus(1)).fits
 
 
+def test_a_reservation_without_its_group_label_keeps_one_card():
+    unlabelled = pod("keep", "kai-resource-reservation").on("a").gpus(1).labels({"app": "kai-resource-reservation"})
+    assert figures(account_of(two_cards(), unlabelled)) == (2, 0, 1, 0)
+    assert figures(account_of(two_cards(), unlabelled, member({REQUEST: "40Gi"}))) == (2, 0.5, 1.5, 0)
+    assert figures(account_of(two_cards(), unlabelled, reservation(), member({REQUEST: "40Gi"}))) == (2, 0.5, 0.5, 0)
+
+
 def test_a_reservation_that_ends_is_not_billed_beside_its_members():
     loaded = loaded_from(two_cards(), reservation(), member({REQUEST: "40Gi"}))
     (holding,) = loaded.cache.snapshot().accounts["a"].holdings

@@ -278,7 +278,7 @@ def test_an_annotation_that_cannot_be_read_is_named_and_its_cards_are_not_free(o
 def test_only_a_pod_in_a_reservation_namespace_is_a_reservation():
     objects = gpu_node("a", 2), pod("p", "kai").on("a").gpus(1).labels({"app": "kai-resource-reservation"})
     assert figures(account_of(*objects)) == (2, 1, 1, 0)
-    assert figures(account_of(*objects, settings=Settings(reservation_namespaces=("kai",)))) == (2, 0, 2, 0)
+    assert figures(account_of(*objects, settings=Settings(reservation_namespaces=("kai",)))) == (2, 0, 1, 0)
 
 
 def test_a_configured_resource_counts():

@@ -54,12 +54,16 @@ def reservations_without_members(
     pods: Mapping[PodKey, Pod], allocations: Mapping[PodKey, Sequence[Allocation]]
 ) -> tuple[PodKey, ...]:
     """Returns the reservation pods whose card none of these allocations accounts for."""
-    reservations = sorted(key for key, pod in pods.items() if pod.traits.reservation and groups(pod))
+    reservations = sorted(key for key, pod in pods.items() if pod.traits.reservation)
     if not reservations:
         return ()
     parts = [part for key in allocations if _asks(pods[key]) for part in allocations[key] if part.unit is None]
     counted_groups = {part.group for part in parts}
-    unmatched = [key for key in reservations if counted_groups.isdisjoint(groups(pods[key]))]
+    named = {key: its_groups for key in reservations if (its_groups := groups(pods[key]))}
+    unmatched = [key for key, its_groups in named.items() if counted_groups.isdisjoint(its_groups)]
+    # A reservation that names no group may keep the card of any group that has no other.
+    unreserved_groups = counted_groups.difference([None], *named.values())
+    unmatched += [key for key in reservations if key not in named][len(unreserved_groups) :]
     # A part that names no group lies on a reserved card too, which must not be counted twice.
     return tuple(unmatched[sum(part.count for part in parts if part.group is None) :])
 
