@@ -70,3 +70,36 @@ def test_a_restart_neither_doubles_a_waiting_job_nor_invents_its_end(world):
     world.look(HOUR)
     jobs = jobs_of(world.database, HOUR)["not_started"]
     assert [(job["workload"], job["outcome"]) for job in jobs] == [("Pod/goes", "Unknown"), ("Pod/stays", "Waiting")]
+
+
+def test_a_job_whose_pods_cannot_pull_their_image_is_not_running(world):
+    def run(name, job, *, is_stuck):
+        body = bound(pod(name).gpus(1).of("Job", job), "a", START, START)
+        if is_stuck:
+            state = {"waiting": {"reason": "ImagePullBackOff"}}
+            body["status"] |= {"phase": "Pending", "containerStatuses": [{"name": "main", "state": state}]}
+        world.put(body)
+
+    def outcomes(seconds, **wanted):
+        jobs = jobs_of(world.database, seconds, job="Job/*", **wanted)["jobs"]
+        return {job["workload"]: (job["outcome"], job["pods"][0]["outcome"], job["ended"]) for job in jobs}
+
+    world.delete("hog")
+    run("stuck-1", "stuck", is_stuck=True)
+    run("half-1", "half", is_stuck=False)
+    run("half-2", "half", is_stuck=True)
+    world.look(600)
+    running = ("Running", "Running", None)
+    assert outcomes(600) == {"Job/stuck": ("NotStarted", "NotStarted", None), "Job/half": running}
+    assert (list(outcomes(600, state="running")), outcomes(600, state="failed")) == (["Job/half"], {})
+    assert any("default/Job/half, default/Job/stuck." in note for note in jobs_of(world.database, 600)["notes"])
+    run("stuck-1", "stuck", is_stuck=False)
+    world.look(600)
+    assert (outcomes(300)["Job/stuck"][0], outcomes(1200)["Job/stuck"]) == ("NotStarted", running)
+
+
+def test_an_empty_history_names_the_filter_that_may_be_mistyped(world):
+    world.look(600)
+    assert jobs_of(world.database, 600, namespace="defualt")["notes"] == [
+        "Nothing was found for the namespace defualt. Check the spelling, and the period."
+    ]

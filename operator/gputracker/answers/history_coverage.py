@@ -70,7 +70,7 @@ class HistoryCoverage:
                 )
         if self.has_history and (gaps := self._list_spans("gap")):
             covered = f"{self.covered_hours:.1f} of {self.period_hours:.1f} hours are covered"
-            yield f"Gaps in history, which are not counted: {gaps}. {covered}."
+            yield f"Gaps in history, in which records may be missing: {gaps}. {covered}."
         if sampled := self._list_spans("sampled"):
             interval = max(sample.scrape_seconds for history in self._clusters for sample, _ in history.samples)
             yield f"History is only sampled, at most {interval:.0f} s apart, from {sampled}: {when_sampled}."

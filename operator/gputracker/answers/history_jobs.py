@@ -3,9 +3,9 @@
 from gputracker.answers.filters import Filter
 from gputracker.answers.history_filter import HistoryFilter, pod_subject
 from gputracker.history.cluster_history import MARGIN_SECONDS, ClusterHistory
-from gputracker.history.jobs import JobName, JobRun, job_name, job_runs
+from gputracker.history.jobs import JobName, JobRun, job_name, job_runs, with_stuck_pods
 from gputracker.history.lives import pod_lives
-from gputracker.history.records import AllocationRecord
+from gputracker.history.records import AllocationRecord, WaitRecord
 from gputracker.history.settling import Holder
 from gputracker.ledger.periods import ArgumentError
 
@@ -37,7 +37,16 @@ def load_job_runs(
         if may_match(record) if names is None else job_name(record) in names:
             records.append(record)
             require_within_limit(len(records), most_rows, "pods")
-    return list(job_runs(pod_lives(history, records), history.period))
+    stuck, period = _stuck_at_end(history, wanted), history.period
+    runs = job_runs(pod_lives(history, records), period)
+    return [with_stuck_pods(run, stuck.get(job_name(run.lives[0].last)), period.end) for run in runs]
+
+
+def _stuck_at_end(history: ClusterHistory, wanted: HistoryFilter) -> dict[JobName, WaitRecord]:
+    """Returns the waits of the jobs whose pods had a node and had not started when the period ended."""
+    end = history.period.end
+    waits = history.reader.records(WaitRecord, end, end + 1, reason=["NotStarted"], **wanted.namespaces)
+    return {job_name(wait): wait for wait in waits if wait.until > end}
 
 
 def require_within_limit(count: int, most_rows: int | None, things: str) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -17,16 +17,16 @@ from gputracker.answers.history_jobs import load_job_runs
 from gputracker.answers.past_waits import PastWait, UnstartedJob, Waits
 from gputracker.history.cluster_history import ClusterHistory, Histories
 from gputracker.history.fault_history import faults_with_hits
-from gputracker.history.jobs import PROMPT_SECONDS, JobRun
+from gputracker.history.jobs import PROMPT_SECONDS, UNFINISHED, JobRun
 from gputracker.history.lives import PodLife
 from gputracker.history.records import indices_in
 from gputracker.history.settling import CapacityUse, Charge, Holder, settle
 from gputracker.history.sums import AllocatedHours, figure
-from gputracker.ledger.phrases import Attribution, attribution, counted, timestamp
+from gputracker.ledger.phrases import Attribution, attribution, counted, listed, timestamp
 from gputracker.ledger.spans import merged
 
 _WHEN_SAMPLED = "sampled history has no jobs, but `report --by job` has their hours"
-_WITHOUT_END = ("Running", "Unknown")
+_WITHOUT_END = (*UNFINISHED, "Unknown")
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,7 @@ def past_jobs(
                 shown.update(holder for holder in holders if wanted.matches_pod(holder, (*run.states, *causes)))
     caveats, jobs, narrowed = CostCaveats(histories, shown.__contains__), [], 0
     not_started: list[UnstartedJob] = []
+    shown_runs: list[JobRun] = []
     for history, cluster_runs, cluster_faults in zip(histories.clusters, runs, faults, strict=True):
         hours, waits = _PodHours(shown, caveats), Waits(history, wanted, question.most_rows)
         if shown:
@@ -141,12 +142,14 @@ def past_jobs(
             if lives := [life for life in run.lives if not shown.isdisjoint(map(Holder.of, life.records))]:
                 jobs.append(_past_job(history, run, lives, hours.by_uid, cluster_faults, waits.of_run(run)))
                 narrowed += len(lives) < len(run.lives)
+                shown_runs.append(run)
         not_started += waits.unstarted_jobs(by_name)
     jobs.sort(key=lambda job: (job.started, job.cluster or "", job.namespace, job.workload))
     not_started.sort(key=lambda job: (job.submitted, job.cluster or "", job.namespace, job.workload))
     notes = list(wanted.notes(is_empty=not (jobs or not_started)))
     if earlier := sum(not job.whole for job in jobs):
         notes.append(f"{counted(earlier, 'job')} began earlier: hours, load and cost cover only the recorded period.")
+    notes += _notes_on_stuck_pods(shown_runs)
     if narrowed:
         notes.append(f"The filter leaves out some pods of {counted(narrowed, 'job')}, with their hours and cost.")
     if imported := [end for history in histories.clusters for _, end in history.spans("imported")]:
@@ -158,6 +161,15 @@ def past_jobs(
     common = caveats.answer(_WHEN_SAMPLED, notes, hidden, configured_currency)
     total = jobs_total(jobs) if common.has_history or jobs else None
     return JobsAnswer(**asdict(common), jobs=jobs, total=total, not_started=not_started)
+
+
+def _notes_on_stuck_pods(runs: Sequence[JobRun]) -> Iterator[str]:
+    stuck = (run.lives[0].last for run in runs if run.outcome == "NotStarted" or run.is_partly_started)
+    if names := listed(sorted({f"{pod.namespace}/{pod.workload}" for pod in stuck})):
+        yield (
+            f"These jobs have pods that hold cards but have not started, and whose hours count: {names}. "
+            "`gputracker pending` says why."
+        )
 
 
 def jobs_total(jobs: Sequence[PastJob]) -> JobsTotal:
@@ -232,14 +244,16 @@ def _past_job(
         nodes=sorted({life.last.node for life in lives}),
         unpriced_gpu_hours=figure(total.unpriced),
         whole=first.started >= counted_from,
-        pods=[_past_pod(history, life, hours[life.last.uid]) for life in lives],
+        pods=[_past_pod(history, run, life, hours[life.last.uid]) for life in lives],
         faults=[fault for life in lives for fault in faults.get(life.last.uid, ())],
         waits=waits,
     )
 
 
-def _past_pod(history: ClusterHistory, life: PodLife, hours: AllocatedHours) -> PastPod:
+def _past_pod(history: ClusterHistory, run: JobRun, life: PodLife, hours: AllocatedHours) -> PastPod:
     last, (outcome, exit_code) = life.last, life.outcome_at(history.period.end)
+    if outcome == "Running":
+        outcome = run.outcome
     return PastPod(
         **asdict(_past_use(hours, [life])),
         name=last.pod,

@@ -1,5 +1,6 @@
 """Groups the pods of a period into jobs, and decides how each job ended."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, get_args
@@ -14,7 +15,9 @@ WAIT_LAG_SECONDS = 900
 # A job's first pods are created within this time, unless it waits in a queue.
 PROMPT_SECONDS = 60
 _WORST_FIRST = ("Running", *get_args(Outcome), "Released")
-JOB_STATES = (*_WORST_FIRST, "ended", "failed")
+# The outcomes of a job that still holds cards. NotStarted: all of its pods have a node and yet wait, as for an image.
+UNFINISHED = ("Running", "NotStarted")
+JOB_STATES = (*_WORST_FIRST, "NotStarted", "ended", "failed")
 
 
 # A namespace's name and UID, and a top owner.
@@ -31,11 +34,13 @@ class JobRun(NamedTuple):
     # The outcome and the exit code at the end of the period.
     outcome: str
     exit_code: int | None
+    # True if the job is running, but some of its pods with cards have not started.
+    is_partly_started: bool = False
 
     @property
     def states(self) -> tuple[str, ...]:
         """The values that the filter `state` matches."""
-        if self.outcome == "Running":
+        if self.outcome in UNFINISHED:
             return (self.outcome,)
         has_failed = self.outcome not in ("Completed", "Deleted", "Reclaimed", "Released", "Unknown")
         return (self.outcome, "ended", "failed") if has_failed else (self.outcome, "ended")
@@ -60,6 +65,16 @@ def job_runs(lives: Iterable[PodLife], period: Period) -> Iterator[JobRun]:
             joined += run
             last_end = max(last_end, *(life.end for life in run))
         yield _job_run(joined, end)
+
+
+def with_stuck_pods(run: JobRun, wait: WaitRecord | None, period_end: int) -> JobRun:
+    """`wait` is that of the job's pods which had a node and had not started at the end of the period."""
+    if wait is None or run.outcome != "Running":
+        return run
+    holding = (life for life in run.lives if life.outcome_at(period_end)[0] == "Running")
+    if wait.gpus is not None and math.isclose(wait.gpus, sum(life.last.gpus for life in holding), abs_tol=1e-6):
+        return run._replace(outcome="NotStarted")
+    return run._replace(is_partly_started=True)
 
 
 def _job_run(lives: list[PodLife], period_end: int) -> JobRun:
