@@ -175,3 +175,7 @@ def test_a_mistake_in_the_config_or_a_manifest(run, tmp_path):
     assert "line 4: prices.T4 should be a valid decimal, but is cheap" in run("status", "--config", file).err
     file.write_text("kind: ConfigMap\n---\nkind: Job\nmetadata: {name: j}\n")
     assert "line 3: the Job has no spec" in run("fit", file).err
+
+
+def test_a_short_flag_may_have_an_equals_sign(run):
+    assert [row["namespace"] for row in json.loads(run("who", "-n=team-a", "-o=json").out)] == ["team-a"]

@@ -39,12 +39,17 @@ def _root(
         print(__version__ if version else context.get_help())
 
 
+def _as_in_kubectl(argument: str) -> str:
+    """kubectl reads `-n=team` as `-n team`. Typer would take the equals sign for a part of the value."""
+    return re.sub(r"^(-[a-zA-Z])=(?=.)", r"\1", argument)
+
+
 def main() -> None:
     sys.setrecursionlimit(RECURSION_LIMIT)
     # Python would look through every object for garbage once more as it exits.
     atexit.register(gc.freeze)
     try:
-        status = app(standalone_mode=False)
+        status = app(list(map(_as_in_kubectl, sys.argv[1:])), standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`.
         os._exit(0)
