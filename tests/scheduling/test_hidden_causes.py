@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from gputracker.scheduling.deadlines import Deadlines
 from gputracker.scheduling.waiting.rows import by_job
 from hack import job_builders as jobs
 from hack.builders import GPU, access, gpu_node, pod, resource_claim, resource_slice
@@ -428,3 +429,27 @@ def test_a_resize_of_the_whole_pod_counts():
 def test_gke_adds_the_toleration_for_its_gpu_taint(pool, effect, verdict):
     tainted = gpu_node("a").tainted(GPU, "present", effect).labels({"cloud.google.com/gke-nodepool": pool})
     assert fit_of(ledger_of(tainted), jobs.job(pod("job").gpus(1))).verdict == verdict
+
+
+@pytest.mark.parametrize(("reason", "wait_class"), [("TriggeredScaleUp", "other"), ("NotTriggerScaleUp", None)])
+def test_a_wait_for_a_pool_that_is_scaled_to_zero_is_no_mistake(reason, wait_class):
+    waiting = full_pool()[-1].spec(nodeSelector={"eks.amazonaws.com/nodegroup": "ml"})
+    (row,) = waits_of(gpu_node("a"), waiting, event(reason, 60))
+    assert (row.reason, row.wait_class) == ("NodeSelector", wait_class)
+
+
+@pytest.mark.parametrize(
+    ("words", "quote"), [("at its maximum", '"at its maximum".'), ("It is full.", '"It is full."')]
+)
+def test_a_quotation_ends_in_one_full_stop(words, quote):
+    (row,) = waits_of(*full_pool(), event("NotTriggerScaleUp", 60, message=words))
+    assert f"It says: {quote} The cards" in row.message
+
+
+def test_the_deadline_of_a_job_without_cards_says_when_its_cpus_are_free():
+    template = pod("crunch").asks("cpu", 60)
+    stored = jobs.job(template, activeDeadlineSeconds=600) | {"status": {"startTime": ago(60), "active": 1}}
+    running = pod("crunch-1").on("a").asks("cpu", 60).of("Job", "crunch")
+    ledger = ledger_of(gpu_node("a"), stored, running)
+    assert Deadlines(ledger.tables).of(*ledger.all_pods()) == NOW + 540
+    assert waits_of(gpu_node("a"), stored) == []

@@ -31,7 +31,10 @@ def sentences(*parts: str | None) -> str:
 
 
 def quoted(speaker: str, words: str | None) -> str:
-    return f'{speaker} says: "{words.strip()}"' if words else ""
+    """Returns a whole sentence, which ends in a full stop even if the speaker's words do not."""
+    if not (words := (words or "").strip()):
+        return ""
+    return f'{speaker} says: "{words}"{"" if words.endswith((".", "!", "?")) else "."}'
 
 
 def duration_in_words(seconds: float) -> str:

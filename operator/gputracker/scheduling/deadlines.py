@@ -17,7 +17,9 @@ class Deadlines:
         return min(filter(None, ends), default=None)
 
     def _of_its_job(self, pod: Pod) -> float | None:
-        if not (owner := pod.life.owner) or (owner.kind, owner.group) != ("Job", "batch"):
+        # Of a pod without cards, only the top owner is kept.
+        owner = pod.life.owner or pod.workload
+        if (owner.kind, owner.group) != ("Job", "batch"):
             return None
         job = self._tables.get(JOBS, owner.name, pod.namespace)
         return job.deadline if job else None

@@ -114,7 +114,8 @@ def _controller(
     pod = spec.template.pod(key_in(meta))
     special = pod.annotations or pod.claims or pod.claim_templates or any("/" in name for name in pod.requests)
     opted_out = is_opted_out(meta.annotations or {})
-    if meta.deletion_timestamp or not (special or opted_out):
+    # The deadline of a Job without cards tells when its CPUs and memory will be free for a job with cards.
+    if meta.deletion_timestamp or not (special or opted_out or spec.active_deadline_seconds):
         return None
     queue_key, queue = queue_of(meta)
     return Controller(

@@ -26,11 +26,7 @@ class Autoscalers:
 
     def report_on(self, pod: Pod, nodes: NodeSet) -> Text:
         """`nodes` are those that could run the pod once they have room."""
-        events = self._events.get(pod.key, ())
-        # An earlier pod may have had the same name.
-        own = [event for event in events if _is_about(event, pod)]
-        latest = max(own, key=lambda event: (event.time or 0, not event.helps), default=None)
-        if latest is None:
+        if (latest := self._latest_event(pod)) is None:
             return self._by_status(nodes)
         when = f", as of {timestamp(latest.time)}" if latest.time else ""
         # The cloud may still refuse a node that was asked for, so none is promised.
@@ -40,6 +36,15 @@ class Autoscalers:
         quote = Guarded(quoted("It", latest.message), "The pod's Events say more.")
         # A scale-up that has failed since then shows only in the status.
         return joined(state, quote, self._by_status(nodes) if latest.helps else "", separator=" ")
+
+    def has_asked_for_node(self, pod: Pod) -> bool:
+        latest = self._latest_event(pod)
+        return latest is not None and latest.helps
+
+    def _latest_event(self, pod: Pod) -> ScaleUpEvent | None:
+        # An earlier pod may have had the same name.
+        own = (event for event in self._events.get(pod.key, ()) if _is_about(event, pod))
+        return max(own, key=lambda event: (event.time or 0, not event.helps), default=None)
 
     @cached_property
     def _events(self) -> dict[PodKey, list[ScaleUpEvent]]:

@@ -31,7 +31,7 @@ from gputracker.scheduling.waiting.podless import Podless, PodlessJobs
 from gputracker.scheduling.waiting.rows import Waiting
 from gputracker.scheduling.waiting.stuck import stuck_pods
 from gputracker.scheduling.waiting.unplaced import Unplaced
-from gputracker.scheduling.waiting.wait_classes import WaitClass
+from gputracker.scheduling.waiting.wait_classes import CLASS_OF_REASON, WaitClass
 from gputracker.scheduling.wording import paragraph, shown
 
 
@@ -195,6 +195,10 @@ class _Explainer:
                 repeats = (entry.verdict or "").strip() in shown(row.cause, sees_nodes=False)
                 words = row.cause if repeats else paragraph(row.cause, verdict)
                 row = replace(row, cause=words, queue=entry.queue, ahead=self._systems[kind].ahead(entry))
+            # No node suits a pod whose node pool is scaled to zero, but nothing is wrong with that pod.
+            is_mistake = (row.wait_class or CLASS_OF_REASON.get(row.reason)) == "mistake"
+            if is_mistake and self._unplaced.autoscalers.has_asked_for_node(pod):
+                row = replace(row, wait_class="other")
             yield row
 
     def _in_no_place(self, row: Waiting, pod: Pod, of_gang: Cause, check: PlaceCheck) -> Waiting:

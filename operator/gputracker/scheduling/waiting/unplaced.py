@@ -43,7 +43,7 @@ _SCHEDULER_PHRASES = (
 class Unplaced:
     def __init__(self, causes: Causes, filters: SchedulerFilters) -> None:
         self._causes, self._filters, self._cluster = causes, filters, causes.cluster
-        self._self_blocked, self._autoscalers = SelfBlocked(causes), Autoscalers(causes.cluster)
+        self._self_blocked, self.autoscalers = SelfBlocked(causes), Autoscalers(causes.cluster)
 
     def of_gang(self, members: Sequence[Member], needed: int) -> Cause | None:
         """Returns why `needed` of these pods cannot start together, or None unless that is certain."""
@@ -76,7 +76,7 @@ class Unplaced:
             cause = Cause("Gang", paragraph(too_small, quoted("The scheduler", pod.scheduler_message)))
         elif too_small:
             cause = replace(cause, message=paragraph(cause.message, too_small))
-        report = self._autoscalers.report_on(pod, candidates.allowed & candidates.large)
+        report = self.autoscalers.report_on(pod, candidates.allowed & candidates.large)
         return replace(cause, message=paragraph(cause.message, report)) if report else cause
 
     def _explained(self, pod: Pod, candidates: Candidates, of_gang: Cause | None) -> Cause | None:
