@@ -273,3 +273,9 @@ def test_nothing_is_done_on_stale_readings_or_without_knowing_what_protects_a_jo
     for reason, state in states.items():
         plan = plan_of(state)
         assert (plan.halted, {job.action for job in plan.jobs}) == (reason, {"Keep"})
+
+
+def test_a_plan_says_that_it_cannot_see_the_opt_out_of_a_notebook():
+    (note,) = plan_of(snapshot(*NOTEBOOK)).notes
+    assert "does not read Notebooks" in note
+    assert plan_of(snapshot(member())).notes == []

@@ -14,7 +14,7 @@ from gputracker.presentation.replies import Reply
 from gputracker.presentation.view import Format, View
 from gputracker.presentation.who_result import who_result
 from hack.builders import custom, gpu_node, pod
-from tests.idle.fleets import BUSY, HOUR, NOW, idle_for, snapshot_of
+from tests.idle.fleets import BUSY, HOUR, NOW, idle_for, namespace, snapshot_of
 
 PARTLY_IDLE = replace(BUSY, cards={0: NOW, 1: NOW - 3 * HOUR, 2: NOW - 3 * HOUR, 3: NOW - HOUR})
 
@@ -114,3 +114,25 @@ def test_a_job_that_was_not_checked_for_a_stall_is_not_cleared():
     assert who(snapshot, only_idle=False).total.suspicions == []
     unread = replace(snapshot, ledger=replace(snapshot.ledger, suspicions=None))
     assert "unknown whether a job is stalled" in who(unread, only_idle=False).notes[0]
+
+
+def test_a_model_server_is_not_cleared_of_a_stall():
+    server = pod("chat").on("a").gpus(1).started(NOW - 3600).annotated("gputracker.dev/models", "llama")
+    snapshot = snapshot_of([gpu_node("a", 1), server], {})
+    snapshot.ledger.readings["a"].cards[0].power_watts = 300
+    assert who(snapshot, only_idle=False).total.suspicions is None
+
+
+def test_an_empty_answer_points_out_a_mistyped_name_and_reveals_no_other_tenants():
+    snapshot = snapshot_of([*FLEET, namespace("empty")], ACTIVITY)
+
+    def notes(**question):
+        return " ".join(who(snapshot, only_idle=False, **question).notes)
+
+    assert notes(namespace="othr") == "No pod that you may see has the namespace othr. Did you mean other?"
+    assert notes(job="forgoten").endswith("has the job forgoten. Did you mean forgotten?")
+    assert notes(person="zed").endswith("has the person zed. Check the spelling.")
+    assert notes(namespace="empty") == notes(namespace="other", job="train") == ""
+    tenant = Viewer(False, frozenset({"default"}))
+    for wanted in ({"job": "forgoten"}, {"job": "forgotten"}, {"namespace": "empty"}):
+        assert notes(viewer=tenant, **wanted).endswith("Check the spelling.")

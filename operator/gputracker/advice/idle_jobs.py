@@ -56,7 +56,7 @@ class IdleJob:
     def in_words(self, subject: str) -> str:
         return (
             f"{subject} holds {counted(self.gpus, 'card')} and has done no GPU work since {timestamp(self.since)} "
-            f"(its load has stayed below {IDLE_LOAD:.0%} for {duration_in_words(self.seconds)})."
+            f"(every reading of its load has been below {IDLE_LOAD:.0%} for {duration_in_words(self.seconds)})."
         )
 
     def waste_in_words(self, currency: str) -> str:

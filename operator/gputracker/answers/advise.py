@@ -11,6 +11,7 @@ from gputracker.advice.protections import Protections
 from gputracker.advice.recommendation import AdviceType, Confidence, Evidence, Recommendation, Target, Values
 from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.filters import Filter, Subject
+from gputracker.answers.mistyped_names import notes_on_mistyped_names
 from gputracker.answers.selection import node_subject, report_labels_of, select_holdings, unknown_value_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.phrases import counted, listed, timestamp
@@ -110,6 +111,7 @@ def answer_advise(
     }:
         notes.append(f"These GPU jobs get no advice, because they have opted out: {listed(sorted(opted_out))}.")
     if not entries:
+        notes += notes_on_mistyped_names(snapshot.ledger, wanted, viewer)
         notes += wanted.note_on_states(
             "a type of advice, a resource, or one of idle, slice, empty, stranded, unblock and hot"
         )

@@ -11,6 +11,7 @@ import msgspec
 from gputracker.answers.answer import Answer, Viewer
 from gputracker.answers.filters import Filter, Subject
 from gputracker.answers.left_out import note_on_left_out_names
+from gputracker.answers.mistyped_names import notes_on_mistyped_names
 from gputracker.answers.selection import report_labels_of, select_holdings, unknown_value_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.phrases import timestamp
@@ -106,6 +107,7 @@ def answer_pending(question: PendingQuestion, viewer: Viewer, snapshot: Snapshot
     notes = notes_on_unread_jobs(snapshot.ledger, wanted.value("namespace") or "")
     notes += unknown_value_notes(snapshot, wanted if viewer.sees_nodes else wanted.only("model"))
     if not rows:
+        notes += notes_on_mistyped_names(snapshot.ledger, wanted, viewer)
         notes += wanted.note_on_states("waiting, or a reason such as Queued or InsufficientGPU")
     if wanted.values("node") and not viewer.sees_nodes:
         notes.append("A filter on a node matches nothing, because you may not list nodes.")

@@ -11,9 +11,10 @@ from gputracker.advice.reclaim import Decision, Keep, KeepReason, Method, decide
 from gputracker.advice.reclaim_guards import Halt, HaltReason, why_halt
 from gputracker.answers.answer import HOW_TO_GET_READINGS, Answer, Cards, Viewer
 from gputracker.answers.filters import Filter
+from gputracker.answers.mistyped_names import notes_on_mistyped_names
 from gputracker.answers.selection import select_holdings, selection_notes
 from gputracker.answers.snapshot import Snapshot
-from gputracker.ledger.marks import RECLAIM_LABEL
+from gputracker.ledger.marks import OPT_OUT, RECLAIM_LABEL
 from gputracker.ledger.phrases import sentences, timestamp
 from gputracker.ledger.records import Workload
 
@@ -91,11 +92,17 @@ def answer_reclaim(question: ReclaimQuestion, viewer: Viewer, snapshot: Snapshot
     for entry in _in_turns([entry for entry in entries if entry.action == "Stop"])[question.limit :]:
         entry.action, entry.message = "NextRun", f"It is due, but one run stops at most {question.limit} (--limit)."
     notes = selection_notes(snapshot, question.wanted) if viewer.sees_nodes else []
+    if not entries:
+        notes += notes_on_mistyped_names(ledger, question.wanted, viewer)
     if halt:
         advice = HOW_TO_GET_READINGS if not ledger.readings else halt.figures if viewer.sees_all_pods else None
         notes.append(sentences("Nothing is warned or stopped.", halt.message, advice))
     if any(entry.reason == "NamespaceNotOptedIn" for entry in entries):
         notes.append(f"A namespace opts in with: kubectl label --overwrite namespace NAME {RECLAIM_LABEL}=true")
+    if any(entry.method == Method.STOP_NOTEBOOK for entry in entries):
+        notes.append(
+            f"This plan does not read Notebooks. One that has {OPT_OUT} is listed, but `reclaim --yes` spares it."
+        )
     entries.sort(key=lambda entry: _ORDER.index(entry.action))
     return ReclaimPlan(ledger.settings.currency, halt.reason if halt else None, entries, notes=notes)
 

@@ -10,6 +10,7 @@ from msgspec import UNSET, UnsetType
 
 from gputracker.answers.answer import HOW_TO_GET_READINGS, Answer, Cards, Viewer
 from gputracker.answers.filters import Filter
+from gputracker.answers.mistyped_names import notes_on_mistyped_names
 from gputracker.answers.selection import open_faults, select_holdings, selection_notes
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.account import total_of
@@ -124,7 +125,7 @@ class HolderRow(msgspec.Struct, kw_only=True, gc=False):
     nodes: list[str]
     models: list[str]
     faults: list[HolderFault]
-    # Null if none was found, but a card could not be checked: it is shared, only a guess, or lacks readings.
+    # Null if none was found, but a card could not be checked: it is shared, a guess, unread or a model server's.
     suspicions: list[HolderSuspicion] | None
 
 
@@ -157,6 +158,7 @@ def answer_who(question: WhoQuestion, viewer: Viewer, snapshot: Snapshot) -> Hol
     total = add_up(uses)
     notes = [*(selection_notes(snapshot, question.wanted) if viewer.sees_nodes else []), *idle_notes]
     if not uses:
+        notes += notes_on_mistyped_names(ledger, question.wanted, viewer)
         notes += question.wanted.note_on_states(
             "running, idle, suspected, Stalled, Throttled, SlowCard, or the cause of a fault"
         )

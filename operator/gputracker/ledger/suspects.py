@@ -82,13 +82,17 @@ def held_cards(account: NodeAccount, holding: Holding, readings: NodeReading | N
 
 
 def can_show_a_stall(account: NodeAccount, holding: Holding, readings: NodeReading | None) -> bool:
-    """Returns whether each of the pod's cards is its own, and has readings of its load and power."""
+    """Returns whether each of the pod's cards is its own, and has readings of its load and power.
+
+    A model server is never called stalled, so whether it is remains unknown.
+    """
 
     def is_read(card: HeldCard) -> bool:
         reading = readings.cards.get(card.key[1]) if readings else None
         return reading is not None and reading.utilization is not None and reading.power_watts is not None
 
-    return all(card.has_own_readings and is_read(card) for card in held_cards(account, holding, readings))
+    cards = held_cards(account, holding, readings)
+    return all(card.has_own_readings and is_read(card) for card in cards) and not _is_model_server(holding.pod)
 
 
 def _is_model_server(pod: Pod) -> bool:
