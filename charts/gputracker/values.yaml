@@ -1,8 +1,11 @@
 image:
+  # The image of the operator and the agent. None is published, so build your own: see docs/install.md.
   repository: gputracker-operator
-  # Default: the chart's appVersion.
+  # The image's tag. Default: the chart's appVersion.
   tag: ""
+  # Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
+# Secrets for pulling images, as in a pod's spec.
 imagePullSecrets: []
 
 # Labels for every object and every pod of the release.
@@ -18,20 +21,22 @@ replicaCount: 1
 gpuNodeSelector: node-type=gpu-node
 # Helm lists the nodes, and its notes say what to do if no GPU node matches. Set false if you may not list nodes.
 checkNodes: true
-# Creates one GPU object for each card.
+# Creates one GPU object for each card. Set false to spare etcd those objects in a large cluster.
 gpuObjects: true
 # Acts as the old operator, suse-gpu-tracker, did: ", " between names, and no tracker while there are no nodes.
 legacyTracker: false
 # "karpenter" requests machines for GPUNodes with manageMode Provisioned.
 provisioner: ""
+# The least severe level that is logged.
 logLevel: info
-# The content of the --config file: catalog, resources, prices, priceRules, currency, oversubscription, reportLabels,
-# userLabels, idleAfter.
+# Prices, extra GPU models and other settings: see docs/reference/config.md.
 config: {}
 # Creates two ClusterRoles, bound to nobody, that let researchers run `pending`, `fit` and `who` without the operator.
+# Bind gputracker-fleet-reader with a ClusterRoleBinding: it lists nodes, and GPUNodes, which name every holder.
+# Bind gputracker-job-reader with a RoleBinding in the researcher's namespace: it lists pods, jobs and quotas.
 researcherRoles: false
 
-# Admission policies that record who created each workload, so that names are verified. See docs/people.md.
+# Admission policies that record who created each workload, so that names are verified. See docs/security.md.
 creatorPolicy:
   # Needs MutatingAdmissionPolicy: Kubernetes 1.36, or a feature gate on 1.34 and 1.35.
   enabled: false
@@ -45,7 +50,8 @@ history:
   # true always creates the claim: set it for `helm template` and Argo CD, which cannot see the cluster.
   # false runs without history, whatever else is set here. It deletes nothing.
   enabled: auto
-  # Set at most one of the next three. The first is the class of the claim that the chart creates; it cannot change later.
+  # The class of the claim that the chart creates, which cannot change later.
+  # Set at most one of storageClassName, existingClaim and postgresqlSecret.
   storageClassName: ""
   # A PersistentVolumeClaim of your own. SQLite needs a block device or a local disk, not NFS or SMB.
   existingClaim: ""
@@ -60,15 +66,17 @@ history:
   # The name under which this cluster is recorded. Clusters that share a PostgreSQL database each need their own.
   clusterName: ""
 
-# Switch a CRD off if another product has installed it.
 crds:
+  # Set one to false if another product has installed that CRD. If all are false, GPUBudget's CRD is left out too.
   gpuTracker: true
   gpuNode: true
   gpu: true
 
-# The API's reads, with TLS and inside the cluster. The command line reaches them through the API server.
+# The read-only REST API, served with TLS inside the cluster. The command line reaches it through the API server.
 readApi:
+  # Only one release in a cluster can have it on.
   enabled: true
+  # The API server must be able to reach the operator's pod on this port.
   port: 8443
   # Who may find and reach the operator. What they then see depends on their other rights: see docs/security.md.
   # Default: [system:authenticated]. On GKE, where that means every Google account, the default is no group.
@@ -81,12 +89,15 @@ readers:
   # The past jobs, cost and budgets of every namespace.
   financeGroups: []
 
-# Sign-in to the web page with your OpenID Connect provider, through oauth2-proxy. See docs/single-sign-on.md.
+# Sign-in to the web page with your OpenID Connect provider, through oauth2-proxy. See docs/install.md.
 signIn:
+  # Runs the sign-in proxy. It needs host, issuerUrl, clientId and secret.
   enabled: false
   # The name that people open. Register https://HOST/oauth2/callback with the provider.
   host: ""
+  # Exactly the `iss` of the provider's tokens, with its final slash if it has one.
   issuerUrl: ""
+  # The ID of the client that you registered with the provider.
   clientId: ""
   # A Secret with the keys `client-secret` and `cookie-secret`.
   secret: ""
@@ -110,29 +121,35 @@ signIn:
     podAnnotations: {}
     extraEnv: []
 
-# Either of these two leads from signIn.host to the sign-in proxy, and needs signIn.enabled.
 ingress:
+  # Creates an Ingress from signIn.host to the sign-in proxy. It needs signIn.enabled.
   enabled: false
-  # Default: the cluster's.
+  # The IngressClass. Default: the cluster's.
   className: ""
+  # Annotations for the Ingress.
   annotations: {}
   # The certificate for signIn.host. Default: the ingress controller's.
   tlsSecret: ""
 httpRoute:
+  # Creates an HTTPRoute of the Gateway API in place of an Ingress. It needs signIn.enabled.
   enabled: false
   # The Gateway's HTTPS listener, such as [{name: public, namespace: gateways, sectionName: https}].
   parentRefs: []
+  # Annotations for the HTTPRoute.
   annotations: {}
 
 api:
   # Serves the whole REST API, which also makes changes, on the pod's loopback. Reach it with `kubectl port-forward`.
   enabled: false
+  # The port of the whole API.
   port: 8081
-  # Also exposes it through a Service, with TLS.
   service:
+    # Also exposes the whole API through the Service gputracker-api, with TLS.
     enabled: false
+    # The type of that Service.
     type: ClusterIP
-  # A Secret of type kubernetes.io/tls, for readApi too. Default: the operator makes a certificate.
+  # A Secret of type kubernetes.io/tls, for readApi too. A renewed certificate is used without a restart.
+  # Default: the operator makes a certificate.
   tlsSecret: ""
   # Accepts tokens without TLS, for example behind a service mesh that encrypts.
   insecure: false
@@ -152,26 +169,29 @@ telemetry:
   basicAuthSecret: ""
   # For a store that several clusters share: the matchers that select this cluster's series, such as cluster="prod".
   selector: ""
-  # Headers to send with every query, such as {X-Scope-OrgID: gpu-team} for Mimir.
+  # Headers to send with every query, such as {X-Scope-OrgID: gpu-team} for Mimir. They show in the pod's arguments.
   headers: {}
   # The most writes per second, over all objects, that update objects with readings.
   readingWrites: 2
   agent:
-    # Set this to "nvidia" where NVIDIA's runtime is not the default one. See docs/platforms.md.
+    # Set this to "nvidia" where NVIDIA's runtime is not the default one. See docs/telemetry.md.
     runtimeClassName: ""
     # Reading MIG devices adds the capability SYS_ADMIN.
     migDevices: false
+    # The kubelet's directory on each node, which has the pod-resources socket.
     kubeletDirectory: /var/lib/kubelet
-    # Default: node-type=gpu-node.
+    # The nodes that the agent runs on. Default: node-type=gpu-node.
     nodeSelector: {}
+    # The taints that the agent tolerates.
     tolerations:
       - {operator: Exists, effect: NoSchedule}
+    # The agent's requests and limits.
     resources:
       requests: {cpu: 10m, memory: 64Mi}
       limits: {memory: 192Mi}
+    # These work like the operator's values of the same names, below. The agent runs as root.
     affinity: {}
     priorityClassName: ""
-    # These work like the operator's values of the same names, below. The agent runs as root.
     podLabels: {}
     podAnnotations: {}
     podSecurityContext: {}
@@ -180,12 +200,14 @@ telemetry:
     extraVolumes: []
     extraVolumeMounts: []
   prometheus:
+    # The image of the bundled Prometheus.
     image: quay.io/prometheus/prometheus:v3.5.0
     # How long readings are kept. After an upgrade from a release that kept its history in Prometheus, the operator
     # imports that history once, so do not lower this before then.
     retention: 62d
+    # The size of its volume.
     storage: 20Gi
-    # Default: the cluster's.
+    # The class of its volume. Default: the cluster's.
     storageClassName: ""
     # Where it sends its alerts: each a host and a port, such as alertmanager.monitoring:9093.
     alertmanagers: []
@@ -195,6 +217,7 @@ telemetry:
     # A Secret with the keys `username`, `password` and `web.yml`: see docs/telemetry.md. Default: the chart makes one.
     # Set it for `helm template` and Argo CD, which cannot see the cluster and so make a new password each time.
     loginSecret: ""
+    # The requests and limits of the bundled Prometheus.
     resources:
       requests: {cpu: 100m, memory: 512Mi}
     # These work like the operator's values of the same names, below.
@@ -209,39 +232,46 @@ telemetry:
 # Runs `gputracker reclaim --yes` on a schedule, under an account of its own. It needs telemetry, and stops idle jobs
 # only in namespaces with the label gputracker.dev/reclaim=true. See docs/idle-jobs.md.
 reclaim:
+  # Creates the CronJob, and its ServiceAccount gputracker-reclaim.
   enabled: false
   # Only logs what it would do. The account can then change nothing.
   dryRun: false
+  # When it runs, in the format of cron.
   schedule: "*/15 * * * *"
   # How long a job may stay idle after its warning, up to 5d.
   gracePeriod: 2h
   # The most jobs that one run stops.
   limit: 5
-  # Nothing is done while a larger part of the allocated cards looks idle, since an exporter may then be wrong.
+  # Nothing is done while more than this percentage of the allocated cards looks idle, as an exporter may be wrong.
   maxIdlePercent: 80
 
-# For the Prometheus Operator. `labels` are those that your Prometheus selects by:
-# for kube-prometheus-stack, `release` with the name of its Helm release.
 serviceMonitor:
+  # Makes the Prometheus Operator scrape the operator and the agent, with a token.
   enabled: false
+  # The labels that your Prometheus selects by. For kube-prometheus-stack, set `release` to the name of its release.
   labels: {}
 prometheusRule:
+  # Installs the alerts for the Prometheus Operator.
   enabled: false
+  # The labels that your Prometheus selects rules by.
   labels: {}
-# A ConfigMap that Grafana's sidecar loads.
 dashboard:
+  # Creates a ConfigMap with a dashboard, which Grafana's sidecar loads.
   enabled: false
+  # The labels that the sidecar selects by.
   labels:
     grafana_dashboard: "1"
 
-# Enough for 5,000 nodes and 150,000 pods: see docs/performance.md.
+# The operator's requests and limits, which are enough for 5,000 nodes and 150,000 pods: see docs/performance.md.
 resources:
   requests: {cpu: 200m, memory: 512Mi}
   limits: {memory: 1Gi}
+# Where the operator's pod runs, as in a pod's spec.
 nodeSelector: {}
 tolerations: []
 affinity: {}
 priorityClassName: ""
+# Labels and annotations for the operator's pod.
 podLabels: {}
 podAnnotations: {}
 # These are merged over the chart's defaults, and null removes a field. By default the pod has runAsNonRoot, the seccomp
@@ -249,6 +279,7 @@ podAnnotations: {}
 # capability and no privilege escalation.
 podSecurityContext: {}
 securityContext: {}
+# More variables, volumes and mounts for the operator's pod, as in a pod's spec.
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

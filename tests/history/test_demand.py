@@ -17,6 +17,7 @@ from gputracker.history.records import Batch, CoverageRecord, WaitRecord
 from gputracker.ledger.periods import ArgumentError
 from gputracker.ledger.phrases import timestamp
 from gputracker.ledger.readings import CardReading, NodeReading
+from gputracker.scheduling.waiting.rows import REASON_MEANINGS
 from gputracker.scheduling.waiting.wait_classes import CLASS_OF_REASON
 from hack import REPOSITORY
 from hack.builders import gpu_node, pod
@@ -90,19 +91,15 @@ def full(world):
     return world
 
 
-def test_every_reason_has_a_class_that_the_manual_states():
+def test_every_reason_has_a_class_and_a_meaning():
     reasons = set()
     for path in (REPOSITORY / "operator/gputracker/scheduling").rglob("*.py"):
         for call in (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call)):
             if getattr(call.func, "id", "") in ("Refusal", "Cause", "Shortage", "NodeNeed") and call.args:
                 texts = (node.value for node in ast.walk(call.args[0]) if isinstance(node, ast.Constant))
                 reasons.update(text for text in texts if str(text)[0].isupper())
-    table = (REPOSITORY / "docs/jobs.md").read_text().partition("| reason | meaning |")[2].partition("\n\n")[0]
-    documented = {reason for line in table.splitlines()[2:] for reason in re.findall(r"`(\w+)`", line.split("|")[1])}
     assert len(reasons) > 20
-    assert reasons | documented == set(CLASS_OF_REASON)
-    rows = re.findall(r"^\| `([a-z]+)` \|[^|]+\|([^|]+)\|$", (REPOSITORY / "docs/demand.md").read_text(), re.MULTILINE)
-    assert {reason: name for name, cell in rows for reason in re.findall(r"`(\w+)`", cell)} == CLASS_OF_REASON
+    assert reasons <= set(CLASS_OF_REASON) == set(REASON_MEANINGS)
 
 
 def test_idle_cards_cover_only_jobs_that_could_use_them_while_they_wait(database, cli):

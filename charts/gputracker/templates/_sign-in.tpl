@@ -6,7 +6,7 @@
 {{- if $values.enabled -}}
 {{- $meanings := dict "host" "the name that people open, such as gpus.example.com" "issuerUrl" "your OpenID Connect provider's issuer, such as https://login.example.com" "clientId" "the id under which the provider knows gputracker" "secret" "the name of a Secret with the keys client-secret and cookie-secret" -}}
 {{- range $key, $meaning := $meanings -}}
-{{- if not (get $values $key) }}{{ fail (printf "signIn.enabled needs signIn.%s: %s. See docs/single-sign-on.md" $key $meaning) }}{{ end -}}
+{{- if not (get $values $key) }}{{ fail (printf "signIn.enabled needs signIn.%s: %s. See docs/install.md" $key $meaning) }}{{ end -}}
 {{- end -}}
 {{- if not (regexMatch "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$" $values.host) -}}
 {{- fail (printf "signIn.host is %q, and must be a name in lower case such as gpus.example.com, without https://, a port or a path" $values.host) -}}

@@ -2,7 +2,7 @@
 {{- $service := printf "%s-sign-in" (include "gputracker.name" .) }}
 {{- range $key := list "ingress" "httpRoute" }}
 {{- if and (get $.Values $key | default dict).enabled (not $signIn.enabled) }}
-{{- fail (printf "%s.enabled needs signIn.enabled: see docs/single-sign-on.md. People who have a kubeconfig need neither, and can run `gputracker page`" $key) }}
+{{- fail (printf "%s.enabled needs signIn.enabled: see docs/install.md. People who have a kubeconfig need neither, and can run `gputracker page`" $key) }}
 {{- end }}
 {{- end }}
 {{- if (.Values.ingress).enabled }}

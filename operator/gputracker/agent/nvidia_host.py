@@ -41,7 +41,7 @@ class NvidiaHost:
         if readable:
             advice = "A card has failed, or the container is not given every card."
         elif driver:
-            advice = "Give the agent the driver: see docs/platforms.md."
+            advice = "Give the agent the driver: see docs/telemetry.md."
         else:
             advice = "The host has loaded no driver yet."
         nvml_error = f" NVML: {problem}" if problem else ""

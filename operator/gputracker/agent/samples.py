@@ -23,7 +23,7 @@ SERIES = {
     "card_row_remap_failure": "1 if a row of memory could not be remapped.",
     "card_mig_memory_total_bytes": "A MIG device's memory.",
     "card_mig_memory_used_bytes": "A MIG device's memory in use.",
-    "card_holder": "How many units of the card a container holds.",
+    "card_holder": "Units of the card that are held by holder_container of holder_pod in holder_namespace.",
     "host_info": "The host's identity; always 1.",
     "host_cpu_cores": "Logical CPUs.",
     "host_cpu_seconds_total": "CPU time, summed over the cores.",

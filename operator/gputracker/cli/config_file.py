@@ -1,4 +1,4 @@
-"""Validates --config, and turns it into settings."""
+"""Validates --config, and turns it into settings. The manual's reference is generated from the fields' docstrings."""
 
 import math
 from collections.abc import Hashable
@@ -77,35 +77,56 @@ class _Strict(Part):
 
 class _Model(_Strict):
     name: _ShortText
+    """The name of the model, such as `A100 80GB`."""
     vendor: _ShortText | None = None
+    """The maker of the card."""
     aliases: tuple[_ShortText, ...] = ()
+    """Other names under which node labels or drivers report this model."""
     memory: Annotated[_ShortText, AfterValidator(_check_memory)] | None = None
+    """The memory of one card, up to 16 TiB. `16GB` and `16Gi` both mean 16 GiB."""
     tflops: _Figure | None = None
+    """Dense FP16 TFLOPS, up to 1,000,000,000."""
     architecture: _ShortText | None = None
+    """The name of the architecture, such as `Hopper`."""
     compute_capability: _ShortText | None = None
+    """NVIDIA's compute capability, such as `9.0`."""
     power_watts: _Count | None = None
+    """The most power that one card draws, from 1 to 1,000,000."""
     mig_slices: Annotated[int, Field(gt=0, le=8), BeforeValidator(_refuse_boolean)] | None = None
+    """The number of MIG compute slices in one card, from 1 to 8."""
 
 
 class _ResourceEntry(_Strict):
     resource: Annotated[_ShortText, Field(pattern=r"^\s*\S+/\S+\s*$")]
+    """The name of the resource. Names that differ only by an ending such as `-core` measure the same cards."""
     vendor: _ShortText | None = None
+    """The maker of the cards."""
     model: _ShortText | None = None
+    """The model of the cards."""
     model_label: _ShortText | None = None
+    """The node label whose value is the model."""
     units_per_card: _Count = 1
+    """How many units of the resource make one card, from 1 to 1,000,000. Default: 1."""
 
 
 class _Driver(_Strict):
     driver: Annotated[_ShortText, Field(pattern=r"^\s*[^\s/]+\s*$")]
+    """The name of the DRA driver."""
     vendor: _ShortText | None = None
+    """The maker of the cards."""
     model: _ShortText | None = None
+    """The model of the cards."""
 
 
 class _Ratios(_Strict):
     vram: _Ratio = Decimal(1)
+    """The factor for card memory, above 0 and up to 1,000. Default: 1."""
     tflops: _Ratio = Decimal(1)
+    """The factor for TFLOPS, above 0 and up to 1,000. Default: 1."""
     ram_part: _Portion = Decimal(0)
+    """The part of a node's main memory that is added to its virtual card memory, from 0 to 1. Default: 0."""
     disk_part: _Portion = Decimal(0)
+    """The part of a node's disk that is added to its virtual card memory, from 0 to 1. Default: 0."""
 
 
 def _read_rule_time(value: object) -> int | None:
@@ -131,10 +152,15 @@ _RuleTime = Annotated[int | None, PlainValidator(_read_rule_time)]
 
 class _PriceRule(_Strict):
     price: _Figure
+    """The price of one card for one hour, from 0 to 1,000,000,000."""
     model: _ShortText | None = None
+    """Only cards of this model. `A100` matches every A100, and `A100 80GB` only those."""
     node_selector: Annotated[Any, PlainValidator(_read_node_selector)] = ()
+    """Only nodes that had these labels at the time: a map, a label selector, or text as for `kubectl -l`."""
     start: _RuleTime = Field(None, alias="from")
+    """The date or time from which the rule applies, in UTC unless it has an offset."""
     end: _RuleTime = Field(None, alias="until")
+    """The date or time at which the rule ends. A date means 00:00, so `2026-12-01` ends November."""
 
 
 def _read_idle_time(value: object) -> int:
@@ -161,10 +187,18 @@ _Path = Annotated[Any, PlainValidator(_read_path)]
 
 class _PodSet(_Strict):
     template: _Path = ()
+    """The path of a pod template or a pod's spec, such as `spec.roles[*].pod`. A `*` stands for every item."""
     resources: _Path = ()
+    """In place of `template`: the path of one pod's `requests` and `limits`."""
     placement: _Path = ()
+    """With `resources`: the path of the map with the pod's `nodeSelector`, `tolerations`, `affinity` and the like.
+
+    Default: the map that has the resources.
+    """
     replicas: Annotated[Any, PlainValidator(_read_paths)] = ()
+    """The path of the number of pods, or a list of paths whose numbers are multiplied."""
     default_replicas: Annotated[int, Field(ge=0, le=10**6), BeforeValidator(_refuse_boolean)] = 1
+    """The number of pods if none of the paths in `replicas` is set. Default: 1."""
 
     @model_validator(mode="after")
     def _check_paths(self) -> Self:
@@ -178,25 +212,51 @@ class _PodSet(_Strict):
 
 class _JobKind(_Strict):
     group: Annotated[_ShortText, Field(pattern=r"^\s*[^\s/]+\s*$")]
+    """The API group of the kind."""
     kind: _ShortText
+    """The name of the kind. A kind that is built in cannot be described."""
     pod_sets: list[_PodSet] = Field(max_length=50)
+    """The sets of equal pods that such a job starts. An empty list means that it starts no pod."""
 
 
-class _Config(_Strict):
+class Config(_Strict):
     catalog: list[_Model] = Field([], max_length=10_000)
+    """GPU models to add to the built-in ones, or to correct."""
     resources: list[_ResourceEntry] = Field([], max_length=1000)
+    """More extended resources that are counted as cards."""
     drivers: list[_Driver] = Field([], max_length=1000)
+    """More DRA drivers whose devices are counted as cards."""
     ignore: list[_ShortText] = Field([], max_length=1000)
+    """Resources, DRA drivers and signs of GPU sharing that must not flag a node. `*` matches any text."""
     prices: dict[_ShortText, _Figure] = Field({}, max_length=1000)
+    """The price of one card for one hour, by model, such as `{T4: 0.35}`. A GPUNode's `costPerHour` overrides it.
+
+    A change does not affect past costs.
+    """
     price_rules: list[_PriceRule] = Field([], max_length=1000)
+    """Prices that also apply to the past. The first rule that matches overrides `prices` and `costPerHour`."""
     currency: _ShortText = Settings().currency
+    """The currency of all prices. A change does not affect past costs. Default: USD."""
     idle_after: Annotated[int, PlainValidator(_read_idle_time)] = Settings().idle_after_seconds
+    """How long a job's cards must do no work before the job is idle, from `15m` to `6d`. Default: `1h`."""
     oversubscription: _Ratios = _Ratios()
+    """How the `virtual*` fields of a GPUNode's status are worked out."""
     report_labels: list[_ShortText] | None = Field(None, max_length=10)
+    """The pod labels that the history records, so that reports and budgets can use them.
+
+    Default: `team`, `project`, `app` and `app.kubernetes.io/name`.
+    """
     user_labels: list[_ShortText] = Field([], max_length=20)
+    """More pod annotations or labels that name a person. They are tried before the built-in ones."""
     verify_creators: bool = False
+    """Whether the operator verifies who created each pod. The chart sets it with `creatorPolicy.enabled`."""
     job_kinds: list[_JobKind] = Field([], max_length=200)
+    """More kinds of job that `fit` can judge."""
     reservation_namespaces: tuple[_ShortText, ...] = Settings().reservation_namespaces
+    """The namespaces in which KAI or Run:ai keeps its reservation pods.
+
+    Default: `kai-resource-reservation` and `runai-reservation`.
+    """
 
 
 class _Item(NamedTuple):
@@ -212,7 +272,7 @@ def read_settings(path: Path | None) -> Settings:
         return Settings()
     text = ConfigText(path)
     try:
-        config = _Config.model_validate(text.values)
+        config = Config.model_validate(text.values)
     except ValidationError as error:
         first = error.errors()[0]
         rule = first["msg"].removeprefix("Input ").removeprefix("Value error, ")
@@ -256,7 +316,7 @@ def _price_rule(rule: _PriceRule, position: int, text: ConfigText) -> PriceRule:
     return PriceRule(rule.price, rule.model, rule.node_selector, start, end)
 
 
-def _refuse_conflicts(config: _Config, text: ConfigText) -> None:
+def _refuse_conflicts(config: Config, text: ConfigText) -> None:
     """Two entries for one model, resource, driver, label or kind must agree, since only one of them would count."""
     prices = (_Item(name, name, spelling(name), price) for name, price in config.prices.items())
     models = (

@@ -36,7 +36,8 @@ def reclaim(
     grace: Annotated[str, flag("grace", "How long a job may stay idle after its warning.")] = reclaim_defaults.GRACE,
     limit: Annotated[int, flag("limit", "Stop at most this many jobs.", min=0)] = reclaim_defaults.LIMIT,
     most_idle_percent: Annotated[
-        int, flag("max-idle-percent", "Do nothing if more of the allocated GPUs look idle.", min=0, max=100)
+        int,
+        flag("max-idle-percent", "Do nothing if over this percentage of the allocated GPUs look idle.", min=0, max=100),
     ] = reclaim_defaults.MOST_IDLE_PERCENT,
 ) -> Result:
     """Stop idle jobs in the namespaces that have opted in. Without --yes, only show what would be done.

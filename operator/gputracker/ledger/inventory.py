@@ -82,7 +82,7 @@ class Inventory:
     # A card that provides no unit is handed out by name (HAMi, DRA).
     units: tuple[Unit, ...] = ()
     devices: tuple[NamedDevice, ...] = ()
-    # How the cards are shared: `None` for whole cards. docs/counting.md lists the other values.
+    # How the cards are shared: `None` for whole cards. docs/reference/resources.md lists the other values.
     sharing: str = "None"
     # Which sources of information the node had: `capacity`, and each kind of label.
     evidence: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """Lists the taints, conditions and labels with which a platform takes a node out of service.
 
-docs/out-of-service.md is generated from this table. In a key or a value, `*` matches any text.
+docs/reference/out-of-service.md is generated from this table. In a key or a value, `*` matches any text.
 """
 
 from typing import Literal, NamedTuple

@@ -1,6 +1,23 @@
 """The one table of thresholds for stalled jobs and slow cards. None of them was tried on a card.
 
-They come from published readings, which docs/stalled-jobs.md lists with their sources.
+They come from these published readings:
+
+- Hung cards showed 100% load at about 70 W: https://github.com/NVIDIA/nccl/issues/968
+- A hung GB10 showed 96% load: https://github.com/eugr/spark-vllm-docker/issues/260
+- An H100 drew 152 W of 700 W in a hang: https://github.com/NVIDIA/nccl/issues/1550
+- An H100 drew 250 W in light training: https://github.com/simplescaling/s1/issues/125
+- Hung H100s drew 100 W after 500 to 690 W: https://github.com/NVIDIA-NeMo/Speech/issues/9291
+- A waiting V100 drew 66 W of 300 W: https://github.com/zai-org/GLM-130B/issues/32
+- Working A100s drew 308 to 353 W of 500 W: https://github.com/CHTC/templates-GPUs/pull/24
+- GB200s had 24% memory activity and 32% tensor activity before a hang:
+  https://github.com/marin-community/marin/issues/7344
+- The power cap is harmless at high power: https://github.com/mlfoundations/open_clip/issues/703
+- A T4's clock fell from 1,590 to about 900 MHz: https://github.com/mlcommons/inference_results_v0.5/issues/20
+- Cards of one model differ in speed by 8%, and by up to 22%: https://arxiv.org/abs/2208.11035
+- A model server without requests can look stalled: https://github.com/sgl-project/sglang/issues/6085
+- Some Radeon cards report full load while they are idle: https://github.com/ROCm/amdgpu/issues/153
+
+No reading was found for how much of the time a card must be throttled.
 """
 
 # Readings are summarized in steps of this length, which end at its multiples in Unix time.

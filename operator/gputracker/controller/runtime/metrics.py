@@ -25,7 +25,7 @@ from gputracker.scraping.public import as_text, only_public
 if TYPE_CHECKING:
     from gputracker.history.recording.recorder import Recorder
 
-# With the twelve series of each node, these limits bound the size of a scrape: see docs/operations.md.
+# With the twelve series of each node, these limits bound the size of a scrape: see docs/telemetry.md.
 MOST_NAMESPACE_MODELS = 2000
 MOST_WAITING_GROUPS = 1000
 MOST_FAULTS = 10_000

@@ -1,4 +1,4 @@
-"""Lists every fault signal with its sources, severity and remedy. docs/signals.md is generated from this table."""
+"""Lists every fault signal with its sources, severity and remedy. The manual's page is generated from this table."""
 
 from typing import Literal, NamedTuple
 
