@@ -17,7 +17,7 @@ from hack.processes import free_port
 from tests.watching import eventually, names
 
 README, INSTALL = REPOSITORY / "README.md", REPOSITORY / "docs/install.md"
-PAGES = sorted((REPOSITORY / "docs").glob("*.md"))
+PAGES = sorted((REPOSITORY / "docs").rglob("*.md"))
 # These need Docker or a kubelet. `pip install` has a test of its own, and `make` must not run these tests again.
 STAND_INS = """
 docker() { :; }; kind() { :; }; pip() { :; }
@@ -95,7 +95,7 @@ def test_every_example_is_in_a_command():
 
 
 def test_every_link_leads_somewhere():
-    for page in (README, *PAGES):
+    for page in (README, REPOSITORY / "CHANGELOG.md", *PAGES):
         for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
             assert (page.parent / path).exists(), (page.name, path)
             if anchor:
