@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from gputracker.advice.advise import advise
 from gputracker.clock import Clock
-from gputracker.controller.runtime.ledger_series import ledger_parts
+from gputracker.controller.runtime.ledger_series import ledger_gauges
 from gputracker.ledger.pools import totals
 from gputracker.ledger.recent_use import RecentUse
 from gputracker.resources.gpu_status import gpu_spec, gpu_status
@@ -51,7 +51,7 @@ def test_every_face_answers_and_the_neighbour_is_as_it_was(node, bound, waiting)
         text = json.dumps(status, allow_nan=False)
         json.loads(text, parse_int=within_64_bits)
         assert len(text) < 200_000
-    assert b"Inf" not in b"".join(ledger_parts(ledger))
+    assert b"Inf" not in b"".join(gauges.text() for gauges in ledger_gauges(ledger))
     answers = [*pending(ledger, 0), *advise(ledger, RecentUse(0, 1), 1)]
     assert all(len(str(dataclasses.asdict(one))) < 100_000 for one in answers)
 

@@ -1,7 +1,7 @@
 from prometheus_client.parser import text_string_to_metric_families
 
-from gputracker.controller.runtime.gauges import gauge_family, gauge_text
-from gputracker.controller.runtime.ledger_series import MOST_NAMESPACE_MODELS, ledger_parts, public_ledger_parts
+from gputracker.controller.runtime.gauges import Gauges
+from gputracker.controller.runtime.ledger_series import MOST_NAMESPACE_MODELS, ledger_gauges, public_ledger_gauges
 from gputracker.controller.runtime.metrics import PUBLIC
 from gputracker.ledger.usage import MOST_WORKLOADS
 from gputracker.scraping.public import as_text
@@ -14,18 +14,18 @@ def parsed(*parts):
 
 
 def ledger_families(ledger):
-    return parsed(*ledger_parts(ledger))
+    return parsed(*(gauges.text() for gauges in ledger_gauges(ledger)))
 
 
 def test_our_text_reads_as_the_librarys_does():
     values = [(('a"b\\c\nd {0} \u00e9', "x"), 2**40), (("", "y"), 0.25), (("left", "out"), None)]
     family = "things", "Things.", ["node", "model"], values
-    assert parsed(gauge_text(*family)) == parsed(as_text([gauge_family(*family)]))
+    assert parsed(Gauges(*family).text()) == parsed(as_text([Gauges(*family).family()]))
 
 
 def test_the_series_that_need_no_token_have_only_their_declared_labels():
     ledger = ledger_of(gpu_node("a").failing(1), pod("p").on("a").gpus(1))
-    for family in parsed(*public_ledger_parts(ledger)):
+    for family in parsed(*(gauges.text() for gauges in public_ledger_gauges(ledger))):
         assert all(set(sample.labels) <= set(PUBLIC[family.name]) for sample in family.samples)
         assert family.name in PUBLIC
 

@@ -80,7 +80,8 @@ def operator_settings() -> kopf.OperatorSettings:
     settings.posting.enabled = False
     # The operator may read only its own CRDs, and Kopf would watch all.
     settings.scanning.disabled = True
-    settings.watching.chunk_size = 500
+    # Kopf parses a page whole, which takes 45 kB for each Node.
+    settings.watching.chunk_size = 100
     settings.watching.server_timeout = WATCH_SECONDS
     settings.watching.inactivity_timeout = SILENCE_SECONDS
     settings.networking.connect_timeout = 10

@@ -8,7 +8,7 @@ from prometheus_client.core import Metric
 
 from gputracker.advice.findings import JobFinding
 from gputracker.advice.idle_jobs import IdleJob
-from gputracker.controller.runtime.gauges import gauge_family
+from gputracker.controller.runtime.gauges import Gauges
 from gputracker.ledger.usage import MOST_WORKLOADS
 
 _OWNER = ["namespace", "workload", "person", "person_verified"]
@@ -40,7 +40,7 @@ class JobCollector(NamedTuple):
                 values["suspected_since_seconds"][*owner, about.kind, about.node or "", card] = about.since
         for name, (meaning, labels) in _FAMILIES.items():
             first = itertools.islice(values[name].items(), MOST_WORKLOADS)
-            yield gauge_family(f"workload_{name}", meaning, [*_OWNER, *labels], first)
+            yield Gauges(f"workload_{name}", meaning, [*_OWNER, *labels], first).family()
 
 
 def _owner(finding: JobFinding) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from gputracker.clock import Clock
-from gputracker.controller.runtime.ledger_series import ledger_parts, public_ledger_parts
+from gputracker.controller.runtime.gauges import Gauges
+from gputracker.controller.runtime.ledger_series import ledger_gauges, public_ledger_gauges
 from gputracker.controller.runtime.metrics import PUBLIC, Metrics
 from gputracker.scraping.public import Withheld, as_text, only_public, withheld_family
 
@@ -55,7 +56,8 @@ class Scrapes:
         async with self._detail_turn:
             if (ledger := self._metrics.scraped()) is None:
                 return None
-            return await self._render(itertools.chain(ledger_parts(ledger), self._metrics.budgets.parts()), packed)
+            parts = map(Gauges.text, ledger_gauges(ledger))
+            return await self._render(itertools.chain(parts, self._metrics.budgets.parts()), packed)
 
     async def _public_text(self, packed: bool) -> _LedgerText | None:
         arrived = self._clock.monotonic()
@@ -64,7 +66,7 @@ class Scrapes:
             if arrived > until:
                 if (ledger := self._metrics.scraped()) is None:
                     return None
-                text = await self._render(public_ledger_parts(ledger), packed)
+                text = await self._render(map(Gauges.text, public_ledger_gauges(ledger)), packed)
                 self._public[packed] = text, self._clock.monotonic() + _REUSE_FACTOR * text.cpu_seconds
             return text
 

@@ -17,7 +17,8 @@ _MOST_WAITING_SPANS = 200_000
 # A reading of this much memory on one card is a driver's way to say that it has none.
 _MOST_BYTES = 2**50
 # The readings of at most this many running pods are stored in one write, those that have waited longest first.
-_PODS_PER_WRITE = 500
+# That bounds the cost of recording them, however large the fleet is. Each of 30,000 pods has its turn in five minutes.
+_PODS_PER_WRITE = 200
 
 
 class LoadMeter:
