@@ -46,6 +46,7 @@ def partly_withheld(is_withheld):
 CASES = {
     "pair": gauges(every(30), replica="a") + gauges(every(30, 7), replica="b"),
     "pair-in-step": gauges(every(30), replica="a") + gauges(every(30), replica="b"),
+    "pair-with-dots": gauges(every(30), **{"otel.replica": "a"}) + gauges(every(30, 7), **{"otel.replica": "b"}),
     "pair-in-one-series": gauges(sorted([*every(30), *every(30, 1)])),
     "pair-with-holes": gauges(every(30, 0, 6 * HOUR), half, replica="a") + gauges(every(60, HOUR), half, replica="b"),
     "slower": gauges([*every(15, 0, 5 * HOUR), *every(60, 5 * HOUR)], half),

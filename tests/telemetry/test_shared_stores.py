@@ -87,7 +87,14 @@ def test_a_selector_as_it_is_typed(typed):
     assert read_matchers(typed) == 'cluster="a b"'
 
 
-@pytest.mark.parametrize("typed", ["prod", 'a="b"} or up{c="d"', '__name__="up"', 'a="b" c="d"', "a=b," * 1000])
+@pytest.mark.parametrize("typed", ["k8s.cluster.name=prod", '{"k8s.cluster.name"="prod"}'])
+def test_a_label_name_with_dots_is_quoted_as_prometheus_3_wants_it(typed):
+    assert narrowed("up{a='b'}", read_matchers(typed)) == """up{"k8s.cluster.name"="prod",a='b'}"""
+
+
+@pytest.mark.parametrize(
+    "typed", ["prod", '"__name__"="up"', 'a="b"} or up{c="d"', '__name__="up"', 'a="b" c="d"', "a=b," * 1000]
+)
 def test_what_is_no_selector(typed):
     with pytest.raises(UserError, match="label matchers"):
         read_matchers(typed)

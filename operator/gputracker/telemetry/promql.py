@@ -9,7 +9,8 @@ from gputracker.ledger.errors import UserError
 _LONGEST_SELECTOR = 2000
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _MATCHER = re.compile(
-    rf"""\s*([A-Za-z_]\w*)\s*(=~|!~|!=|==?)\s*({_STRING}|'[^']*'|[^\s,"'{{}}=~]+)\s*(?:,|\Z)""", re.ASCII
+    rf"""\s*([A-Za-z_][\w./-]*|"[\w./-]+")\s*(=~|!~|!=|==?)\s*({_STRING}|'[^']*'|[^\s,"'{{}}=~]+)\s*(?:,|\Z)""",
+    re.ASCII,
 )
 _NO_SELECTOR = (
     _STRING,
@@ -27,6 +28,11 @@ def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+def is_plain_name(label: str) -> bool:
+    """Returns whether every store takes this label name as it is. Prometheus 3 allows others too, in quotes."""
+    return label.isascii() and label.isidentifier()
+
+
 def one_of(texts: Iterable[str], suffix: str = "") -> str:
     """Returns a PromQL regular expression that matches exactly these texts."""
     escaped = (re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text) for text in texts)
@@ -38,9 +44,10 @@ def read_matchers(selector: str) -> str:
     text, matchers, at = selector.strip().removeprefix("{").removesuffix("}").strip(), [], 0
     while at < len(text):
         match = _MATCHER.match(text, at) if len(text) <= _LONGEST_SELECTOR else None
-        if match is None or match[1] == "__name__":
+        if match is None or match[1].strip('"') == "__name__":
             raise UserError('--prometheus-selector must be label matchers, such as cluster="prod",region=~"eu-.*"')
-        label, operator, value = match.groups()
+        name, operator, value = match[1].strip('"'), match[2], match[3]
+        label = name if is_plain_name(name) else literal(name)
         value = re.sub(r'\\(["\\])', r"\1", value[1:-1]) if value[0] == '"' else value.strip("'")
         matchers.append(f"{label}{operator.replace('==', '=')}{literal(value)}")
         at = match.end()
