@@ -7,11 +7,14 @@ import subprocess
 import pytest
 
 from gputracker.history.database.tables import METADATA
+from gputracker.history.from_prometheus.record_reader import RecordReader
+from gputracker.history.from_prometheus.record_series import LOAD
 from gputracker.ledger.phrases import timestamp
 from hack.builders import gpu_node, pod
 from hack.replay import Recording
 from tests.faults.machine import sentinel
 from tests.history.world import HOUR, START, World, balance, column, jobs_of, report_of
+from tests.telemetry.test_other_exporters import ask as ask_store
 
 
 def plain(world, release):
@@ -139,6 +142,18 @@ def test_load_and_memory_are_a_jobs_own_and_the_rest_is_unmeasured(store):
     keys = ("used_gpu_hours", "idle_gpu_hours", "unmeasured_gpu_hours", "idle_cost")
     assert [total[key] for key in keys] == pytest.approx([0.9, 0.6, 0.5, 1.2], abs=0.01)
     assert (job["mean_load"], job["peak_load"], job["peak_memory_bytes"]) == (0.6, 0.8, 9)
+
+
+def test_a_peak_in_the_first_millisecond_of_a_window_counts(prometheus):
+    labels = {"__name__": LOAD, "holder_uid": "u"}
+    prometheus.backfill([(labels, [(START + 0.001, 0.9), (START + 60, 0.1)])])
+
+    async def read(client):
+        reader = RecordReader(client)
+        await reader.read_loads((START, START + HOUR), [])
+        return reader._readings[""]["u"].peak_load
+
+    assert ask_store(prometheus, read) == 0.9
 
 
 def test_an_end_that_is_first_scraped_at_midnight(ask):

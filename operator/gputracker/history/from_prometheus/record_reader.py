@@ -90,8 +90,9 @@ class RecordReader:
             ends[record] = max(int(until), ends.get(record, 0))
 
     async def _by_pod(self, outer: str, inner: str, selector: str, span: Span) -> dict[tuple[str, str], float]:
-        # Prometheus 2 takes in both ends of a range, which would count the sample between two spans twice.
-        window = f"[{round(1000 * (span[1] - span[0])) - 1}ms]"
+        # Prometheus 2 includes the start of a range, and 3 does not. A peak must miss no sample. A mean can spare
+        # that of its first millisecond, but must not take the last one of the span before.
+        window = f"[{round(1000 * (span[1] - span[0])) - (0 if inner == 'max' else 1)}ms]"
         query = f"{outer} by ({BY_CLUSTER},holder_uid) ({inner}_over_time({selector}{window}))"
         rows = self._prometheus.rows(query, span[1], long=True)
         return {(cluster_in(labels), labels.get("holder_uid", "")): value async for labels, value in rows}
