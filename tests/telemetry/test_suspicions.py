@@ -6,7 +6,9 @@ from collections import defaultdict
 
 import pytest
 
+from gputracker.telemetry import work_queries
 from gputracker.telemetry.access import PrometheusAccess
+from gputracker.telemetry.nodes import for_all
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
 from gputracker.telemetry.suspicions import read_suspicions
 from hack.builders import gpu_node, pod
@@ -218,3 +220,11 @@ def test_the_queries_take_a_selector_and_do_not_grow_with_the_fleet(store, found
         proxy.stop()
     with pytest.raises(PrometheusError, match="cannot be reached"):
         suspicions(proxy)
+
+
+def test_throttling_at_the_end_of_one_step_does_not_count_in_the_next(any_store):
+    labels = dcgm_card("a", 0) | {"__name__": "DCGM_FI_DEV_CLOCKS_EVENT_REASONS"}
+    any_store.backfill([(labels, [(at, 0x40 * (at <= BEGAN)) for at in range(BEGAN - 600, BEGAN + 601, 15)])])
+    query = for_all(work_queries.EXPORTERS[1].figure("Temperature", 300))
+    ((_, points),) = ask(any_store, lambda client: client.over(query, BEGAN, BEGAN + 300, 300))
+    assert points == {BEGAN: 1, BEGAN + 300: 0}

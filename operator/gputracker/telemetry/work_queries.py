@@ -79,7 +79,8 @@ def _dcgms_reason(lowest_bit: int, bits: int = 1) -> Callable[[int], str]:
     def part_of(seconds: int) -> str:
         def applied(selector: str) -> str:
             is_set = f"floor(({selector} < {dcgm_names.BLANK_FROM}) / {lowest_bit}) % {2**bits} > bool 0"
-            return f"avg_over_time(({is_set})[{seconds}s:{seconds // _REASON_SAMPLES}s])"
+            # With the whole length, Prometheus 2 would also count the last look of the period before.
+            return f"avg_over_time(({is_set})[{seconds - 1}s:{seconds // _REASON_SAMPLES}s])"
 
         return _dcgms(dcgm_names.CLOCK_EVENT_REASONS)(applied)
 
