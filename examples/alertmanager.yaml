@@ -1,4 +1,7 @@
 # Sends the alerts about a job to the job's owner. Replace example.com, and the names of the teams.
+#
+# kube-prometheus mutes alerts of severity `info`, such as GPUHeldButIdle. If your configuration has its inhibit rule
+# for `InfoInhibitor`, add 'alertname !~ "GPU.*"' to that rule's target_matchers.
 global:
   smtp_smarthost: smtp.example.com:587
   smtp_from: gputracker@example.com
@@ -12,10 +15,10 @@ route:
       group_by: [alertname, namespace, workload, person]
       repeat_interval: 24h
       routes:
-        # Anyone can put any name on a pod. These patterns keep mail within your domain, and to one address.
-        - matchers: ['person =~ "[A-Za-z0-9._-]+@example[.]com"']
+        # Anyone can put any name on a pod. These patterns keep mail within your domain, and to one valid address.
+        - matchers: ['person =~ "[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*@example[.]com"']
           receiver: person-by-address
-        - matchers: ['person =~ "[A-Za-z0-9._-]+"']
+        - matchers: ['person =~ "[A-Za-z0-9_-]+([.][A-Za-z0-9_-]+)*"']
           receiver: person-by-name
         # A job without a usable name goes to its team, and otherwise to the admins.
         - matchers: ['namespace = "research"']

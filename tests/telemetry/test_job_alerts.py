@@ -1,15 +1,19 @@
 """The series of idle and stalled jobs, and the chart's alerts on them in a real Prometheus."""
 
+import subprocess
 import time
 from dataclasses import replace
 
+import pytest
 import yaml
 
 from gputracker.advice.findings import job_findings
 from gputracker.controller.runtime.job_metrics import JobCollector
 from gputracker.ledger.records import Workload
 from gputracker.ledger.suspicions import Suspicion
+from hack import REPOSITORY
 from hack.builders import gpu_node, pod
+from hack.tools import debian_tool
 from tests.chart.installing import CHART
 from tests.idle.fleets import HOUR, NOW, idle_for, snapshot_of
 
@@ -50,3 +54,20 @@ def test_each_alert_names_the_right_jobs_and_outlasts_a_restart(prometheus):
     assert {rule["alert"]: firing(rule) for rule in groups["gputracker-jobs"]["rules"]} == {
         alert: [("default", f"Pod/{name}", f"of-{name}", "false") for name in jobs] for alert, jobs in expected.items()
     }
+
+
+@pytest.mark.parametrize(
+    ("person", "receiver"),
+    [
+        ("user.a", "person-by-name"),
+        ("user.a@example.com", "person-by-address"),
+        ("user..a", "admins"),
+        (".user", "admins"),
+        ("user.@example.com", "admins"),
+    ],
+)
+def test_the_example_mails_a_person_only_at_an_address_that_alertmanager_accepts(person, receiver):
+    amtool = debian_tool("prometheus-alertmanager").with_name("amtool")
+    command = amtool, "config", "routes", "test", f"--config.file={REPOSITORY / 'examples/alertmanager.yaml'}"
+    routed = subprocess.check_output([*command, 'alertname="GPUHeldButIdle"', f'person="{person}"'], text=True)
+    assert routed.strip() == receiver
