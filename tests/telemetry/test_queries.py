@@ -10,7 +10,7 @@ from aiohttp import web
 from gputracker.ledger.records import Node
 from gputracker.telemetry.access import PrometheusAccess
 from gputracker.telemetry.current import current_readings
-from gputracker.telemetry.nodes import for_namespace
+from gputracker.telemetry.nodes import NodeFinder, for_namespace
 from gputracker.telemetry.prometheus import Prometheus, PrometheusError
 from hack.exporter import dcgm_card, dcgm_samples
 from hack.proxy import Proxy
@@ -99,3 +99,9 @@ def test_text_stays_text_in_a_query(prometheus):
     odd = 'a"} or up{x="\\'
     store(prometheus, [("used", {"namespace": name}, value) for name, value in ((odd, 1), ("a", 2))])
     assert [one["value"][1] for one in prometheus.query(for_namespace("used{$M}", odd))] == ["1"]
+
+
+def test_an_instance_names_its_node_with_or_without_a_port():
+    find = NodeFinder({"a": Node("a", ip="2001:db8::1"), "b": Node("b", ip="2001:db8::1:2")})
+    instances = {"a": "a", "a:9400": "a", "[2001:db8::1]:2": "a", "[2001:db8::1:2]": "b", "[2001:db8::1:3]": None}
+    assert {instance: find({"instance": instance}) for instance in instances} == instances

@@ -24,7 +24,9 @@ class NodeFinder:
             if label in labels and (name := self._names.get(labels[label])):
                 return name
         instance = labels.get("instance", "")
-        return self._names.get(instance) or self._names.get(instance.rpartition(":")[0].strip("[]"))
+        # Prometheus 3 adds no port to a target that has none, so an IPv6 address may end with its bracket.
+        host = instance if instance.endswith("]") else instance.rpartition(":")[0]
+        return self._names.get(instance) or self._names.get(host.strip("[]"))
 
 
 def for_all(query: str) -> str:
