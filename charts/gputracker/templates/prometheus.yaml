@@ -115,6 +115,7 @@ spec:
         - {name: config, configMap: {name: {{ $name }}}}
         - name: login
           secret: {secretName: {{ include "gputracker.prometheusLogin" . | quote }}, items: [{key: web.yml, path: web.yml}]}
+        {{- /* Prometheus must read this file anew as it is renewed. Builds with prometheus/common 0.69 or 0.70 do not. */}}
         - name: scrape-token
           projected:
             sources: [{serviceAccountToken: {audience: gputracker, expirationSeconds: 3600, path: token}}]
