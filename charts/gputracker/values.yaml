@@ -200,8 +200,8 @@ telemetry:
     extraVolumes: []
     extraVolumeMounts: []
   prometheus:
-    # The image of the bundled Prometheus.
-    image: quay.io/prometheus/prometheus:v3.5.0
+    # The image of the bundled Prometheus. Releases 3.13 and 3.14 never read a renewed scrape token, so avoid them.
+    image: quay.io/prometheus/prometheus:v3.5.5
     # How long readings are kept. After an upgrade from a release that kept its history in Prometheus, the operator
     # imports that history once, so do not lower this before then.
     retention: 62d
