@@ -92,10 +92,11 @@ def test_with_everything_on_the_operator_still_cannot_harm_the_cluster(cluster, 
 
 
 # Helm takes a released default for the user's own choice, and keeps it.
+_OF_BOTH = "telemetry.prometheus.verifyKubelets=false,telemetry.prometheus.image=quay.io/prometheus/prometheus:v3.5.0"
 RELEASED_DEFAULTS = {
     FIRST_RELEASE: "resources.requests.cpu=100m,resources.requests.memory=320Mi,resources.limits.memory=768Mi,"
-    "telemetry.prometheus.retention=31d,telemetry.prometheus.verifyKubelets=false",
-    LAST_RELEASE: "telemetry.prometheus.verifyKubelets=false",
+    f"telemetry.prometheus.retention=31d,{_OF_BOTH}",
+    LAST_RELEASE: _OF_BOTH,
 }
 
 
