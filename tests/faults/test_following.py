@@ -102,6 +102,12 @@ def test_all_that_is_said_of_one_card_is_one_fault_and_a_guess_gives_way_to_a_na
     assert machine.step(sound()).read().figures == ONE_DOWN, "a plugin that restarts forgets the Xid"
 
 
+def test_an_unnamed_card_has_its_nodes_driver(bare):
+    labels = {"nvidia.com/cuda.driver-version.full": "570.86.15"}
+    (fault,) = bare.step(sound().labels(labels)).step(sound().labels(labels).failing(1)).faults
+    assert (bare.story, fault.get("driverVersion")) == ([("LostUnits", "3?", None)], "570.86.15")
+
+
 def test_lost_units_end_when_they_are_offered_again(machine):
     machine.step(sound().failing(2)).step(sound().failing(1))
     assert sorted(recovery or "" for *_, recovery in machine.story) == ["", "Withdrawn"]

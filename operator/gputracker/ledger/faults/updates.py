@@ -276,7 +276,8 @@ def _add_sightings(fault: Fault, sightings: Sequence[SignalReport], scene: NodeO
     index = sightings[0].cards[0]
     uuid = scene.cards[index].uuid
     if fault.guess and all(sighting.guess for sighting in sightings) and not (uuid and uuid == fault.uuid):
-        return fault
+        # The driver is the node's, whichever card has failed.
+        return fault._replace(driver=fault.driver or scene.inventory.driver_version or "")
     if fault.uuid and not fault.guess and fault.uuid != uuid:
         return fault
     reading = scene.reading_of(index) or CardReading(index)
