@@ -69,6 +69,7 @@ def test_the_printed_selector_selects_every_gpu_node(cluster, notes, first, seco
     cluster.add(cards("a", first), node("b").labels(second), node("cpu").labels({PRESENT: "false"}))
     upgrade, *next_commands = commands(notes())
     assert (upgrade[-1], len(next_commands)) == (f"gpuNodeSelector={selector}", 3)
+    assert "--reset-then-reuse-values" in upgrade
     assert selected(cluster, selector) == ["a", "b"]
 
 
