@@ -8,20 +8,25 @@ from pathlib import Path
 from gputracker import __version__
 from hack import REPOSITORY
 from hack.e2e_node.cache import cached, debian, run
-from hack.released import FIRST_RELEASE, released
+from hack.released import FIRST_RELEASE, LAST_RELEASE, released
 from hack.tools import install, tool
 
 # The name that the chart has by default, as containerd spells it out.
 OPERATOR = f"docker.io/library/gputracker-operator:{__version__}"
-RELEASED = "docker.io/library/gputracker-operator:released"
+# Each release's image has its commit for a tag.
+_RELEASES = (FIRST_RELEASE, LAST_RELEASE)
 BASE, PAUSE, PROMETHEUS = (f"localhost/{name}:local" for name in ("base", "pause", "prometheus"))
 
 _PYTHON = "3.12"
 _OTHERS = {
-    # The released program does not start without a user name, which this gives it.
-    RELEASED: f"""FROM {OPERATOR}
-        COPY operator/gputracker /opt/gputracker/lib/python{_PYTHON}/site-packages/gputracker
-        ENV USER=gputracker""",
+    # The released package is found before today's, so no module of today's can stand in for one of the release.
+    # The first release does not start without a user name, which this gives it.
+    **{
+        f"docker.io/library/gputracker-operator:{commit}": f"""FROM {OPERATOR}
+        COPY {commit}/operator/gputracker /opt/released/gputracker
+        ENV PYTHONPATH=/opt/released USER=gputracker"""
+        for commit in _RELEASES
+    },
     PAUSE: f'FROM {BASE}\nENTRYPOINT ["sleep", "infinity"]',
     # Prometheus' own image names its user too, which `runAsNonRoot` does not accept without a number.
     PROMETHEUS: f'FROM {BASE}\nCOPY prometheus /bin/\nUSER nobody\nENTRYPOINT ["/bin/prometheus"]',
@@ -33,7 +38,7 @@ def images() -> Path:
     base = cached("base image", [Path(__file__)], _build_base)
     names = ("Dockerfile", ".dockerignore", "pyproject.toml", "requirements.lock", "README.md", "LICENSE")
     source = [path for path in (REPOSITORY / "operator").rglob("*") if path.is_file() and path.suffix != ".pyc"]
-    inputs: list[str | Path] = [str(base), FIRST_RELEASE, *(REPOSITORY / name for name in names), *sorted(source)]
+    inputs: list[str | Path] = [str(base), *_RELEASES, *(REPOSITORY / name for name in names), *sorted(source)]
     return cached("images", inputs, lambda folder: _build_images(base / "root", folder / "layout")) / "layout"
 
 
@@ -62,8 +67,9 @@ def _build_images(base_root: Path, layout: Path) -> None:
         recipe.write_text("FROM scratch\nCOPY . /\nENV PATH=/usr/local/bin:/usr/sbin:/usr/bin\n")
         run(*build, f"--file={recipe}", f"--tag={BASE}", base_root)
         run(*build, f"--build-arg=BASE_IMAGE={BASE}", f"--tag={OPERATOR}", REPOSITORY)
-        context.mkdir()
-        released("operator", context, FIRST_RELEASE)
+        for commit in _RELEASES:
+            (context / commit).mkdir(parents=True)
+            released("operator", context / commit, commit)
         shutil.copy(tool("prometheus"), context)
         for name, text in _OTHERS.items():
             recipe.write_text(text)

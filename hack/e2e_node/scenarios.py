@@ -13,24 +13,27 @@ from hack.builders import GPU, custom
 from hack.cluster import Json
 from hack.control_plane import ControlPlane
 from hack.e2e_node.guest import DRIVER_STAND_IN, NODE, Guest
-from hack.e2e_node.images import PROMETHEUS, RELEASED
+from hack.e2e_node.images import PROMETHEUS
 from hack.e2e_node.kubectl import kubectl
 from hack.e2e_node.objects import default_storage_class, gpu_pod, local_volume, plugin_pod
 from hack.e2e_node.researcher import TwoTeams
 from hack.processes import wait_for
-from hack.released import FIRST_RELEASE, released
+from hack.released import FIRST_RELEASE, LAST_RELEASE, released
 from hack.tools import tool
 
 NAMESPACE = "gputracker"
 
 _CHART = REPOSITORY / "charts/gputracker"
 _CARDS = 4
+_SLICES = 4
 # The processor is emulated, and takes half a minute to start Python.
 _PATIENCE_SECONDS = 400
 _WAIT = ("--wait", f"--timeout={_PATIENCE_SECONDS}s")
 _NODE_PRICE = "1.40"
 _OUR_KINDS = ("GPUTracker", "GPUNode", "GPU")
 _TELEMETRY = f"--set=telemetry.enabled=true,telemetry.prometheus.image={PROMETHEUS}"
+# The guest's kubelet signs its own certificate.
+_UNVERIFIED_KUBELET = "--set=telemetry.prometheus.verifyKubelets=false"
 # The example for GKE, and beside its one variable as much time for a reading as a scrape allows.
 _AGENT = (
     f"--values={REPOSITORY / 'examples/platforms/gke.yaml'}",
@@ -60,7 +63,8 @@ class Scenarios:
             "the plugin restarts with time slices": self._slice,
             "the agent starts before the driver, says so and recovers": self._late_driver,
             "the agent names the holder": self._name_the_holder,
-            "helm upgrade from the released chart keeps every object": self._upgrade,
+            "an upgrade from the first release keeps every object": self._upgrade_first_release,
+            "an upgrade from the last release keeps every object, fault and bill": self._upgrade_last_release,
             "no container restarts": self._no_restarts,
         }
 
@@ -135,8 +139,8 @@ class Scenarios:
         self._until_counted(held=0, free=4)
         return seen
 
-    def _read_bill(self, *flags: str) -> tuple[float, float]:
-        total = json.loads(self._gputracker("report", "--pod=billed", "--output=json", *flags))["total"]
+    def _read_bill(self, *flags: str, pod: str = "billed") -> tuple[float, float]:
+        total = json.loads(self._gputracker("report", f"--pod={pod}", "--output=json", *flags))["total"]
         return total["held_gpu_hours"], total["cost"]
 
     def _until_same_bill(self, *flags: str) -> str:
@@ -203,10 +207,10 @@ class Scenarios:
         self._cluster.call("DELETE", "/api/v1/namespaces/default/pods/plugin")
         self._until("the plugin to have gone", lambda: self._cluster.get("Pod", "plugin"), None)
         away = self._until_counted(held=0, free=0, down=4)
-        self._offer(slices=4)
+        self._offer(slices=_SLICES)
         shared = {
             f"{GPU}.product": "Tesla-T4-SHARED",
-            f"{GPU}.replicas": "4",
+            f"{GPU}.replicas": str(_SLICES),
             f"{GPU}.sharing-strategy": "time-slicing",
         }
         self._cluster.patch("Node", NODE, {"metadata": {"labels": shared}})
@@ -223,9 +227,7 @@ class Scenarios:
         """The node is laid out as GKE's are, and the values are the example for GKE."""
         self._guest.shell(f"for card in $(seq 0 {_CARDS - 1}); do mknod /dev/nvidia$card c 195 $card; done")
         self._add_volume("prometheus", "20Gi")
-        # The guest's kubelet signs its own certificate.
-        unverified = "--set=telemetry.prometheus.verifyKubelets=false"
-        self._helm("upgrade", _CHART, "--reset-then-reuse-values", *_AGENT, _TELEMETRY, unverified)
+        self._helm("upgrade", _CHART, "--reset-then-reuse-values", *_AGENT, _TELEMETRY, _UNVERIFIED_KUBELET)
         self._until_ready("agent", "operator", "prometheus")
         self._name_prometheus()
         self._until("the agent to say so", lambda: "cannot be read" in self._agent().get("message", ""), True)
@@ -250,17 +252,100 @@ class Scenarios:
         self._until("the GPU that shows it", held, [card])
         return f"default/sliced holds {card}, Exact; the kubelet gave it {unit}"
 
-    def _upgrade(self) -> str:
+    def _upgrade_first_release(self) -> str:
+        self._uninstall_with_crds()
+        self._install_release(FIRST_RELEASE)
+        kept = self._upgrade("--reuse-values")
+        # The volume has outlived an uninstall, and the upgrade has adopted it.
+        self._until_same_bill()
+        return f"{kept}; {self._until_counted(held=0.25, free=3.75)}"
+
+    def _upgrade_last_release(self) -> str:
+        """That release has no database. It keeps faults in the GPUNode, and its history in Prometheus."""
+        self._uninstall_with_crds()
+        self._replace_history_volume()
+        self._install_release(LAST_RELEASE)
+        spare = next(card for card in range(_CARDS) if not self._unit_of("sliced").startswith(f"GPU-{card}:"))
+
+        self._offer(broken=spare, slices=_SLICES)
+        self._until("a fault", self._recoveries, [None])
+        self._offer(slices=_SLICES)
+        self._until("its end", self._recoveries, ["Withdrawn"])
+        # The pod also keeps the two faults so far apart that they do not count as one.
+        seconds = self._run_under_last_release("earlier", FLAP_SECONDS + 1)
+        self._offer(broken=spare, slices=_SLICES)
+        self._until("a second fault", self._recoveries, [None, "Withdrawn"])
+        self._until_counted(held=0.25, free=2.75, down=1)
+        starts = _starts(self._faults())
+
+        kept = self._upgrade("--reset-then-reuse-values", _UNVERIFIED_KUBELET)
+        self._until_counted(held=0.25, free=2.75, down=1)
+        self._until("the same faults", lambda: _starts(self._faults()), starts)
+        self._until("one still open", self._recoveries, [None, "Withdrawn"])
+        self._offer(slices=_SLICES)
+        self._until("its end", self._recoveries, ["Withdrawn", "Withdrawn"])
+        self._until("no other fault", lambda: _starts(self._faults()), starts)
+
+        def recorded_faults() -> object:
+            recorded = _starts(json.loads(self._gputracker("faults", "--output=json"))["faults"])
+            # Prometheus also has the faults of the earlier scenarios.
+            return {fault_id: recorded.get(fault_id) for fault_id in starts}
+
+        self._until("both in the database", recorded_faults, starts)
+        self._until_billed_for_a_slice("earlier", seconds)
+        return f"{kept}; an ended and an open fault with the same ids and starts; a slice for {seconds} s is imported"
+
+    def _recoveries(self) -> list[str | None]:
+        """Returns how each fault has ended. Those that are open come first, as None."""
+        return sorted((fault.get("recovery") for fault in self._faults()), key=bool)
+
+    def _run_under_last_release(self, pod: str, least_seconds: float) -> int:
+        """Runs a pod of which only Prometheus knows afterwards, and returns the seconds for which it had its slice."""
+        self._run(pod, f"until [ -e /cards/{pod} ]; do sleep 1; done; sleep {least_seconds}")
+        self._until_counted(held=0.5, free=3.5)
+        self._guest.shell(f"touch /cards/{pod}")
+        self._until("the pod to end", lambda: self._get("Pod", pod)["status"]["phase"], "Succeeded")
+        seconds = _allocated_seconds(self._get("Pod", pod))
+        self._until_counted(held=0.25, free=3.75)
+        self._cluster.delete("Pod", pod)
+
+        def outcomes() -> object:
+            prometheus = "--prometheus-url=http://gputracker-prometheus:9090"
+            jobs = json.loads(self._gputracker("jobs", pod, "--period=1h", "--output=json", prometheus))["jobs"]
+            return [job["outcome"] for job in jobs]
+
+        self._until("Prometheus to have its end", outcomes, ["Completed"])
+        return seconds
+
+    def _until_billed_for_a_slice(self, pod: str, seconds: int) -> None:
+        def seconds_by_hours_and_by_cost() -> object:
+            hours, cost = self._read_bill(pod=pod)
+            return round(hours * _SLICES * 3600), round(cost / float(_NODE_PRICE) * _CARDS * _SLICES * 3600)
+
+        self._until("the seconds on the bill", seconds_by_hours_and_by_cost, (seconds, seconds))
+
+    def _uninstall_with_crds(self) -> None:
         self._helm("uninstall", "--wait")
         self._until("its pods to end", lambda: self._cluster.all("Pod", NAMESPACE), [])
         for crd in self._cluster.all("CustomResourceDefinition"):
             self._cluster.delete("CustomResourceDefinition", crd["metadata"]["name"])
         self._until("a cluster without it", lambda: self._cluster.all("CustomResourceDefinition"), [])
-        chart = released("charts/gputracker", self._plane.directory, FIRST_RELEASE)
-        self._helm("install", chart, f"--set=image.tag={RELEASED.rpartition(':')[2]}", _TELEMETRY)
+
+    def _replace_history_volume(self) -> None:
+        claim = "PersistentVolumeClaim", "gputracker-history"
+        self._cluster.delete(*claim, NAMESPACE)
+        # The controller that would take this finalizer off does not run here.
+        self._cluster.patch(*claim, {"metadata": {"finalizers": None}}, NAMESPACE)
+        self._add_volume("empty-history", "10Gi")
+
+    def _install_release(self, commit: str) -> None:
+        """Installs a release's chart and program, and adds a price and one object of each kind."""
+        (directory := self._plane.directory / commit).mkdir()
+        self._helm("install", released("charts/gputracker", directory, commit), f"--set=image.tag={commit}", _TELEMETRY)
         self._until_ready("agent", "operator", "prometheus")
+        self._name_prometheus()
         self._until_counted(held=0.25, free=3.75)
-        self._cluster.patch("GPUNode", NODE, {"spec": {"costPerHour": "1.40"}})
+        self._cluster.patch("GPUNode", NODE, {"spec": {"costPerHour": _NODE_PRICE}})
         self._cluster.add(
             custom("GPUTracker", "pool", nodeSelector={"matchLabels": {"node-type": "gpu-node"}}),
             custom("GPUNode", "spare", manageMode="Manual"),
@@ -269,19 +354,20 @@ class Scenarios:
         self._until(
             "every status", lambda: sum("status" in one for kind in _OUR_KINDS for one in self._cluster.all(kind)), 9
         )
-        before = self._uids(*_OUR_KINDS, "PersistentVolumeClaim")
 
-        self._helm("upgrade", _CHART, "--reuse-values", "--set=image.tag=", *_AGENT)
+    def _upgrade(self, *flags: str) -> str:
+        objects, claims = self._uids(*_OUR_KINDS), self._uids("PersistentVolumeClaim")
+        self._helm("upgrade", _CHART, *flags, "--set=image.tag=", *_AGENT)
         self._until_ready("agent", "operator", "prometheus")
         self._name_prometheus()
         # This takes the new agent, which has the driver, and the new operator, which reads its series.
         self._name_the_holder()
-        self._until("the same objects", lambda: self._uids(*_OUR_KINDS, "PersistentVolumeClaim"), before)
-        self._until("the price", lambda: self._get("GPUNode", NODE)["spec"]["costPerHour"], "1.40")
+        self._until("the same objects", lambda: self._uids(*_OUR_KINDS), objects)
+        self._until("no lost claim", lambda: claims - self._uids("PersistentVolumeClaim"), set())
+        self._until("one claim each for history and Prometheus", lambda: len(self._uids("PersistentVolumeClaim")), 2)
+        self._until("the price", lambda: self._get("GPUNode", NODE)["spec"]["costPerHour"], _NODE_PRICE)
         self._until("the history", self._history, ("True", "Recording"))
-        # The volume has outlived an uninstall, and the upgrade has adopted it.
-        self._until_same_bill()
-        return f"{len(before)} objects with the same UIDs; {self._until_counted(held=0.25, free=3.75)}"
+        return f"{len(objects | claims)} objects with the same UIDs"
 
     def _no_restarts(self) -> str:
         self._note_restarts()
@@ -383,6 +469,10 @@ def _allocated_seconds(pod: Json) -> int:
     (bound,) = (one["lastTransitionTime"] for one in status["conditions"] if one["type"] == "PodScheduled")
     ended = status["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
     return round((datetime.fromisoformat(ended) - datetime.fromisoformat(bound)).total_seconds())
+
+
+def _starts(faults: list[Json]) -> dict[str, str]:
+    return {fault["id"]: fault["start"] for fault in faults}
 
 
 def _condition(body: Json, kind: str) -> str | None:
