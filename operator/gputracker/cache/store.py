@@ -84,6 +84,9 @@ class ObjectStore:
         stored = self._stored.get(key)
         return uid in self._deleted or (stored is not None and stored.version >= version)
 
+    def has_exactly(self, key: Key, uid: str, version: int) -> bool:
+        return (stored := self._stored.get(key)) is not None and (stored.uid, stored.version) == (uid, version)
+
     def get(self, key: Key) -> Json | None:
         if (stored := self._stored.get(key)) is None:
             return None
@@ -94,11 +97,8 @@ class ObjectStore:
         body = msgspec.json.decode(raw, type=dict)
         # A dump may contain anything. This raises an error that names the malformed field.
         msgspec.convert(body, _Named)
-        key, meta = key_of(body), body["metadata"]
-        # A new listing after a broken watch brings mostly what is known, and that must not be reconciled again.
-        stored = self._stored.get(key)
-        if not (stored and (stored.uid, str(stored.version)) == (meta.get("uid"), meta.get("resourceVersion"))):
-            self._apply_or_delay(key, partial(self._set, key, body, ours=False))
+        key = key_of(body)
+        self._apply_or_delay(key, partial(self._set, key, body, ours=False))
         return key
 
     def update(self, body: Json) -> None:

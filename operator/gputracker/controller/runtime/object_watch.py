@@ -30,12 +30,14 @@ class _NewerVersions:
         self._store, self._is_listing = store, is_listing
 
     def put(self, raw: Raw) -> Key:
+        """Most events are the echo of a write, and most of a new listing is known. Those are not read any further."""
+        seen = identify(raw)
+        its_version = seen.key, seen.metadata.uid, int(seen.metadata.resource_version)
         if self._is_listing():
             # A listing counts even if its version is older, as it is after etcd was restored.
-            return self._store.put(raw)
-        # Most events are the echo of a write, and need not be read any further.
-        seen = identify(raw)
-        if not self._store.has_seen(seen.key, seen.metadata.uid, int(seen.metadata.resource_version)):
+            if not self._store.has_exactly(*its_version):
+                self._store.put(raw)
+        elif not self._store.has_seen(*its_version):
             self._store.update(msgspec.json.decode(raw, type=dict))
         return seen.key
 
