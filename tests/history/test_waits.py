@@ -101,5 +101,5 @@ def test_a_job_whose_pods_cannot_pull_their_image_is_not_running(world):
 def test_an_empty_history_names_the_filter_that_may_be_mistyped(world):
     world.look(600)
     assert jobs_of(world.database, 600, namespace="defualt")["notes"] == [
-        "Nothing was found for the namespace defualt. Check the spelling, and the period."
+        "Nothing was found for that namespace. Check the spelling, and the period."
     ]

@@ -88,8 +88,8 @@ class HistoryFilter:
         if is_empty:
             yield from self.wanted.note_on_states(states)
         if is_empty and (names := self.wanted.only("namespace", "job", "name", "person", "queue", "node").terms):
-            terms = " and ".join(f"the {term.field} {' or '.join(term.values)}" for term in names)
-            yield f"Nothing was found for {terms}. Check the spelling, and the period."
+            fields = " and ".join(dict.fromkeys(term.field for term in names))
+            yield f"Nothing was found for that {fields}. Check the spelling, and the period."
         if is_empty and self.wanted.values("word"):
             yield "In the history, a search word does not match a pool, a zone or a rack. Try pool:NAME or node:NAME."
         existing = {pool.casefold() for pools in self._pools.values() for pool in pools}
