@@ -158,7 +158,7 @@ def test_5000_nodes(plane, cluster, serve, page):
     expect(cells(page, "nodes", "Node")).to_have_text(["node-3210"])
     expect(tile(page, "Cards")).to_have_text(["40,000", "8 on the matching nodes"])
     page.get_by_label("Search").fill("node-4999")
-    expect(page.locator("#map button")).to_have_count(1)
+    expect(page.locator("#map button b")).to_have_text(["node-4999"])
     page.locator("#map button").click()
     expect(page.locator("#detail h2")).to_have_text("node-4999")
 

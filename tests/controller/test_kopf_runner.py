@@ -34,7 +34,7 @@ def test_when_one_of_kopfs_watchers_fails_the_others_do_not_outlive_it(plane, cl
             running = asyncio.create_task(KopfRunner(client, cache, crds, clock).run())
             await asyncio.wait_for(cache.freshness.listed(), 60)
             # Nothing watches the CRDs here, so Kopf is the first to learn of it.
-            cluster.delete("CustomResourceDefinition", "gpus.example.com")
+            cluster.delete("CustomResourceDefinition", "gpunodes.tensor-fusion.ai")
             await until(lambda: "Kopf has ended" in caplog.text)
             running.cancel()
             await asyncio.wait([running])

@@ -48,6 +48,7 @@ def test_an_editors_token_shows_their_namespace_and_no_other(lab):
             "all_pods": False,
             "namespaces": ["research"],
             "costs": False,
+            "report_labels": ["team"],
         }
         for route in ("fleet/holdings", "fleet/pending", "report", "jobs", "resources/recommendations", "fleet/fit"):
             assert api.get(f"/api/v1/{route}", params={"namespace": "rivals", "gpus": 1}).status_code == 403

@@ -33,7 +33,8 @@ _HAS_POD = re.compile(r"Unschedulable|SchedulingGated|PodInitializing|ContainerC
 _REFUSED = re.compile(r"forbidden|exceeded quota|admission webhook|is invalid")
 _PARAMETER = re.compile(r"\{\{\s*([\w.-]{1,253})\s*\}\}")
 # A patch is JSON or YAML, and only the extended resources in it are read.
-_AMOUNTS = re.compile(r"""(?:limits|requests)["']?\s*+:\s*+\{?((?:[\s,"']*+[\w./-]++["']?\s*+: *+["']?[\w.?]++)*+)""")
+# The last repetition is not possessive, because Python 3.11.2 would then end the match in the wrong place.
+_AMOUNTS = re.compile(r"""(?:limits|requests)["']?\s*+:\s*+\{?((?:[\s,"']*+[\w./-]++["']?\s*+: *+["']?[\w.?]++)*)""")
 _EXTENDED = re.compile(r"""(?<![\w.-])([\w.-]+/[\w.-]+)["']?\s*:\s*["']?([\w.?]+)""")
 
 
