@@ -17,7 +17,7 @@ from gputracker.answers.pending import Pending, PendingQuestion, answer_pending,
 from gputracker.answers.snapshot import Snapshot
 from gputracker.ledger.errors import UserError
 from gputracker.scheduling.effort import TooMuchWorkError
-from gputracker.scheduling.waiting.rows import _IN_BRIEF
+from gputracker.scheduling.waiting.rows import REASON_MEANINGS
 from hack.builders import GPU, gpu_node, pod, resource_claim
 from hack.job_builders import (
     KAI,
@@ -128,7 +128,7 @@ def test_holders_are_named_only_in_the_namespaces_that_the_viewer_may_see():
     (entry,) = waits(snapshot, Viewer(namespaces=frozenset({"default", "lab"}))).jobs
     assert "lab/Pod/peer (1 card), a job of another namespace (4 cards)." in entry.message
     (entry,) = waits(snapshot, brief=True).jobs
-    assert (entry.message, entry.holders) == (_IN_BRIEF["InsufficientGPU"], [])
+    assert (entry.message, entry.holders) == (REASON_MEANINGS["InsufficientGPU"], [])
 
 
 @pytest.mark.parametrize("sees_nodes", [False, True])
@@ -363,5 +363,5 @@ def test_no_secret_name_is_shown_and_no_figure_is_lost():
                 answer.fit.replicas_that_fit,
             )
             assert figures(admins.fit.message) <= figures(answer.fit.message), answer.fit.message
-    assert reasons == set(_IN_BRIEF)
+    assert reasons == set(REASON_MEANINGS)
     assert min(named.values()) >= 40

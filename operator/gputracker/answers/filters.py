@@ -53,6 +53,10 @@ class Subject(NamedTuple):
     def with_pod(self, namespace: str, job: str, pod: str, person: str | None, queue: str | None) -> "Subject":
         return self._replace(namespaces=(namespace,), jobs=(job,), pods=(pod,), persons=(person,), queues=(queue,))
 
+    def names_with_namespace(self) -> Iterator[str]:
+        """Jobs and pods are often printed after their namespace, and may be searched for so."""
+        return (f"{namespace}/{name}" for namespace in self.namespaces for name in self.values_of("name"))
+
     def values_of(self, field: FilterField) -> Iterable[str | None]:
         job_names = (name for job in self.jobs for name in (job, job.partition("/")[2]))
         match field:
@@ -86,6 +90,8 @@ class Term(NamedTuple):
     def matches(self, subject: Subject) -> bool:
         texts = [_folded(text) for text in subject.values_of(self.field) if text]
         if self.field == "word":
+            if any("/" in word for word in self.values):
+                texts += map(_folded, subject.names_with_namespace())
             return any(word in text for word in self.values for text in texts)
         if self.field in ("job", "pod", "name"):
             return any(fnmatchcase(text, pattern) for pattern in self.values for text in texts)
@@ -157,16 +163,14 @@ def _folded(text: str) -> str:
 
 
 def _search_terms(search: str) -> Iterator[tuple[str, str]]:
-    """Yields each field with its value. Names are often printed after their namespace, and may be searched for so."""
+    """Yields each field with its value. A job or a pod may be given with its namespace."""
     for field, quoted, plain in _SEARCH_TERM.findall(_folded(search)):
         value = re.sub(r'\\(["\\])', r"\1", quoted) or plain
-        if not field:
-            yield from (("word", part) for part in value.split("/"))
-        elif (field, value.count("/")) in (("job", 2), ("pod", 1)):
+        if (field, value.count("/")) in (("job", 2), ("pod", 1)):
             namespace, _, name = value.partition("/")
             yield from (("namespace", namespace), (field, name))
         else:
-            yield "person" if field == "user" else field, value
+            yield "person" if field == "user" else field or "word", value
 
 
 @lru_cache(maxsize=1024)
