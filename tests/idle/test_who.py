@@ -129,9 +129,9 @@ def test_an_empty_answer_points_out_a_mistyped_name_and_reveals_no_other_tenants
     def notes(**question):
         return " ".join(who(snapshot, only_idle=False, **question).notes)
 
-    assert notes(namespace="othr") == "No pod that you may see has the namespace othr. Did you mean other?"
-    assert notes(job="forgoten").endswith("has the job forgoten. Did you mean forgotten?")
-    assert notes(person="zed").endswith("has the person zed. Check the spelling.")
+    assert notes(namespace="othr") == "No pod that you may see has that namespace. Did you mean other?"
+    assert notes(job="forgoten").endswith("has that job. Did you mean forgotten?")
+    assert notes(person="zed").endswith("has that person. Check the spelling.")
     assert notes(namespace="empty") == notes(namespace="other", job="train") == ""
     tenant = Viewer(False, frozenset({"default"}))
     for wanted in ({"job": "forgoten"}, {"job": "forgotten"}, {"namespace": "empty"}):

@@ -21,7 +21,7 @@ def notes_on_mistyped_names(ledger: Ledger, wanted: Filter, viewer: Viewer) -> I
             name, names = term.values[0], set(filter(None, known.values_of(term.field)))
             similar = difflib.get_close_matches(name, names, 1) if len(names) <= _MOST_NAMES_COMPARED else []
             hint = f"Did you mean {similar[0]}?" if similar else "Check the spelling."
-            yield f"No pod that you may see has the {term.field} {name}. {hint}"
+            yield f"No pod that you may see has that {term.field}. {hint}"
 
 
 def _is_existing_namespace(ledger: Ledger, term: Term, viewer: Viewer) -> bool:
