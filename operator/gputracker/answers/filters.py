@@ -90,7 +90,10 @@ class Term(NamedTuple):
     def matches(self, subject: Subject) -> bool:
         texts = [_folded(text) for text in subject.values_of(self.field) if text]
         if self.field == "word":
-            if any("/" in word for word in self.values):
+            if paths := [word.split("/") for word in self.values if "/" in word]:
+                # A place is printed after those around it, as in block-2/rack-1.
+                if any(set(texts).issuperset(parts) for parts in paths):
+                    return True
                 texts += map(_folded, subject.names_with_namespace())
             return any(word in text for word in self.values for text in texts)
         if self.field in ("job", "pod", "name"):
