@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import rattler
@@ -91,7 +92,9 @@ def install(packages: tuple[str, ...], prefix: Path, seen_as: Path | None = None
         records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
         await rattler.install(records, prefix, show_progress=False, alternative_target_prefix=seen_as)
 
-    asyncio.run(fetch())
+    # The caller's thread may already have an event loop, as it does while Playwright runs.
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, fetch()).result()
 
 
 def link(programs: list[str]) -> None:

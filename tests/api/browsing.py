@@ -1,5 +1,6 @@
 """Finds the parts of the web page as a person would name them."""
 
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -36,7 +37,7 @@ def go(page, address):
         address,
     )
     expect(page.locator("#view > *").first).to_be_visible()
-    expect(page.locator("#view")).not_to_contain_text("Loading")
+    expect(page.locator("#view")).not_to_contain_text(re.compile("Loading|Still waiting for an answer"))
 
 
 def download(page, button):
