@@ -14,8 +14,8 @@ FROM ${BASE_IMAGE}
 RUN python3 -m compileall -q -x '/(test|idlelib|lib2to3|tkinter|site-packages)/' \
     "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=build /opt/gputracker /opt/gputracker
-# With an arena for each thread, glibc keeps memory that Python has given back.
-ENV PATH=/opt/gputracker/bin:$PATH MALLOC_ARENA_MAX=2
+# glibc would keep memory that Python has given back: in an arena for each thread, and after each large reply.
+ENV PATH=/opt/gputracker/bin:$PATH MALLOC_ARENA_MAX=2 MALLOC_MMAP_THRESHOLD_=131072
 USER 65532:65532
 ENTRYPOINT ["gputracker"]
 CMD ["run"]

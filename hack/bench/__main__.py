@@ -57,7 +57,7 @@ def _small_measures() -> Iterator[tuple[str, str]]:
 
 def _measure_fleet(sizes: list[int], parts: list[Part]) -> None:
     # As in the image.
-    os.environ["MALLOC_ARENA_MAX"] = "2"
+    os.environ.update(MALLOC_ARENA_MAX="2", MALLOC_MMAP_THRESHOLD_="131072")
     memory_bytes = psutil.virtual_memory().total
     # The API server collects garbage only at this size, or when told to: see `Measures._collect_garbage`.
     go = {"GOGC": "off", "GOMEMLIMIT": str(memory_bytes * 9 // 20)}

@@ -72,7 +72,14 @@ class IdleJob:
 def idle_jobs(ledger: Ledger, activity: Mapping[PodKey, Activity], now: float) -> list[IdleJob]:
     """The jobs that have wasted the most GPU-hours come first."""
     history = RecentUse(end=now, activity=activity)
-    jobs = filter(None, (idle_job(ledger, history, workload) for workload in workloads(ledger, history)))
+    # Most jobs have no pod that has been idle for long enough, and need no closer look.
+    latest = now - ledger.settings.idle_after_seconds
+    idle_pods = {
+        key for key, of_pod in activity.items() if of_pod.idle_since is not None and of_pod.idle_since <= latest
+    }
+    holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings)
+    names = {pod.workload.name for pod in holders if pod.key in idle_pods}
+    jobs = filter(None, (idle_job(ledger, history, workload) for workload in workloads(ledger, history, names)))
     return sorted(jobs, key=lambda job: (-job.gpu_hours, job.holders[0].key))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gputracker.advice.disruption import obstacles
@@ -56,15 +56,16 @@ class RunningWorkload:
         return Use(max(use.amount for use in (*running, *filter(None, map(use_of, self.earlier)))), seconds)
 
 
-def workloads(ledger: Ledger, history: RecentUse) -> list[RunningWorkload]:
+def workloads(ledger: Ledger, history: RecentUse, names: Collection[str] | None = None) -> list[RunningWorkload]:
+    """With `names`, returns only the jobs that have one of those names."""
     unmatched = {*history.cpu, *history.memory, *history.gpu_load, *history.activity}
     if not unmatched:
         return []
     by_target: dict[Target, RunningWorkload] = {}
     for node, pods in ledger.pods.items():
-        for pod in pods.values() if node else ():
-            unmatched.discard(pod.key)
-            if not pod.deleting:
+        for key, pod in pods.items() if node else ():
+            unmatched.discard(key)
+            if not pod.deleting and (names is None or pod.workload.name in names):
                 target = Target(pod.workload.kind, pod.workload.name, pod.namespace, pod.workload.group)
                 by_target.setdefault(target, RunningWorkload(target)).pods.append(pod)
     earlier: defaultdict[Target, list[PodKey]] = defaultdict(list)
@@ -85,7 +86,7 @@ def holdings_of(ledger: Ledger, workload: RunningWorkload) -> list[tuple[NodeAcc
         for pod, account in accounts
         if account
         for holding in account.holdings
-        if holding.pod.key == pod.key
+        if holding.pod.name == pod.name and holding.pod.namespace == pod.namespace
     ]
 
 

@@ -24,14 +24,14 @@ class CardState(enum.StrEnum):
 
 
 def card_states(account: NodeAccount, reading: NodeReading | None) -> list[CardState]:
+    if not account.node.ready:
+        return [CardState.NOT_READY for _ in account.cards]
     allocated = account.allocated_by_card()
     return [_card_state(account, reading, index, share) for index, share in enumerate(allocated)]
 
 
 def _card_state(account: NodeAccount, reading: NodeReading | None, index: int, allocated: float) -> CardState:
     card_reading = reading_of(index, account.cards[index], reading)
-    if not account.node.ready:
-        return CardState.NOT_READY
     if index in account.unhealthy:
         return CardState.UNHEALTHY
     if card_reading and card_reading.overheated:

@@ -162,7 +162,7 @@ class Filter:
 
 
 def _folded(text: str) -> str:
-    return text.casefold() if text.isascii() else text.casefold().translate(_STRAIGHT_QUOTES)
+    return text.casefold().translate(_STRAIGHT_QUOTES)
 
 
 def _search_terms(search: str) -> Iterator[tuple[str, str]]:

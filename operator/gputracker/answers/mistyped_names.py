@@ -25,7 +25,7 @@ def notes_on_mistyped_names(ledger: Ledger, wanted: Filter, viewer: Viewer) -> I
 
 
 def _is_existing_namespace(ledger: Ledger, term: Term, viewer: Viewer) -> bool:
-    """This is the usual case, and needs no look at the pods."""
+    """Returns whether the term names a namespace that exists, which can be told without reading any pod."""
     visible = filter(viewer.sees, term.values)
     return term.field == "namespace" and any(ledger.tables.get(NAMESPACES, name) for name in visible)
 

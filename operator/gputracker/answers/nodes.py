@@ -17,7 +17,7 @@ from gputracker.answers.snapshot import Snapshot
 from gputracker.answers.status import GPUTotals, add_up
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.node_facts import ZONE, cuda_of, state_of
-from gputracker.ledger.pools import rounded, totals
+from gputracker.ledger.pools import Totals, rounded, with_own_totals
 from gputracker.ledger.records import NodeSpec
 from gputracker.ledger.usage import node_used
 from gputracker.resources import kinds
@@ -94,7 +94,10 @@ def answer_nodes(question: NodesQuestion, snapshot: Snapshot, why_holdings_unkno
         for pool in snapshot.pools.get(account.node.name) or [""]:
             by_pool[pool].append(account)
     return Fleet(
-        nodes=[_fleet_node(snapshot, account, verdicts.get(account.node.name)) for account in accounts],
+        nodes=[
+            _fleet_node(snapshot, account, sums, verdicts.get(account.node.name))
+            for account, sums in with_own_totals(accounts)
+        ],
         totals=add_up(snapshot, accounts),
         pools={pool: add_up(snapshot, by_pool[pool]) for pool in sorted(snapshot.pool_names)},
         untracked=add_up(snapshot, by_pool[""]),
@@ -113,8 +116,8 @@ def answer_nodes(question: NodesQuestion, snapshot: Snapshot, why_holdings_unkno
     )
 
 
-def _fleet_node(snapshot: Snapshot, account: NodeAccount, drain: DrainVerdict | None = None) -> FleetNode:
-    node, sums = account.node, totals([account])
+def _fleet_node(snapshot: Snapshot, account: NodeAccount, sums: Totals, drain: DrainVerdict | None) -> FleetNode:
+    node = account.node
     reading = snapshot.ledger.readings.get(node.name)
     is_counted = snapshot.ledger.holdings_known and account.holdings_known and bool(account.cards)
     used = node_used(account, reading) if is_counted else None

@@ -174,6 +174,7 @@ class Cache:
             self._snapshot = Ledger(
                 nodes=dict(self._nodes),
                 pods=self._index.pods.snapshot(),
+                starting_pods=self._index.pods.starting.snapshot_by_key(),
                 accounts=dict(self._accounts),
                 settings=self.settings,
                 readings=dict(self._readings),

@@ -40,6 +40,8 @@ class PodStore(RecordStore[Pod]):
         self._settings = settings
         self._endings: Endings | None = None
         self.rejected: Records[Pod] = Records(changed)
+        # An index of the pods that have a node and are still Pending.
+        self.starting: Records[Pod] = Records(lambda *_: None)
         # The most recently crashed pods. The fault that killed them may be detected only later.
         self.crashed: FIFOCache[Key, Pod] = FIFOCache(1000)
         self.creators = Creators(self._store_again)
@@ -93,6 +95,7 @@ class PodStore(RecordStore[Pod]):
             record = self.with_top_owner(record)
         is_rejected = record is not None and record.phase == "Failed"
         self.rejected.set(key, record if is_rejected else None)
+        self.starting.set(key, record if record and record.node and record.phase == "Pending" else None)
         super().set(key, None if is_rejected else record)
 
     def set_owner(self, group: str, kind: str, key: Key, owner: Workload | None) -> None:

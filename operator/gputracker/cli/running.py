@@ -1,6 +1,7 @@
 """Runs the operator and the REST API until SIGTERM or SIGINT."""
 
 import asyncio
+import asyncio.sslproto
 import contextlib
 import logging
 import signal
@@ -145,6 +146,8 @@ def run_operator(
         signal.signal(number, stop)
     # While a thread renders metrics or advice, the event loop waits this long for the GIL after each system call.
     sys.setswitchinterval(0.0002)
+    # Each of some fifty TLS connections has a read buffer of this size, which is 256 KiB by default.
+    asyncio.sslproto.SSLProtocol.max_size = 64 * 1024
     # Run outside the main thread, where Kopf and uvicorn would each install their own signal handlers.
     with ThreadPoolExecutor(1) as thread:
         thread.submit(loop.run_until_complete, asyncio.wait([serving])).result()

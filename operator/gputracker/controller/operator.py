@@ -45,10 +45,10 @@ class Operator:
     resync_seconds: float
 
     async def run(self) -> None:
-        garbage.search_only_young_objects()
+        garbage.collect_only_young_objects()
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(garbage.search_now_and_then())
+                tasks.create_task(garbage.collect_periodically())
                 for watch in self.watches:
                     tasks.create_task(watch.run())
                 tasks.create_task(self.kopf.run())

@@ -23,6 +23,11 @@ class Amount:
     gpus: Fraction = NONE
     vram_bytes: int | None = 0
     gflops: int | None = 0
+    # Converting a fraction is slow, and each scrape and poll needs this for every pod.
+    float_gpus: float = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "float_gpus", float(self.gpus))
 
 
 def amount_of(
@@ -45,8 +50,9 @@ def total_of(amounts: Iterable[Amount]) -> Amount:
     vram_bytes: int | None = 0
     gflops: int | None = 0
     for amount in amounts:
-        if amount.gpus.denominator == 1:
-            whole += amount.gpus.numerator
+        numerator, denominator = amount.gpus.as_integer_ratio()
+        if denominator == 1:
+            whole += numerator
         else:
             parts += amount.gpus
         vram_bytes = None if vram_bytes is None or amount.vram_bytes is None else vram_bytes + amount.vram_bytes
@@ -163,7 +169,7 @@ class NodeAccount:
     @property
     def model(self) -> str | None:
         """Returns the cards' model, or their models joined with commas."""
-        return ", ".join(dict.fromkeys(card.model for card in self.cards if card.model)) or None
+        return ", ".join({card.model: None for card in self.cards if card.model}) or None
 
     @property
     def checkpoint(self) -> Checkpoint:

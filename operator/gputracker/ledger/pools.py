@@ -1,7 +1,7 @@
 """Sums over the accounts of several nodes."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -81,6 +81,15 @@ def totals(accounts: Iterable[NodeAccount]) -> Totals:
     for account in accounts:
         sums.add(account)
     return sums
+
+
+def with_own_totals(accounts: Iterable[NodeAccount]) -> Iterator[tuple[NodeAccount, Totals]]:
+    """Yields each account with the totals of it alone. Nodes that are alike share them, so they must not be changed."""
+    known: dict[Hashable, Totals] = {}
+    for account in accounts:
+        if (key := summands(account)) not in known:
+            known[key] = totals([account])
+        yield account, known[key]
 
 
 def rounded(share: Fraction | float) -> int | float:

@@ -34,12 +34,12 @@ def usage_by_workload(
 ) -> dict[tuple[str, ...], dict[str, float]]:
     """Adds up the measures by namespace, job and the values of `labels`. An unknown measure is left out."""
     by_workload: dict[tuple[str, ...], dict[str, float]] = {}
+    blanks = ["" for _ in labels]
     for _, holding, usage, _ in holdings_with_usage(accounts, readings):
         pod = holding.pod
-        key = (pod.namespace, str(pod.workload), *(pod.labels.get(label, "") for label in labels))
-        if key not in by_workload and len(by_workload) >= MOST_WORKLOADS:
-            key = (OTHER, OTHER, *("" for _ in labels))
-        sums = by_workload.setdefault(key, {})
+        key = (pod.namespace, str(pod.workload), *map(pod.labels.get, labels, blanks))
+        if (sums := by_workload.get(key)) is None:
+            sums = by_workload.setdefault(key if len(by_workload) < MOST_WORKLOADS else (OTHER, OTHER, *blanks), {})
         for name, value in usage.items():
             sums[name] = sums.get(name, 0) + value
     return by_workload
@@ -105,9 +105,10 @@ def is_idle(load: float) -> bool:
 
 def card_loads(account: NodeAccount, reading: NodeReading | None) -> dict[int, float]:
     """Returns the load, from 0 to 1, of each card that has a reading."""
-    card_readings = (reading_of(index, card, reading) for index, card in enumerate(account.cards if reading else ()))
     return {
-        index: card.utilization for index, card in enumerate(card_readings) if card and card.utilization is not None
+        index: seen.utilization
+        for index, card in enumerate(account.cards if reading else ())
+        if (seen := reading_of(index, card, reading)) and seen.utilization is not None
     }
 
 
@@ -120,7 +121,7 @@ def node_used(account: NodeAccount, reading: NodeReading | None) -> float | None
     if not (loads := card_loads(account, reading)):
         return None
     if not all(holding.exact for holding in account.holdings):  # The busy cards may not be those that were guessed.
-        return used_of(float(account.allocated.gpus), sum(loads.values()))
+        return used_of(account.allocated.float_gpus, sum(loads.values()))
     held = account.allocated_by_card()
     return sum(used_of(held[index], load) for index, load in loads.items())
 
@@ -136,12 +137,15 @@ def busy_parts(account: NodeAccount, reading: NodeReading | None) -> dict[int, f
 
 
 def holding_usage(account: NodeAccount, holding: Holding, busy: Mapping[int, float]) -> dict[str, float]:
-    held = float(holding.request.gpus)
+    held = holding.request.float_gpus
     usage = {"held_gpus": held}
-    shares = [(float(share), busy[index]) for index, share in holding.shares if index in busy]
-    if shares and (holding.exact or _any_card_would_do(account, holding, busy)):
-        usage["measured_gpus"] = sum(share for share, _ in shares)
-        usage["used_gpus"] = sum(share * part for share, part in shares)
+    measured, used, has_reading = 0.0, 0.0, False
+    for index, share in holding.shares:
+        if index in busy:
+            cards = share.numerator / share.denominator
+            measured, used, has_reading = measured + cards, used + cards * busy[index], True
+    if has_reading and (holding.exact or _any_card_would_do(account, holding, busy)):
+        usage["measured_gpus"], usage["used_gpus"] = measured, used
     if (price := account.card_price_per_hour) is not None:
         usage |= {"priced_gpus": held, "cost_per_hour": held * price}
         if "used_gpus" in usage:

@@ -1,25 +1,25 @@
-"""Keeps Python's search for reference cycles from stalling the event loop. Other garbage is freed at once anyway."""
+"""Keeps Python's garbage collection from stalling the event loop. Objects in no cycle are freed at once anyway."""
 
 import asyncio
 import gc
 
-_FULL_SEARCH_SECONDS = 300
-# Young objects are searched this seldom, and the old ones only by `search_now_and_then`.
+_FULL_COLLECTION_SECONDS = 300
+# Young objects are collected this seldom, and the old ones only by `collect_periodically`.
 _THRESHOLDS = (5_000, 10, 2**30)
 
 
-def search_only_young_objects() -> None:
-    """By default, each poll's new readings would start a search of everything that the operator holds."""
+def collect_only_young_objects() -> None:
+    """By default, each poll's new readings would start a collection of everything that the operator holds."""
     gc.set_threshold(*_THRESHOLDS)
 
 
 def exempt_present_objects() -> None:
-    """Nearly all that the listings have allocated stays alive, so later searches need not look at it again."""
+    """Nearly all that the listings have allocated stays alive, so later collections need not look at it again."""
     gc.collect()
     gc.freeze()
 
 
-async def search_now_and_then() -> None:
+async def collect_periodically() -> None:
     while True:
-        await asyncio.sleep(_FULL_SEARCH_SECONDS)
+        await asyncio.sleep(_FULL_COLLECTION_SECONDS)
         gc.collect()

@@ -18,7 +18,12 @@ from gputracker.scheduling.waiting.rows import Waiting, by_job
 MOST_NAMESPACE_MODELS = 2000
 MOST_WAITING_GROUPS = 1000
 MOST_FAULTS = 10_000
-_UNITS = (("gpus", "Cards"), ("vram_bytes", "Card memory"), ("tflops", "Dense FP16 TFLOPS"))
+_Measure = Callable[[Amount], float | None]
+_UNITS: tuple[tuple[str, str, _Measure], ...] = (
+    ("gpus", "Cards", lambda amount: amount.float_gpus),
+    ("vram_bytes", "Card memory", lambda amount: amount.vram_bytes),
+    ("tflops", "Dense FP16 TFLOPS", lambda amount: None if amount.gflops is None else amount.gflops / 1000),
+)
 _STATES = "The state `available` is unallocated; `free` (cards only) is what a job could use now."
 
 
@@ -32,8 +37,9 @@ def ledger_gauges(ledger: Ledger) -> Iterator[Gauges]:
 def public_ledger_gauges(ledger: Ledger) -> Iterator[Gauges]:
     """A scrape without a token gets these, so none of them may name a tenant or a price."""
     accounts = ledger.accounts.values()
-    for position, (unit, what) in enumerate(_UNITS):
-        by_node = ((key, figures[position]) for account in accounts for key, figures in _by_state(account))
+    models = [account.model or UNKNOWN_MODEL for account in accounts]
+    for unit, what, measure in _UNITS:
+        by_node = _by_state(zip(accounts, models, strict=True), measure, of_cards=unit == "gpus")
         yield Gauges(f"node_{unit}", f"{what} of a node. {_STATES}", ["node", "model", "state"], by_node)
     open_faults = collections.Counter(
         (account.node.name, fault.cause.code, fault.cause.severity)
@@ -50,8 +56,8 @@ def public_ledger_gauges(ledger: Ledger) -> Iterator[Gauges]:
 def _holder_gauges(ledger: Ledger) -> Iterator[Gauges]:
     accounts, labels = ledger.accounts.values(), ledger.settings.report_labels
     by_namespace = _by_namespace(accounts)
-    for position, (unit, what) in enumerate(_UNITS):
-        allocated = ((key, figures[position]) for key, figures in by_namespace.items())
+    for unit, what, measure in _UNITS:
+        allocated = ((key, measure(amount)) for key, amount in by_namespace.items())
         yield Gauges(f"namespace_{unit}", f"{what} allocated in a namespace.", ["namespace", "model"], allocated)
     by_workload = usage_by_workload(accounts, ledger.readings, labels)
     for name, meaning in MEASURES.items():
@@ -76,17 +82,22 @@ def _waiting_gauges(ledger: Ledger, now: float) -> Iterator[Gauges]:
         yield Gauges(f"waiting_{name}", meaning, ["namespace", "queue", "reason"], values)
 
 
-def _by_state(account: NodeAccount) -> Iterator[tuple[Sequence[str], Sequence[float | None]]]:
-    named = account.node.name, account.model or UNKNOWN_MODEL
-    yield (*named, "total"), _figures(account.total)
-    if account.holdings_known:
-        yield (*named, "allocated"), _figures(account.allocated)
-        yield (*named, "free"), (float(account.available.gpus) if account.node.schedulable else 0, None, None)
-    yield (*named, "available"), _figures(account.available)
-    yield (*named, "unhealthy"), (len(account.unhealthy), None, None)
+def _by_state(
+    accounts_with_model: Iterable[tuple[NodeAccount, str]], measure: _Measure, *, of_cards: bool
+) -> Iterator[tuple[Sequence[str], float | None]]:
+    for account, model in accounts_with_model:
+        node = account.node
+        yield (node.name, model, "total"), measure(account.total)
+        yield (node.name, model, "available"), measure(account.available)
+        if account.holdings_known:
+            yield (node.name, model, "allocated"), measure(account.allocated)
+        if account.holdings_known and of_cards:
+            yield (node.name, model, "free"), measure(account.available) if node.schedulable else 0
+        if of_cards:
+            yield (node.name, model, "unhealthy"), len(account.unhealthy)
 
 
-def _by_namespace(accounts: Iterable[NodeAccount]) -> dict[tuple[str, str], Sequence[float | None]]:
+def _by_namespace(accounts: Iterable[NodeAccount]) -> dict[tuple[str, str], Amount]:
     groups: defaultdict[tuple[str, str], list[Amount]] = defaultdict(list)
     for account in accounts:
         model = account.model or UNKNOWN_MODEL
@@ -95,8 +106,4 @@ def _by_namespace(accounts: Iterable[NodeAccount]) -> dict[tuple[str, str], Sequ
             groups[key if key in groups or len(groups) < MOST_NAMESPACE_MODELS else (OTHER, OTHER)].append(
                 holding.request
             )
-    return {key: _figures(total_of(amounts)) for key, amounts in groups.items()}
-
-
-def _figures(amount: Amount) -> tuple[float, float | None, float | None]:
-    return float(amount.gpus), amount.vram_bytes, None if amount.gflops is None else amount.gflops / 1000
+    return {key: total_of(amounts) for key, amounts in groups.items()}

@@ -12,7 +12,7 @@ from gputracker.cluster.watching import Watch
 
 
 class ObjectWatch(Watch):
-    """The store also gets the replies to our own writes, which may be ahead of the watch."""
+    """Keeps a store current. It skips the versions that the store already has from replies to our own writes."""
 
     def __init__(self, client: Client, store: ObjectStore, report: Callable[[str | None], None]) -> None:
         super().__init__(client, store.kind, _NewerVersions(store, lambda: not self._version), report)

@@ -175,10 +175,11 @@ class ClusterWriter:
                         table.update().where(*lacking, *its_own).values(namespace_uid=namespace.uid)
                     )
 
-    def _select(self, kind: type[Record], *conditions: Any) -> list[Record]:
+    def _select(self, kind: type[Record], *conditions: Any) -> Iterator[Record]:
+        """Yields them one by one, as the open records of a large fleet would take tens of MiB together."""
         table = TABLE_OF[kind]
         query = select(*(table.c[name] for name in kind._fields)).where(table.c.cluster == self._cluster, *conditions)
-        return [kind._make(row) for row in self._connection.execute(query)]
+        return map(kind._make, self._connection.execute(query))
 
     def _delete(self, table: Table, records: Sequence[Record]) -> None:
         if records:
@@ -218,7 +219,8 @@ def _storable(record: Record) -> Record:
             return UNSTORABLE.sub("\ufffd", value)
         return max(-_LARGEST, min(_LARGEST, value)) if type(value) is int else value
 
-    return type(record)(*map(storable, record))
+    cleaned = type(record)(*map(storable, record))
+    return record if cleaned == record else cleaned
 
 
 def _in_chunks(values: Sequence[_Value]) -> Iterator[Sequence[_Value]]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gputracker.cache.origins import Origin
-from gputracker.cluster.decode.wire import unix_time
+from gputracker.cluster.decode.wire import shared, unix_time
 from gputracker.history.records import (
     OPEN,
     AllocationRecord,
@@ -40,7 +40,7 @@ def allocation_record(
         namespace=pod.namespace,
         namespace_uid=_uid_at(namespace, life.created or now),
         pod=pod.name,
-        workload=str(pod.workload),
+        workload=shared(str(pod.workload)),
         run=life.run,
         person=life.person or "",
         person_verified=life.person_verified,
@@ -48,8 +48,8 @@ def allocation_record(
         labels=to_json(values) if values else "",
         node=account.node.name,
         model=account.model or UNKNOWN_MODEL,
-        gpus=float(holding.request.gpus),
-        cards=",".join(str(index) for index, _ in holding.shares),
+        gpus=holding.request.float_gpus,
+        cards=shared(",".join(str(index) for index, _ in holding.shares)),
         cards_exact=holding.exact,
         submitted=min(started, origin.submitted or started),
         created=created,

@@ -19,30 +19,35 @@ _MOST_BYTES = 2**50
 # The readings of at most this many running pods are stored in one write, those that have waited longest first.
 # That bounds the cost of recording them, however large the fleet is. Each of 30,000 pods has its turn in five minutes.
 _PODS_PER_WRITE = 200
+# The number of pods whose load is added up before other tasks may run.
+_PODS_PER_BATCH = 50
 
 
 class LoadMeter:
     def __init__(self) -> None:
-        # By a pod's UID: the time and the load of its last reading.
-        self._last: dict[str, tuple[int, float]] = {}
-        self._waiting: dict[str, Readings] = {}
         self._polled_at = 0
+        # By a pod's UID: its load at that time.
+        self._last: dict[str, float] = {}
+        self._waiting: dict[str, Readings] = {}
 
     async def read(self, ledger: Ledger, now: int) -> None:
         """Takes the readings of one poll. `ledger` has none for a node that Prometheus has none of."""
         room = _MOST_WAITING_SPANS - sum(len(readings.loads) for readings in self._waiting.values())
-        previous, self._last = self._last, {}
-        for uid, (since, load) in previous.items() if room > 0 else ():
-            self._add_load(uid, since, now, load)
-        for name, reading in ledger.readings.items() if room > 0 else ():
-            if account := ledger.accounts.get(name):
-                self._read_node(account, reading, previous, now)
+        previous, previous_at, self._last, self._polled_at = self._last, self._polled_at, {}, now
+        if room <= 0:
+            return
+        for position, (uid, load) in enumerate(previous.items()):
+            self._add_load(uid, previous_at, now, load)
+            if position % _PODS_PER_BATCH == 0:
                 await asyncio.sleep(0)
-        self._polled_at = now
+        for name, reading in ledger.readings.items():
+            if account := ledger.accounts.get(name):
+                self._read_node(account, reading, previous, previous_at)
+                await asyncio.sleep(0)
 
     def finish(self, uid: str, until: int) -> None:
-        if last := self._last.pop(uid, None):
-            self._add_load(uid, last[0], until, last[1])
+        if (load := self._last.pop(uid, None)) is not None:
+            self._add_load(uid, self._polled_at, until, load)
 
     def take(self, uids: Collection[str]) -> dict[str, Readings]:
         """Hands over the readings of these pods, and of some others."""
@@ -60,17 +65,19 @@ class LoadMeter:
             if not readings.loads and uid not in self._last:
                 del self._waiting[uid]
 
-    def _read_node(self, account: NodeAccount, reading: NodeReading, previous: Collection[str], now: int) -> None:
-        busy = busy_parts(account, reading)
+    def _read_node(
+        self, account: NodeAccount, reading: NodeReading, previous: Collection[str], previous_at: int
+    ) -> None:
+        busy, now = busy_parts(account, reading), self._polled_at
         for holding in account.holdings:
             if not (usage := holding_usage(account, holding, busy)).get("measured_gpus"):
                 continue
             pod, load = holding.pod, usage["used_gpus"] / usage["measured_gpus"]
             busiest = max(busy[index] for index, _ in holding.shares if index in busy)
             self._add(pod.uid, Readings(peak_load=busiest, last_busy=None if is_idle(busiest) else now))
-            self._last[pod.uid] = now, load
+            self._last[pod.uid] = load
             # The first reading of a pod that has started since the last poll also counts for the time before it.
-            if pod.uid not in previous and 0 < self._polled_at <= (started := int(pod.life.bound or 0)):
+            if pod.uid not in previous and 0 < previous_at <= (started := int(pod.life.bound or 0)):
                 self._add_load(pod.uid, started, now, load)
         for pod, used in memory_by_pod(account, reading):
             if used < _MOST_BYTES:
