@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-import msgspec
-
 from gputracker.ledger.inventory import Card
 from gputracker.ledger.records import PodKey
 
@@ -22,11 +20,9 @@ class Sign(NamedTuple):
     last: int | None = None
 
 
-class CardReading(msgspec.Struct, gc=False):
-    """The readings of one card. A poll fills in the fields query by query, and nothing changes them afterwards.
-
-    Each poll makes one for every card. They are hidden from the garbage collector, which would stall the event loop.
-    """
+@dataclass(slots=True)
+class CardReading:
+    """The readings of one card. A poll fills in the fields query by query, and nothing changes them afterwards."""
 
     # The driver's index of the card.
     index: int

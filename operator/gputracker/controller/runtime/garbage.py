@@ -4,8 +4,8 @@ import asyncio
 import gc
 
 _FULL_COLLECTION_SECONDS = 300
-# Young objects are collected this seldom, and the old ones only by `collect_periodically`.
-_THRESHOLDS = (5_000, 10, 2**30)
+# Young objects are collected in small portions, and the old ones only by `collect_periodically`.
+_THRESHOLDS = (2_000, 2, 2**30)
 
 
 def collect_only_young_objects() -> None:
