@@ -13,7 +13,7 @@ from hack.tools import tool
 NAMESPACE = "gputracker"
 _CHART = Path(__file__).parent.parent / "charts/gputracker"
 _SERVICE = "gputracker-read-api"
-_TEMPLATES = ("rbac", "read-api", "readers")
+_TEMPLATES = ("rbac", "read-api", "readers", "budget-roles")
 # An address that is reserved for documentation. Only the PodNetwork's tunnel knows it.
 _POD_IP, _POD_PORT = "192.0.2.10", 8443
 
