@@ -1,4 +1,4 @@
-"""The queue, and the budget for readings that feeds it."""
+"""The queue, and the limiter for readings that feeds it."""
 
 import asyncio
 from itertools import pairwise
@@ -6,8 +6,8 @@ from itertools import pairwise
 import pytest
 
 from gputracker.cluster.client import ApiError
-from gputracker.controller.runtime.budget import HEARTBEAT, TROUBLE, Budget
 from gputracker.controller.runtime.work_queue import Lane, WorkQueue
+from gputracker.controller.runtime.write_limiter import HEARTBEAT, TROUBLE, WriteLimiter
 from gputracker.resources.kinds import GPU, GPU_NODE, TRACKER
 from tests.virtual_time import CLOCK, in_virtual_time
 
@@ -32,10 +32,10 @@ class Running:
 
         self._tasks = [asyncio.create_task(self.queue.run(reconcile, lambda: self.may_write))]
 
-    def budget(self, writes_per_second):
-        budget = Budget(self.queue, writes_per_second)
-        self._tasks.append(asyncio.create_task(budget.run()))
-        return budget
+    def limiter(self, writes_per_second):
+        limiter = WriteLimiter(self.queue, writes_per_second)
+        self._tasks.append(asyncio.create_task(limiter.run()))
+        return limiter
 
     def names(self):
         return [call[0] for call in self.calls]
@@ -133,13 +133,13 @@ async def test_gpus_make_way_for_as_long_as_a_gpu_node_takes_to_write():
 
 
 @in_virtual_time
-async def test_the_budget_writes_at_its_rate_and_the_largest_change_first():
+async def test_the_limiter_writes_at_its_rate_and_the_largest_change_first():
     run = Running()
-    budget = run.budget(2)
-    budget.defer(item(GPU_NODE, "heartbeat"), HEARTBEAT)
-    budget.rank({item(GPU, "small"): 0.1, item(GPU, "large"): 0.9})
+    limiter = run.limiter(2)
+    limiter.defer(item(GPU_NODE, "heartbeat"), HEARTBEAT)
+    limiter.rank({item(GPU, "small"): 0.1, item(GPU, "large"): 0.9})
     await asyncio.sleep(0.1)
-    budget.defer(item(GPU, "hot"), TROUBLE)
+    limiter.defer(item(GPU, "hot"), TROUBLE)
     await asyncio.sleep(60)
     assert (run.names(), run.times()) == (["large", "hot", "small", "heartbeat"], pytest.approx([0, 0.5, 1, 1.5]))
 
@@ -147,16 +147,16 @@ async def test_the_budget_writes_at_its_rate_and_the_largest_change_first():
 @in_virtual_time
 async def test_newer_scores_replace_older_ones_and_what_needs_no_write_costs_nothing():
     run = Running(writes=0)
-    budget = run.budget(0.1)
-    budget.rank({item(GPU, "outdated"): 1})
-    budget.rank({item(GPU, f"gpu-{number:03}"): 1 - number / 1000 for number in range(300)})
+    limiter = run.limiter(0.1)
+    limiter.rank({item(GPU, "outdated"): 1})
+    limiter.rank({item(GPU, f"gpu-{number:03}"): 1 - number / 1000 for number in range(300)})
     await asyncio.sleep(1)
     assert run.names() == [f"gpu-{number:03}" for number in range(300)]
 
 
 @in_virtual_time
-async def test_an_object_that_is_always_refused_does_not_keep_the_budgets_turn():
+async def test_an_object_that_is_always_refused_does_not_keep_the_limiters_turn():
     run = Running(refused=[ApiError(422, "no")] * 99)
-    run.budget(1).rank({item(GPU, "refused"): 1, item(GPU, "next"): 0.5})
+    run.limiter(1).rank({item(GPU, "refused"): 1, item(GPU, "next"): 0.5})
     await asyncio.sleep(10)
     assert run.times("next") == [pytest.approx(6)]

@@ -9,10 +9,10 @@ from gputracker.clock import Clock
 from gputracker.controller.gpu_node import GPUNodeReconciler
 from gputracker.controller.owner_notices import OwnerNotices
 from gputracker.controller.provisioning.provisioner import Provisioner
-from gputracker.controller.runtime.budget import Budget
 from gputracker.controller.runtime.crds import InstalledCrds
 from gputracker.controller.runtime.events import Events
 from gputracker.controller.runtime.work_queue import WorkQueue
+from gputracker.controller.runtime.write_limiter import WriteLimiter
 from gputracker.controller.runtime.writer import Writer
 from gputracker.ledger.faults.fault import RECOVERED
 from gputracker.ledger.readings import CardReading, NodeReading, Sign
@@ -56,9 +56,9 @@ class Machine(World):
         self.events = events._waiting
         self._writer = Writer(self, _installed_crds(), events, lambda: True)
         provisioner = Provisioner(operator.cache, queue, self._writer, None)
-        budget = Budget(queue, 1)
-        self.owners = OwnerNotices(operator.cache, budget)
-        self._reconciler = GPUNodeReconciler(operator.cache, queue, budget, provisioner, self.owners, events, clock)
+        limiter = WriteLimiter(queue, 1)
+        self.owners = OwnerNotices(operator.cache, limiter)
+        self._reconciler = GPUNodeReconciler(operator.cache, queue, limiter, provisioner, self.owners, events, clock)
         return operator
 
     async def request_json(self, method, path, params, body):

@@ -24,7 +24,6 @@ from gputracker.controller.options import Options
 from gputracker.controller.owner_notices import OwnerNotices
 from gputracker.controller.provisioning.provisioner import Provisioner
 from gputracker.controller.readings import ReadingsFeed
-from gputracker.controller.runtime.budget import Budget
 from gputracker.controller.runtime.crds import InstalledCrds
 from gputracker.controller.runtime.dispatcher import Dispatcher, Reconciler
 from gputracker.controller.runtime.election import Election
@@ -33,6 +32,7 @@ from gputracker.controller.runtime.job_metrics import JobCollector
 from gputracker.controller.runtime.kopf_runner import KopfRunner
 from gputracker.controller.runtime.metrics import Metrics
 from gputracker.controller.runtime.work_queue import WorkQueue
+from gputracker.controller.runtime.write_limiter import WriteLimiter
 from gputracker.controller.runtime.writer import Writer
 from gputracker.controller.tracker import TrackerReconciler
 from gputracker.history.errors import HISTORY_IS_OFF
@@ -64,7 +64,7 @@ async def build_operator(
     leading = election.leading if election else lambda: True
     selector = parse_selector(options.node_selector)
     cache = Cache(settings, clock, selector, leading)
-    events, budget = Events(client, leading, clock), Budget(queue, options.reading_writes_per_second)
+    events, limiter = Events(client, leading, clock), WriteLimiter(queue, options.reading_writes_per_second)
     history = totals = None
     if history_options:
         # The database libraries take memory, so only an operator with a history imports them.
@@ -79,7 +79,7 @@ async def build_operator(
     metrics = Metrics(
         cache, history.recorder if history else None, queue, leading, options.with_readings, BudgetSeries(gpu_budgets)
     )
-    owners = OwnerNotices(cache, budget)
+    owners = OwnerNotices(cache, limiter)
     metrics.registry.register(JobCollector(lambda: owners.findings if metrics.shows_ledger() else ()))
     machine_labels = {rule.key: rule.values[0] for rule in selector if rule.operator == "In"}
     provisioner = Provisioner(cache, queue, writer, machine_labels if options.provision else None)
@@ -87,8 +87,8 @@ async def build_operator(
         TrackerReconciler(
             cache, queue, crds, events, history.finding if history else lambda: _NO_HISTORY, options, clock
         ),
-        GPUNodeReconciler(cache, queue, budget, provisioner, owners, events, clock),
-        GPUReconciler(cache, queue, budget, options, clock),
+        GPUNodeReconciler(cache, queue, limiter, provisioner, owners, events, clock),
+        GPUReconciler(cache, queue, limiter, options, clock),
         gpu_budget_reconciler,
     ]
 
@@ -126,13 +126,13 @@ async def build_operator(
             reconcilers, cache=cache, queue=queue, writer=writer, crds=crds, events=events, metrics=metrics, clock=clock
         ),
         events=events,
-        budget=budget,
+        limiter=limiter,
         gpu_budgets=gpu_budgets,
         gpu_budget_reconciler=gpu_budget_reconciler,
         metrics=metrics,
         election=election,
         readings=ReadingsFeed(
-            prometheus, cache, budget, options, clock, history.recorder.take_readings if history else None
+            prometheus, cache, limiter, options, clock, history.recorder.take_readings if history else None
         )
         if prometheus
         else None,

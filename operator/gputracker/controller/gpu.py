@@ -10,8 +10,8 @@ from gputracker.cluster.decode.custom import owning_nodes
 from gputracker.cluster.decode.wire import Key
 from gputracker.controller import ownership
 from gputracker.controller.options import Options
-from gputracker.controller.runtime.budget import Budget
 from gputracker.controller.runtime.work_queue import Lane, WorkQueue
+from gputracker.controller.runtime.write_limiter import WriteLimiter
 from gputracker.controller.runtime.writer import Edit, merge_patch
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.readings import CardReading, reading_of
@@ -25,8 +25,8 @@ from gputracker.resources.names import gpu_name, split_gpu_name
 class GPUReconciler:
     kind, backlog = kinds.GPU, Lane.GPU_BACKLOG
 
-    def __init__(self, cache: Cache, queue: WorkQueue, budget: Budget, options: Options, clock: Clock) -> None:
-        self._cache, self._queue, self._budget, self._options, self._clock = cache, queue, budget, options, clock
+    def __init__(self, cache: Cache, queue: WorkQueue, limiter: WriteLimiter, options: Options, clock: Clock) -> None:
+        self._cache, self._queue, self._limiter, self._options, self._clock = cache, queue, limiter, options, clock
         cache.subscribe(self._changed)
 
     def wanted(self) -> Iterable[Key]:
@@ -40,7 +40,7 @@ class GPUReconciler:
             generated = ((self._options.namespace, gpu_name(change.name, index)) for index in indices)
             for key in (*self._cache.registered_on(change.name), *generated):
                 if change.since is None:
-                    self._budget.defer((self.kind, key))
+                    self._limiter.defer((self.kind, key))
                 else:
                     lane = Lane.GPUS if key in self._cache.objects(self.kind) else Lane.NEW_GPUS
                     self._queue.add((self.kind, key), lane, change.since)
@@ -93,20 +93,20 @@ class GPUReconciler:
             changes, shown = ownership.patch_to_mark(edit.metadata, account.node), edit.body.get("spec") or {}
             if spec != shown:
                 spec = edit.kept("spec", spec) or {}
-            if not changes and self._defer_to_budget(edit, spec, status):
+            if not changes and self._defer_to_limiter(edit, spec, status):
                 return
             await edit.patch(changes | ({"spec": merge_patch(shown, spec)} if spec != shown else {}))
         await edit.set_status(status)
 
-    def _defer_to_budget(self, edit: Edit, spec: Json, status: Json) -> bool:
-        """Returns whether the write can wait for the readings' budget. A change of holders or phase never waits."""
+    def _defer_to_limiter(self, edit: Edit, spec: Json, status: Json) -> bool:
+        """Returns whether the write can wait for its turn at the limiter. A change of holders or phase never waits."""
         item, shown = (self.kind, edit.key), (edit.body or {}).get("spec") or {}
-        if not self._options.with_readings or self._budget.turn == item:
+        if not self._options.with_readings or self._limiter.turn == item:
             return False
         if _allocation(shown, edit.status) != _allocation(spec, status):
             return False
         if without_readings(shown) != without_readings(spec) or edit.status != status:
-            self._budget.defer(item)
+            self._limiter.defer(item)
         return True
 
     def _reading(self, account: NodeAccount, index: int) -> CardReading | None:

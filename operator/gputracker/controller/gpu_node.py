@@ -11,9 +11,9 @@ from gputracker.controller import ownership
 from gputracker.controller.hit_pods import notices
 from gputracker.controller.owner_notices import OwnerNotices
 from gputracker.controller.provisioning.provisioner import Provisioner
-from gputracker.controller.runtime.budget import Budget
 from gputracker.controller.runtime.events import Events
 from gputracker.controller.runtime.work_queue import Lane, WorkQueue
+from gputracker.controller.runtime.write_limiter import WriteLimiter
 from gputracker.controller.runtime.writer import Edit
 from gputracker.resources import kinds
 from gputracker.resources.node_status import NodeView, Provisioning, node_status
@@ -26,13 +26,13 @@ class GPUNodeReconciler:
         self,
         cache: Cache,
         queue: WorkQueue,
-        budget: Budget,
+        limiter: WriteLimiter,
         provisioner: Provisioner,
         owners: OwnerNotices,
         events: Events,
         clock: Clock,
     ) -> None:
-        self._cache, self._queue, self._budget = cache, queue, budget
+        self._cache, self._queue, self._limiter = cache, queue, limiter
         self._provisioner, self._owners, self._events, self._clock = provisioner, owners, events, clock
         cache.subscribe(self._changed)
 
@@ -43,7 +43,7 @@ class GPUNodeReconciler:
         if isinstance(change, NodeChanged):
             for name in {change.name, *(state.gpu_node for state in (change.before, change.after) if state)}:
                 if change.since is None:
-                    self._budget.defer((self.kind, ("", name)))
+                    self._limiter.defer((self.kind, ("", name)))
                 else:
                     self._queue.add((self.kind, ("", name)), Lane.NODES, change.since)
         elif isinstance(change, ObjectChanged) and change.kind == self.kind and not change.ours:

@@ -13,12 +13,12 @@ from gputracker.controller.budgets.feed import BudgetFeed
 from gputracker.controller.budgets.reconciler import GPUBudgetReconciler
 from gputracker.controller.readings import ReadingsFeed
 from gputracker.controller.runtime import garbage
-from gputracker.controller.runtime.budget import Budget
 from gputracker.controller.runtime.dispatcher import Dispatcher
 from gputracker.controller.runtime.election import Election
 from gputracker.controller.runtime.events import Events
 from gputracker.controller.runtime.kopf_runner import KopfRunner
 from gputracker.controller.runtime.metrics import Metrics
+from gputracker.controller.runtime.write_limiter import WriteLimiter
 from gputracker.resources import kinds
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Operator:
     watches: list[Watch]
     dispatcher: Dispatcher
     events: Events
-    budget: Budget
+    limiter: WriteLimiter
     gpu_budgets: BudgetFeed
     gpu_budget_reconciler: GPUBudgetReconciler
     metrics: Metrics
@@ -53,7 +53,7 @@ class Operator:
                     tasks.create_task(watch.run())
                 tasks.create_task(self.kopf.run())
                 await self._complete_state()
-                for part in (self.cache, self.history, self.dispatcher, self.events, self.budget, self.readings):
+                for part in (self.cache, self.history, self.dispatcher, self.events, self.limiter, self.readings):
                     if part is not None:
                         tasks.create_task(part.run())
                 if self.activity:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from gputracker.advice.findings import JobFinding, job_findings
 from gputracker.cache.cache import Cache
 from gputracker.controller.hit_pods import Notice
-from gputracker.controller.runtime.budget import Budget
+from gputracker.controller.runtime.write_limiter import WriteLimiter
 from gputracker.ledger.account import NodeAccount
 from gputracker.ledger.ledger import Ledger
 from gputracker.ledger.phrases import timestamp
@@ -20,8 +20,8 @@ from gputracker.resources.base import Json
 
 
 class OwnerNotices:
-    def __init__(self, cache: Cache, budget: Budget) -> None:
-        self._cache, self._budget = cache, budget
+    def __init__(self, cache: Cache, limiter: WriteLimiter) -> None:
+        self._cache, self._limiter = cache, limiter
         # What holds now, as of the last readings.
         self.findings: list[JobFinding] = []
         # By node, and then by the key that the checkpoint has for a pod and a reason.
@@ -38,7 +38,7 @@ class OwnerNotices:
         for node in by_node:
             name, gpu_node = self._cache.stored_gpu_node(node)
             if gpu_node and any(self._untold(node, _told_in(gpu_node.get("status") or {}))):
-                self._budget.defer((kinds.GPU_NODE, ("", name)))
+                self._limiter.defer((kinds.GPU_NODE, ("", name)))
 
     def clear(self) -> None:
         self.findings, self._by_node = [], {}

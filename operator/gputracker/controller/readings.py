@@ -1,4 +1,4 @@
-"""Polls Prometheus, and hands what changed to the cache and to the write budget."""
+"""Polls Prometheus, and hands what changed to the cache and to the write limiter."""
 
 import asyncio
 import heapq
@@ -10,7 +10,7 @@ from gputracker.cache.cache import Cache
 from gputracker.clock import Clock
 from gputracker.cluster.decode.wire import Key
 from gputracker.controller.options import Options
-from gputracker.controller.runtime import budget
+from gputracker.controller.runtime import write_limiter
 from gputracker.controller.runtime.work_queue import Item
 from gputracker.ledger.readings import NodeReading, TelemetryProblem, reading_of
 from gputracker.resources import kinds
@@ -31,7 +31,7 @@ _LARGE_FLEET, _PAUSE_FACTOR, _LONGEST_PAUSE_SECONDS = 500, 30, 70
 # For each reading, the change that counts as much as going from idle to busy.
 _FULL_SCALE = (2**17, 500, 50, 100, 100)
 _LEAST_CHANGE = 0.02
-# Only as many cards are ranked as the budget can write in this time, which is longer than any poll with its pause.
+# Only as many cards are ranked as the limiter lets through in this time, which is longer than any poll with its pause.
 _RANKED_SECONDS = 300
 
 log = logging.getLogger(__name__)
@@ -42,14 +42,14 @@ class ReadingsFeed:
         self,
         prometheus: Prometheus,
         cache: Cache,
-        writes: budget.Budget,
+        limiter: write_limiter.WriteLimiter,
         options: Options,
         clock: Clock,
         polled: Callable[[], Awaitable[None]] | None,
     ) -> None:
         """`polled` is called after each poll, once the cache has its readings."""
         self._polled = polled
-        self._prometheus, self._cache, self._budget, self._options = prometheus, cache, writes, options
+        self._prometheus, self._cache, self._limiter, self._options = prometheus, cache, limiter, options
         self._clock, self._kubelets = clock, KubeletCheck(prometheus)
         self._nodes: set[str] = set()
         self._read_at = self._heartbeats_at = float("-inf")
@@ -109,14 +109,16 @@ class ReadingsFeed:
             state = self._cache.node(name)
             item: Item = (kinds.GPU_NODE, ("", state.gpu_node if state else name))
             for index in _cards_with_problems(old) ^ _cards_with_problems(new):
-                self._budget.defer(item, budget.TROUBLE)
-                self._budget.defer((kinds.GPU, (self._options.namespace, gpu_name(name, index))), budget.TROUBLE)
+                self._limiter.defer(item, write_limiter.TROUBLE)
+                self._limiter.defer(
+                    (kinds.GPU, (self._options.namespace, gpu_name(name, index))), write_limiter.TROUBLE
+                )
             if heartbeats and new.agent:
-                self._budget.defer(item, budget.HEARTBEAT)
+                self._limiter.defer(item, write_limiter.HEARTBEAT)
             await asyncio.sleep(0)
 
     async def _rank_changes(self) -> None:
-        """The nodes of a large fleet take turns, as even a part of it has more changes than the budget can write."""
+        """The nodes of a large fleet take turns, as even a part of it has more changes than may be written."""
         states = self._cache.states()
         self._unranked = self._unranked if self._unranked and len(states) > _LARGE_FLEET else list(states)
         names, self._unranked = self._unranked[:_LARGE_FLEET], self._unranked[_LARGE_FLEET:]
@@ -130,12 +132,12 @@ class ReadingsFeed:
                 if (score := _change_score(readings_in(gpu.get("spec") or {}), newest)) >= _LEAST_CHANGE:
                     (heapq.heappush if len(largest) < most else heapq.heappushpop)(largest, (score, key))
             await asyncio.sleep(0)
-        self._budget.rank({(kinds.GPU, key): score for score, key in largest})
+        self._limiter.rank({(kinds.GPU, key): score for score, key in largest})
 
 
 def _change_score(shown: ReadingValues | None, newest: ReadingValues | None) -> float:
     if shown is None or newest is None:
-        return budget.GONE if shown else budget.FIRST if newest else 0
+        return write_limiter.GONE if shown else write_limiter.FIRST if newest else 0
     return max(
         float(old != new) if old is None or new is None else min(1, abs(old - new) / scale)
         for old, new, scale in zip(shown, newest, _FULL_SCALE, strict=True)

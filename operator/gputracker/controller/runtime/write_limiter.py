@@ -13,7 +13,7 @@ TROUBLE, DETAILS, GONE, FIRST, HEARTBEAT = 5.0, 2.0, 3.0, 2.0, 0.001
 _TURN_SECONDS = 5
 
 
-class Budget:
+class WriteLimiter:
     def __init__(self, queue: WorkQueue, writes_per_second: float) -> None:
         self._queue, self._interval = queue, 1 / writes_per_second
         # The object that may now be written with the newest readings.
@@ -24,7 +24,7 @@ class Budget:
         self._wake = asyncio.Event()
 
     def defer(self, item: Item, score: float = DETAILS) -> None:
-        """Queues an object for a budgeted write. A GPUNode comes before its cards."""
+        """Queues an object for a write within the limit. A GPUNode comes before its cards."""
         self._deferred[item] = max(self._deferred.get(item, 0), score * (1.1 if item[0] == kinds.GPU_NODE else 1))
         self._next.clear()
         self._wake.set()
