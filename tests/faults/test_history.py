@@ -10,7 +10,7 @@ import pytest
 from gputracker.ledger.phrases import timestamp
 from hack.builders import gpu_node, pod
 from tests.faults.machine import Machine, sentinel, sound
-from tests.history.world import HOUR, START, column
+from tests.history.world import HOUR, START, World, column
 
 SECONDS, SEEDS = 3 * HOUR, range(3)
 
@@ -50,6 +50,20 @@ def told_story(database):
     machine.step(sound("second"), after=0).wait(HOUR // 2)
     machine.read(after=0, card2="Xid119").wait(HOUR // 2 + 120)
     return machine
+
+
+def test_a_short_outage_in_a_large_fleet_is_not_rounded_to_full_availability(database, cli):
+    world = World(database)
+    world.node("large", body=gpu_node("large", 256))
+    world.node("small", body=gpu_node("small", 1))
+    world.start()
+    world.wait(SECONDS - 1, 120)
+    world.node("small", body=gpu_node("small", 1).condition("KernelDeadlock", "True"))
+    world.wait(1)
+    command = "faults", "--by=model", f"--history={database.url}", f"--start={timestamp(START)}", "--period=3h"
+    total = json.loads(cli(*command, "-o", "json").out)["total"]
+    assert (total["outages"], total["availability"]) == (1, 0.999999)
+    assert "over 99.999%" in cli(*command).out
 
 
 def test_the_figures_by_node_card_and_model(ask):

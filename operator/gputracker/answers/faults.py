@@ -235,11 +235,16 @@ def _reliability(tally: OutageTally, *, complete: bool) -> Reliability:
         repaired=tally.repaired,
         down_hours=figure(tally.outage_seconds / 3600),
         gpu_hours_lost=figure(tally.card_seconds_lost / 3600),
-        availability=figure(1 - tally.card_seconds_lost / card_seconds) if card_seconds else None,
+        availability=_availability(tally.card_seconds_lost, card_seconds) if card_seconds else None,
         mtbf_hours=figure((watched - tally.outage_seconds) / tally.begun / 3600) if watched and tally.begun else None,
         mttr_hours=figure(tally.repair_seconds / tally.repaired / 3600) if tally.repaired else None,
         causes=dict(sorted(tally.causes.items(), key=lambda cause: (-cause[1], cause[0]))),
     )
+
+
+def _availability(lost_seconds: float, watched_seconds: float) -> float:
+    """It is 1 only if nothing was lost, however large the fleet is."""
+    return min(figure(1 - lost_seconds / watched_seconds), 0.999999 if lost_seconds else 1.0)
 
 
 def _with_group(row: Reliability, group: OutageGroup, by: OutageGrouping) -> Reliability:

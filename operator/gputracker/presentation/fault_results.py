@@ -119,7 +119,7 @@ def _figures_table(answer: FaultsAnswer, left_out: set[str]) -> Result:
 
 
 def _figure_cells(row: Reliability) -> list[Cell]:
-    availability = None if row.availability is None else Figure.of(row.availability, f"{row.availability:.3%}")
+    availability = None if row.availability is None else Figure.of(row.availability, _in_percent(row.availability))
     means = _duration(row.mtbf_hours), _duration(row.mttr_hours)
     causes = listed([f"{count} {cause}" for cause, count in row.causes.items()], 2)
     return [row.outages, readable(row.gpu_hours_lost), availability, *means, causes]
@@ -127,3 +127,7 @@ def _figure_cells(row: Reliability) -> list[Cell]:
 
 def _sheet_table(sheet: VendorSheet) -> Result:
     return Result(dict, (sheet.title.upper(), " "), [[line.label, line.text] for line in sheet.lines])
+
+
+def _in_percent(availability: float) -> str:
+    return "over 99.999%" if 0.99999 < availability < 1 else f"{availability:.3%}"

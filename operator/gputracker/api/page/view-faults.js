@@ -15,6 +15,9 @@ import { hours, number, percent } from "./words.js";
 /** @typedef {Schemas["FaultsAnswer"]} Faults */
 /** @typedef {Question<"/api/v1/faults">} Asked */
 
+/** Only a fleet that has lost nothing has 100%. @param {number | null | undefined} share */
+const availability = (share) => (share && share > 0.99999 && share < 1 ? "over 99.999%" : percent(share, 3));
+
 /** @param {Faults} data @param {Asked} question */
 function outages(data, question) {
   const meanings = new Map(data.faults.map((fault) => [fault.cause, fault.meaning]));
@@ -43,7 +46,7 @@ function outages(data, question) {
     figure(
       "Availability",
       (row) => row.availability,
-      (share) => percent(share, 3),
+      availability,
     ),
     figure("Between failures", (row) => row.mtbf_hours, hours),
     figure("To repair", (row) => row.mttr_hours, hours),
@@ -77,7 +80,7 @@ function history(data, question) {
       { title: "Outages", value: number(total.outages), under: coverage(data) },
       { title: "Open at the period's end", value: number(total.lasting), isTrouble: total.lasting > 0 },
       { title: "GPU-hours lost", value: number(total.gpu_hours_lost, 1), under: coverage(data) },
-      { title: "Availability", value: percent(total.availability, 3) },
+      { title: "Availability", value: availability(total.availability) },
     ]),
     subheading("What keeps failing"),
     data.keeps_failing.slice(0, 5).map(({ message }) => warning(message)),
