@@ -5,6 +5,7 @@ import json
 import shutil
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -145,6 +146,8 @@ def booted(plane: ControlPlane, network: PodNetwork) -> Iterator[Guest]:
                 guest = Guest(port, network, host_ports[_POD_PORT])
             except (RuntimeError, TimeoutError):
                 raise RuntimeError(f"the node did not boot: {(plane.directory / 'console.log').read_text()}") from None
+            # A guest's clock starts up to a second late. The operator would then bill from before the binding.
+            guest.shell(f"date --set=@{time.time() + 1}")
             wait_for(lambda: plane.cluster.get("Node", NODE), "the node to register", _BOOT_SECONDS)
             yield guest
     finally:
