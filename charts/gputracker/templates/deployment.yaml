@@ -130,11 +130,12 @@ spec:
             {{- if $api.service.enabled }}
             - {name: api, containerPort: {{ $api.port }}}
             {{- end }}
+          # Importing the program takes seconds, but minutes on an emulated or starved processor.
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 60
+            failureThreshold: 150
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
