@@ -1,16 +1,12 @@
 """Fetches the programs that the tests and checks run into .tools: most from conda-forge, and a few from Debian."""
 
-import asyncio
 import fcntl
 import hashlib
 import os
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import rattler
 
 from hack import REPOSITORY
 
@@ -87,14 +83,8 @@ def debian_tool(program: str) -> Path:
 
 def install(packages: tuple[str, ...], prefix: Path, seen_as: Path | None = None) -> None:
     """Installs conda packages into `prefix`. `seen_as` is the path that they will run from, if that differs."""
-
-    async def fetch() -> None:
-        records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, prefix, show_progress=False, alternative_target_prefix=seen_as)
-
-    # The caller's thread may already have an event loop, as it does while Playwright runs.
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, fetch()).result()
+    command = [sys.executable, "-m", "hack.conda_install", str(prefix), str(seen_as or prefix), *packages]
+    subprocess.run(command, cwd=REPOSITORY, check=True)
 
 
 def link(programs: list[str]) -> None:
