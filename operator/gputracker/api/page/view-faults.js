@@ -43,11 +43,7 @@ function outages(data, question) {
     column("Model", (row) => row.model),
     figure("Outages", (row) => row.outages),
     figure("GPU-hours lost", (row) => row.gpu_hours_lost),
-    figure(
-      "Availability",
-      (row) => row.availability,
-      availability,
-    ),
+    figure("Availability", (row) => row.availability, availability),
     figure("Between failures", (row) => row.mtbf_hours, hours),
     figure("To repair", (row) => row.mttr_hours, hours),
     column(
