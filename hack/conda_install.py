@@ -1,6 +1,6 @@
-"""Installs packages from conda-forge. The arguments are the folder, the path that it will run from, and the packages.
+"""Installs packages from conda-forge. `hack.tools.install` starts this program and describes its arguments.
 
-This is a program of its own, because a test may already have an event loop, as it does while Playwright runs.
+It runs as a separate process, because a test may already have an event loop, as it does while Playwright runs.
 """
 
 import asyncio

@@ -146,7 +146,7 @@ def booted(plane: ControlPlane, network: PodNetwork) -> Iterator[Guest]:
                 guest = Guest(port, network, host_ports[_POD_PORT])
             except (RuntimeError, TimeoutError):
                 raise RuntimeError(f"the node did not boot: {(plane.directory / 'console.log').read_text()}") from None
-            # A guest's clock starts up to a second late. The operator would then bill from before the binding.
+            # The guest's clock starts up to a second behind the host's, which would add a second to a pod's bill.
             guest.shell(f"date --set=@{time.time() + 1}")
             wait_for(lambda: plane.cluster.get("Node", NODE), "the node to register", _BOOT_SECONDS)
             yield guest

@@ -73,9 +73,9 @@ def idle_jobs(ledger: Ledger, activity: Mapping[PodKey, Activity], now: float) -
     """The jobs that have wasted the most GPU-hours come first."""
     history = RecentUse(end=now, activity=activity)
     # Most jobs have no pod that has been idle for long enough, and need no closer look.
-    latest = now - ledger.settings.idle_after_seconds
+    cutoff = now - ledger.settings.idle_after_seconds
     idle_pods = {
-        key for key, of_pod in activity.items() if of_pod.idle_since is not None and of_pod.idle_since <= latest
+        key for key, of_pod in activity.items() if of_pod.idle_since is not None and of_pod.idle_since <= cutoff
     }
     holders = (holding.pod for account in ledger.accounts.values() for holding in account.holdings)
     names = {pod.workload.name for pod in holders if pod.key in idle_pods}

@@ -86,7 +86,7 @@ def holdings_of(ledger: Ledger, workload: RunningWorkload) -> list[tuple[NodeAcc
         for pod, account in accounts
         if account
         for holding in account.holdings
-        if holding.pod.name == pod.name and holding.pod.namespace == pod.namespace
+        if holding.pod.key == pod.key
     ]
 
 
@@ -94,7 +94,7 @@ def price_per_hour(holdings: Sequence[tuple[NodeAccount, Holding]]) -> float | N
     """Returns the hourly price of the holdings, or None unless every node has a price."""
     if any(account.card_price_per_hour is None for account, _ in holdings):
         return None
-    return sum((account.card_price_per_hour or 0) * float(holding.request.gpus) for account, holding in holdings)
+    return sum((account.card_price_per_hour or 0) * holding.request.float_gpus for account, holding in holdings)
 
 
 def confidence(observed_seconds: float) -> Confidence:

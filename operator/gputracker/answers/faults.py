@@ -243,7 +243,7 @@ def _reliability(tally: OutageTally, *, complete: bool) -> Reliability:
 
 
 def _availability(lost_seconds: float, watched_seconds: float) -> float:
-    """It is 1 only if nothing was lost, however large the fleet is."""
+    """Returns the available fraction of the watched time. It is never rounded up to 1 if any time was lost."""
     return min(figure(1 - lost_seconds / watched_seconds), 0.999999 if lost_seconds else 1.0)
 
 

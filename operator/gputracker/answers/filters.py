@@ -91,7 +91,7 @@ class Term(NamedTuple):
         texts = [_folded(text) for text in subject.values_of(self.field) if text]
         if self.field == "word":
             if paths := [word.split("/") for word in self.values if "/" in word]:
-                # A place is printed after those around it, as in block-2/rack-1.
+                # A rack or a block is printed as a path, such as block-2/rack-1, whose parts are separate labels.
                 if any(set(texts).issuperset(parts) for parts in paths):
                     return True
                 texts += map(_folded, subject.names_with_namespace())

@@ -146,7 +146,7 @@ def run_operator(
         signal.signal(number, stop)
     # While a thread renders metrics or advice, the event loop waits this long for the GIL after each system call.
     sys.setswitchinterval(0.0002)
-    # Each of some fifty TLS connections has a read buffer of this size, which is 256 KiB by default.
+    # asyncio gives each TLS connection a read buffer of 256 KiB, and the operator has about fifty connections.
     asyncio.sslproto.SSLProtocol.max_size = 64 * 1024
     # Run outside the main thread, where Kopf and uvicorn would each install their own signal handlers.
     with ThreadPoolExecutor(1) as thread:

@@ -118,7 +118,7 @@ class ReadingsFeed:
             await asyncio.sleep(0)
 
     async def _rank_changes(self) -> None:
-        """The nodes of a large fleet take turns, as even a part of it has more changes than may be written."""
+        """Ranks GPU objects by how much their readings changed. A large fleet is ranked one batch of nodes a poll."""
         states = self._cache.states()
         self._unranked = self._unranked if self._unranked and len(states) > _LARGE_FLEET else list(states)
         names, self._unranked = self._unranked[:_LARGE_FLEET], self._unranked[_LARGE_FLEET:]

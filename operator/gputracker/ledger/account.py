@@ -23,7 +23,7 @@ class Amount:
     gpus: Fraction = NONE
     vram_bytes: int | None = 0
     gflops: int | None = 0
-    # Converting a fraction is slow, and each scrape and poll needs this for every pod.
+    # `gpus` as a float. It is stored because converting a Fraction is slow, and each scrape needs it for every pod.
     float_gpus: float = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -152,7 +152,7 @@ def account_for(sources: Sources, settings: Settings, now: float) -> NodeAccount
     cost, spec_errors, unequal_prices = node_price(spec.cost_per_hour, inventory.cards, node.labels, settings, now)
     allocated = total_of(holding.request for holding in holdings)
     if allocated.gpus > len(cards) and not (unread or fresh.broken):
-        doubts.append(f"Pods hold {float(allocated.gpus):g} cards, but the node has {len(cards)}.")
+        doubts.append(f"Pods hold {allocated.float_gpus:g} cards, but the node has {len(cards)}.")
     memory = with_hits(fault_state, scene, holdings, checkpoint, sources.failed, int(now))
     outages = recent_outages(memory.faults, now)
     ends = [next_change_at(memory, scene, int(now)), *(start + RECENT_SECONDS for start in outages[:1])]

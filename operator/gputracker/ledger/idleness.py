@@ -51,7 +51,7 @@ def idle_cards(use: HoldingUse, activity: Mapping[PodKey, Activity], now: float)
             if index in by_card and use.is_card_idle(index)
         ]
     elif (since := idle_since([pod], activity)) is not None and not may_be_working(use):
-        starts = [(float(use.holding.request.gpus), since)]
+        starts = [(use.holding.request.float_gpus, since)]
     else:
         starts = []
     return [IdleCards(gpus, now - since, price) for gpus, since in starts if now - since >= SHORTEST_IDLE_SECONDS]

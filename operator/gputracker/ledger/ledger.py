@@ -20,7 +20,7 @@ class Ledger:
     nodes: Mapping[str, Node]
     # Unfinished pods by the name of their node. Pods that are not bound yet are under None.
     pods: Mapping[str | None, Mapping[PodKey, Pod]]
-    # Those of them that have a node and are still Pending.
+    # The pods that are bound to a node and still Pending. They are also in `pods`.
     starting_pods: Mapping[PodKey, Pod]
     # The account of each node that has cards, counted or not.
     accounts: Mapping[str, NodeAccount]

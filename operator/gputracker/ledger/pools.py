@@ -84,7 +84,7 @@ def totals(accounts: Iterable[NodeAccount]) -> Totals:
 
 
 def with_own_totals(accounts: Iterable[NodeAccount]) -> Iterator[tuple[NodeAccount, Totals]]:
-    """Yields each account with the totals of it alone. Nodes that are alike share them, so they must not be changed."""
+    """Yields each account with its own totals. Equal nodes share one Totals object, so callers must not change it."""
     known: dict[Hashable, Totals] = {}
     for account in accounts:
         if (key := summands(account)) not in known:

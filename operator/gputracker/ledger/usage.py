@@ -143,7 +143,9 @@ def holding_usage(account: NodeAccount, holding: Holding, busy: Mapping[int, flo
     for index, share in holding.shares:
         if index in busy:
             cards = share.numerator / share.denominator
-            measured, used, has_reading = measured + cards, used + cards * busy[index], True
+            measured += cards
+            used += cards * busy[index]
+            has_reading = True
     if has_reading and (holding.exact or _any_card_would_do(account, holding, busy)):
         usage["measured_gpus"], usage["used_gpus"] = measured, used
     if (price := account.card_price_per_hour) is not None:

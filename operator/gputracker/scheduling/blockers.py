@@ -47,7 +47,7 @@ def _helpful(info: NodeInfo, request: PodRequest) -> list[Pod]:
     short = info.lacks(request)
     of_cards = PARTS in short or info.unit in short
     holdings = info.account.holdings if info.account and of_cards else ()
-    shares = {holding.pod.key: float(holding.request.gpus) for holding in holdings}
+    shares = {holding.pod.key: holding.request.float_gpus for holding in holdings}
 
     def relief(pod: Pod) -> float:
         has = {**pod.requests, **info.devices_of(pod), "pods": 1}

@@ -156,6 +156,6 @@ def _preference(info: NodeInfo) -> tuple[bool, float, int]:
     account = info.account
     return (
         info.card is None,
-        float(account.allocated.gpus) / len(account.cards) if account and info.card else 0,
+        account.allocated.float_gpus / len(account.cards) if account and info.card else 0,
         len(info.pods),
     )

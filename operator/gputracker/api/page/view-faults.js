@@ -15,7 +15,7 @@ import { hours, number, percent } from "./words.js";
 /** @typedef {Schemas["FaultsAnswer"]} Faults */
 /** @typedef {Question<"/api/v1/faults">} Asked */
 
-/** Only a fleet that has lost nothing has 100%. @param {number | null | undefined} share */
+/** Formats availability, never rounding it up to 100%. @param {number | null | undefined} share */
 const availability = (share) => (share && share > 0.99999 && share < 1 ? "over 99.999%" : percent(share, 3));
 
 /** @param {Faults} data @param {Asked} question */

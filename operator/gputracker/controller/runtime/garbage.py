@@ -1,4 +1,4 @@
-"""Keeps Python's garbage collection from stalling the event loop. Objects in no cycle are freed at once anyway."""
+"""Keeps Python's garbage collection from stalling the event loop. Reference counting still frees most objects."""
 
 import asyncio
 import gc

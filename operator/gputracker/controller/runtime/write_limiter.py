@@ -24,7 +24,7 @@ class WriteLimiter:
         self._wake = asyncio.Event()
 
     def defer(self, item: Item, score: float = DETAILS) -> None:
-        """Queues an object for a write within the limit. A GPUNode comes before its cards."""
+        """Queues an object for a rate-limited write. A GPUNode comes before its cards."""
         self._deferred[item] = max(self._deferred.get(item, 0), score * (1.1 if item[0] == kinds.GPU_NODE else 1))
         self._next.clear()
         self._wake.set()

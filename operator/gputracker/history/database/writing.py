@@ -176,7 +176,7 @@ class ClusterWriter:
                     )
 
     def _select(self, kind: type[Record], *conditions: Any) -> Iterator[Record]:
-        """Yields them one by one, as the open records of a large fleet would take tens of MiB together."""
+        """Yields the matching records one by one, as a list of a large fleet's open records takes tens of MiB."""
         table = TABLE_OF[kind]
         query = select(*(table.c[name] for name in kind._fields)).where(table.c.cluster == self._cluster, *conditions)
         return map(kind._make, self._connection.execute(query))
@@ -220,6 +220,7 @@ def _storable(record: Record) -> Record:
         return max(-_LARGEST, min(_LARGEST, value)) if type(value) is int else value
 
     cleaned = type(record)(*map(storable, record))
+    # Keeping the original saves a copy of each record in a large batch.
     return record if cleaned == record else cleaned
 
 

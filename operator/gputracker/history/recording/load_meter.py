@@ -26,14 +26,15 @@ _PODS_PER_BATCH = 50
 class LoadMeter:
     def __init__(self) -> None:
         self._polled_at = 0
-        # By a pod's UID: its load at that time.
+        # Each pod's load at the last poll, by the pod's UID.
         self._last: dict[str, float] = {}
         self._waiting: dict[str, Readings] = {}
 
     async def read(self, ledger: Ledger, now: int) -> None:
         """Takes the readings of one poll. `ledger` has none for a node that Prometheus has none of."""
         room = _MOST_WAITING_SPANS - sum(len(readings.loads) for readings in self._waiting.values())
-        previous, previous_at, self._last, self._polled_at = self._last, self._polled_at, {}, now
+        previous, self._last = self._last, {}
+        previous_at, self._polled_at = self._polled_at, now
         if room <= 0:
             return
         for position, (uid, load) in enumerate(previous.items()):

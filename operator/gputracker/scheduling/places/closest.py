@@ -165,7 +165,7 @@ class ClosestPlace:
         cards = dict.fromkeys(jobs, 0.0)
         for position, pods in self._pods_of(place, frozenset(jobs)).items():
             account = self._room.info(position).account
-            held = {holding.pod.key: float(holding.request.gpus) for holding in account.holdings} if account else {}
+            held = {holding.pod.key: holding.request.float_gpus for holding in account.holdings} if account else {}
             for pod in pods:
                 # A pod that Kueue has only reserved room for has no holding.
                 asked = (self._cards.of_amount(name, n, 1 << position) or 0 for name, n in pod.requests.items())

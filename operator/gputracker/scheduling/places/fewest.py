@@ -184,7 +184,7 @@ class OpeningSearch(Generic[_Job]):
         wanted = {name: most * amount for name, amount in request.amounts_on(info).items()}
         lacking = {name: missing for name, amount in wanted.items() if (missing := amount - info.free.get(name, 0)) > 0}
         holdings = info.account.holdings if info.account and (request.parts_on(info) or info.parts_left) else ()
-        shares = {holding.pod.key: float(holding.request.gpus) for holding in holdings}
+        shares = {holding.pod.key: holding.request.float_gpus for holding in holdings}
         by_job: defaultdict[_Job, list[Pod]] = defaultdict(list)
         relief: defaultdict[_Job, float] = defaultdict(float)
         for job, pod in removable:

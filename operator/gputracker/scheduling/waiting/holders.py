@@ -138,7 +138,7 @@ def _job(holder: QuotaHolder) -> _Job:
 
 def _held(holding: Holding) -> _Held:
     pod = holding.pod
-    return (pod.namespace, pod.workload.kind, pod.workload.name), float(holding.request.gpus)
+    return (pod.namespace, pod.workload.kind, pod.workload.name), holding.request.float_gpus
 
 
 def _added_up(parts: Iterable[_Held]) -> list[QuotaHolder]:

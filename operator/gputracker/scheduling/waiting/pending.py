@@ -53,7 +53,7 @@ def pending(ledger: Ledger, now: float, *, may_be_later: bool = False) -> list[W
     explainer = _Explainer(ledger, dead_queues, [PodSet(pod, 1) for wait in unscheduled for pod in wait.pods])
     rows = [row for wait in unscheduled for row in explainer.rows(wait)]
     accounts = (ledger.accounts[name] for name in {pod.node or "" for pod, _ in bound} if name in ledger.accounts)
-    allocated = {holding.pod.key: float(holding.request.gpus) for account in accounts for holding in account.holdings}
+    allocated = {holding.pod.key: holding.request.float_gpus for account in accounts for holding in account.holdings}
     for pod, why in bound:
         row = explainer.of_pod(pod, why)
         gpus, since = allocated.get(pod.key) or row.gpus, pod.life.bound or row.since

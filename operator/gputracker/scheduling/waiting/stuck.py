@@ -42,8 +42,9 @@ def stuck_pods(ledger: Ledger, patience: Patience) -> Iterator[tuple[Pod, Refusa
     # An error of the worker's own, such as a wrong image, comes first. An init container may fail for want of the head.
     workers = {pod.key: (pod, why) for pod, why in heads.workers() if not _has_own_error(pod)}
     yield from workers.values()
-    others = (pod for pod in ledger.starting_pods.values() if not pod.deleting and pod.key not in workers)
-    for pod in others:
+    for pod in ledger.starting_pods.values():
+        if pod.deleting or pod.key in workers:
+            continue
         if _is_late(pod, patience) and vendors.wants_cards(pod, ledger.settings):
             why = _not_started(ledger, pod)
             yield pod, why if _has_own_error(pod) else Refusal(why.reason, paragraph(why.message, heads.note_on(pod)))
